@@ -1,0 +1,19 @@
+# shellcheck shell=bash
+# Shared by the scripts of this folder, which run from the project's root.
+
+# Builds a preset, or some of its targets. Exits with status 2 if that fails.
+build() {
+    local preset=$1
+    shift
+    configure "$preset"
+    cmake --build "build/$preset" --parallel "$(nproc)" ${1:+--target} "$@" >&2 || exit 2
+}
+
+configure() {
+    cmake --preset "$1" --log-level=WARNING >/dev/null || exit 2
+}
+
+# Prints the interpreter that the asan build chose: the one that sees the system's packages.
+build_python() {
+    sed -n 's/^ROCEFUZZ_PYTHON:[A-Z]*=//p' build/asan/CMakeCache.txt
+}
