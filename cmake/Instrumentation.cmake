@@ -26,3 +26,9 @@ function(rocefuzz_under_test target)
     target_link_options(${target} PUBLIC -fsanitize=fuzzer-no-link)
   endif()
 endfunction()
+
+# Builds a target without sanitizers, whatever the preset.
+function(rocefuzz_plain target)
+  target_compile_options(${target} PRIVATE -fno-sanitize=all)
+  target_link_options(${target} PRIVATE -fno-sanitize=all)
+endfunction()

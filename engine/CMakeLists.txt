@@ -1,0 +1,24 @@
+find_library(DEFLATE_LIBRARY NAMES libdeflate.a deflate REQUIRED)
+find_library(DEFLATE_SHARED_LIBRARY deflate REQUIRED)
+
+file(GLOB core_sources CONFIGURE_DEPENDS
+     base/*.c wire/*.c objects/*.c transport/*.c cm/*.c device/*.c)
+
+function(rocefuzz_add_core name deflate)
+  add_library(${name} STATIC ${ARGN} ${core_sources})
+  target_include_directories(${name} PUBLIC include PRIVATE .)
+  target_link_libraries(${name} PUBLIC ${deflate})
+endfunction()
+
+rocefuzz_add_core(roce ${DEFLATE_LIBRARY})
+rocefuzz_under_test(roce)
+
+# For libraries that are loaded into programs which have no sanitizer runtime, or their own.
+rocefuzz_add_core(roce_plain ${DEFLATE_SHARED_LIBRARY} EXCLUDE_FROM_ALL)
+rocefuzz_plain(roce_plain)
+
+foreach(part uverbs host)
+  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${part}/CMakeLists.txt)
+    add_subdirectory(${part})
+  endif()
+endforeach()
