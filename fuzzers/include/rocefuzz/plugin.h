@@ -31,10 +31,11 @@ enum rf_event_type {
     RF_EVENT_ENGINE_READ,    /* memory, with its access */
     RF_EVENT_ENGINE_WRITE,   /* memory, with its access */
     RF_EVENT_LINK,           /* link: what became of a packet */
-    RF_EVENT_FAULT,          /* fault: a host hook was made to fail */
+    RF_EVENT_FAULT,          /* fault: a host hook was made to fail, or the hosts stall */
     RF_EVENT_PHASE,          /* phase */
     RF_EVENT_STEP,           /* step: one of the program's begins */
     RF_EVENT_NOTE,           /* note: a plugin's named trace event */
+    RF_EVENT_PEER_RECEIVE,   /* link, without a fate: a packet has reached the scripted peer */
 };
 
 enum rf_fate {
@@ -44,6 +45,7 @@ enum rf_fate {
     RF_FATE_DELAY, /* later packets may overtake it */
     RF_FATE_CORRUPT,
     RF_FATE_REFUSE,
+    RF_FATE_MARK, /* in order, and intact but for an ECN congestion mark */
 };
 
 enum rf_fault {
@@ -51,6 +53,7 @@ enum rf_fault {
     RF_FAULT_NUMBER,
     RF_FAULT_PIN,
     RF_FAULT_RESOLVE,
+    RF_FAULT_STALL, /* the clock jumps while work may be waiting, so a timeout can be spurious */
 };
 
 enum rf_phase {

@@ -1,0 +1,212 @@
+/* The simulator, as the interpreter and the tests drive it. <rocefuzz/plugin.h> has the rest: the
+ * engines, devices, application memory and timers of a run.
+ *
+ * A run's life: rf_sim_create, (make objects), rf_sim_start, (act), rf_sim_settle,
+ * rf_sim_begin_teardown, (destroy the objects), rf_sim_finish. The three in the middle are
+ * optional. A run belongs to one thread. */
+#ifndef RF_SIM_SIM_H
+#define RF_SIM_SIM_H
+
+#include "sim/limits.h"
+
+#include <rocefuzz/plugin.h>
+
+#include <stdio.h>
+
+#define RF_ALL_WORK UINT64_MAX
+
+enum {
+    RF_DEVICES = 2 * RF_NODES, /* device d is on node d % RF_NODES */
+    RF_ANY_SENDER = RF_PEER + 1,
+    RF_GID_IPV4 = 0,
+    RF_GID_IPV6 = 1,
+    RF_PAGE_SIZE = 4096,
+};
+
+/* The first RF_DEVICES are the devices'. */
+enum rf_host {
+    RF_HOST_A,
+    RF_HOST_B,
+    RF_HOST_A2,
+    RF_HOST_B2,
+    RF_HOST_PEER,
+    RF_HOST_NOWHERE,
+    RF_HOST_GROUP_1,
+    RF_HOST_GROUP_2,
+    RF_HOST_ANY,
+};
+
+struct roce_gid rf_host_gid(enum rf_host host, bool ipv6);
+
+/* What the code that plays the application wants to hear of. All are optional. */
+struct rf_driver {
+    void *context;
+    /* A packet has arrived at the scripted peer. The hook may inject packets. */
+    void (*peer_receive)(void *context, const uint8_t *packet, size_t length);
+    /* Called at a hand-off where other work has run and the application may be preempted. `steps`
+     * is that of struct rf_preemption. */
+    void (*preempted)(void *context, unsigned steps);
+    /* An engine's event, after the plugins have seen it. The hook may only look. */
+    void (*event)(void *context, unsigned node, const struct roce_event *event);
+};
+
+struct rf_sim_options {
+    const struct rf_plugin *const *plugins; /* they must outlive the run */
+    size_t plugin_count;
+    FILE *trace; /* optional; the caller's */
+    FILE *pcap;  /* optional; the caller's, after rf_pcap_begin */
+    struct rf_limits limits;
+    bool recoverable; /* keeps a list of allocations, which rf_sim_abandon needs */
+};
+
+/* Writes the header of a pcap file, once before the first run. */
+void rf_pcap_begin(FILE *file);
+
+/* Makes a run at time 0, with a device on each node. Each device has the P_Keys 0xffff, 0x8001 and
+ * 0x0001. The caller ends it with rf_sim_finish or rf_sim_abandon. It cannot fail. */
+struct rf_run *rf_sim_create(const struct rf_sim_options *options);
+
+/* The struct is copied. */
+void rf_sim_set_driver(struct rf_run *run, const struct rf_driver *driver);
+
+/* Starts the plugins, and begins RF_PHASE_PROGRAM. */
+void rf_sim_start(struct rf_run *run);
+
+/* Stops all faults and preemption, and begins RF_PHASE_HEAL. */
+void rf_sim_heal(struct rf_run *run);
+
+/* Heals, if that is not yet done, runs until no work or timer is left or RF_SETTLE_TIME has passed,
+ * and begins RF_PHASE_SETTLED, or RF_PHASE_CUT. */
+void rf_sim_settle(struct rf_run *run);
+
+/* Stops all faults, begins RF_PHASE_TEARDOWN, and stops the plugins. A run that has not settled
+ * gets RF_PHASE_CUT first. */
+void rf_sim_begin_teardown(struct rf_run *run);
+
+/* Removes the devices, lets the engines finish, and frees the run and its buffers. An object that
+ * still lives is a finding. */
+void rf_sim_finish(struct rf_run *run);
+
+/* Devices */
+
+/* Device `index`, or NULL while it is not plugged in. */
+struct roce_device *rf_sim_device(struct rf_run *run, unsigned index);
+
+/* Fails with -EEXIST if it is plugged in, or as roce_device_add does. An mtu of 0 gives 4096. */
+ROCE_MUST_USE int rf_sim_add_device(struct rf_run *run, unsigned index, enum roce_mtu mtu);
+
+/* Does nothing if it is not plugged in. */
+void rf_sim_remove_device(struct rf_run *run, unsigned index);
+
+/* The number that the node's host hands out next, if it is free then. */
+void rf_sim_next_number(struct rf_run *run, unsigned node, enum roce_number_kind kind,
+                        uint32_t number);
+
+/* The PID that the node's host reports from now on. */
+void rf_sim_set_owner(struct rf_run *run, unsigned node, uint32_t pid);
+
+/* Makes `count` calls of a host hook fail, on any node, after `skip` have succeeded. */
+void rf_sim_fail(struct rf_run *run, enum rf_fault what, uint32_t skip, uint32_t count);
+
+/* The bytes at an address of application memory, or NULL unless the range is within one buffer. */
+const uint8_t *rf_sim_peek(struct rf_run *run, unsigned node, uint64_t address, size_t length);
+
+/* Time and work. A packet takes RF_LINK_LATENCY; the clock moves only when nothing else can run. */
+
+/* Runs up to `pieces` of work, or RF_ALL_WORK, and returns how many it ran. It delivers packets
+ * that are under way, but does not wait for a timer or a delayed packet. */
+uint64_t rf_sim_run(struct rf_run *run, uint64_t pieces);
+
+/* Whether rf_sim_run would find nothing to do. */
+bool rf_sim_idle(struct rf_run *run);
+
+/* When the next timer or delayed packet is due, or ROCE_NEVER. */
+uint64_t rf_sim_next_deadline(struct rf_run *run);
+
+/* Runs all that is due in the next `ns`, and moves the clock by that much. */
+void rf_sim_advance(struct rf_run *run, uint64_t ns);
+
+/* Moves the clock while nothing runs, as on a host that is busy: RF_FAULT_STALL. */
+void rf_sim_stall(struct rf_run *run, uint64_t ns);
+
+/* Counts a piece of the driver's own work against the limit. Returns false once the run is cut. */
+bool rf_sim_spend(struct rf_run *run);
+
+/* Why the run was cut short, in static storage, or NULL. No work runs after that until teardown. */
+const char *rf_sim_cut_reason(const struct rf_run *run);
+
+struct rf_schedule {
+    const uint32_t *choices; /* each picks a piece of work, modulo those ready; they are copied */
+    size_t choice_count;
+    bool random; /* after the choices; otherwise the order is fair */
+    uint64_t seed;
+    unsigned preempt_percent; /* of the hand-offs */
+};
+
+void rf_sim_schedule(struct rf_run *run, const struct rf_schedule *schedule);
+
+struct rf_preemption {
+    uint32_t skip;  /* hand-offs that pass first */
+    uint32_t count; /* hand-offs at which work runs */
+    uint32_t work;  /* pieces at each, up to RF_MAX_YIELD_WORK */
+    bool fire_timer;
+    unsigned steps; /* for the driver */
+};
+
+/* Replaces any preemption that is still waiting. Handlers and the application's timers run at a
+ * hand-off only inside a task, or between rf_preempt_enable and rf_preempt_disable. */
+void rf_sim_preempt(struct rf_run *run, const struct rf_preemption *preemption);
+
+/* The link. A sender is a node, RF_PEER or RF_ANY_SENDER. */
+
+struct rf_link_fault {
+    enum rf_fate fate;
+    unsigned sender;
+    uint32_t skip;  /* the sender's packets that pass first */
+    uint32_t count; /* 0 gives 1 */
+    uint64_t delay; /* of RF_FATE_DELAY, where 0 gives RF_REORDER_DELAY, or of a duplicate's copy */
+    uint32_t bit;   /* RF_FATE_CORRUPT inverts it, counting back from the packet's end */
+};
+
+void rf_link_add_fault(struct rf_run *run, const struct rf_link_fault *fault);
+
+struct rf_link_rates {
+    uint64_t seed;
+    unsigned percent[RF_FATE_MARK + 1]; /* by fate; that of RF_FATE_DELIVER is ignored */
+};
+
+void rf_link_set_rates(struct rf_run *run, const struct rf_link_rates *rates);
+
+enum rf_link_state {
+    RF_LINK_UP,
+    RF_LINK_CUT,
+    RF_LINK_HOLD, /* new packets stay in the link until it is up again: RF_FATE_DELAY */
+};
+
+void rf_link_set_state(struct rf_run *run, unsigned sender, enum rf_link_state state);
+
+/* Sends a copy of an IP packet as RF_PEER, through the link and its faults, to its address. */
+void rf_link_inject(struct rf_run *run, const uint8_t *packet, size_t length);
+
+/* The same, but to one device, whatever the packet holds. */
+void rf_link_inject_at(struct rf_run *run, unsigned device, const uint8_t *packet, size_t length);
+
+/* Plugins and events */
+
+/* Hands an event to the trace and the plugins. The simulator sets its time. */
+void rf_sim_emit(struct rf_run *run, struct rf_event *event);
+
+/* Runs an operation of one of the run's plugins. Arguments beyond their max wrap round. */
+void rf_sim_operate(struct rf_run *run, const struct rf_plugin *plugin,
+                    const struct rf_operation *operation, const struct rf_step *step);
+
+/* Findings, for tests */
+
+/* Calls action(context). Returns NULL if it returns, or else the name of its finding, which is not
+ * printed. After a finding, the run that had it is fit only for rf_sim_abandon. */
+const char *rf_sim_catch(void (*action)(void *context), void *context);
+
+/* Frees a recoverable run in any state, with all that its engines hold, and calls no plugin. */
+void rf_sim_abandon(struct rf_run *run);
+
+#endif
