@@ -1,0 +1,28 @@
+"""The HTML page: one file, with no script and nothing to load."""
+
+from __future__ import annotations
+
+import jinja2
+
+from ..reports import Triage
+from .ladder import lay_out
+from .text import counted, printable, remarks, summary
+
+
+def render_html(triage: Triage) -> str:
+    """The page, with each bucket's stack, program, ladder diagram and members."""
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, "templates"),
+        autoescape=True,
+        finalize=_visible,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.globals.update(counted=counted, lay_out=lay_out, remarks=remarks)
+    return environment.get_template("page.html").render(triage=triage, summary=summary(triage))
+
+
+def _visible(value: object) -> object:
+    """Spells out control characters; markup made by the templates is left alone."""
+    return printable(value, keep="\n\t") if type(value) is str else value

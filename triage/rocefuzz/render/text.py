@@ -1,0 +1,41 @@
+"""Wording and escaping that the renderers share."""
+
+from __future__ import annotations
+
+from collections import Counter
+
+from ..reports import Bucket, Status, Triage
+
+
+def printable(text: str, keep: str = "") -> str:
+    """`text` with every control or invisible character, but for those in `keep`, spelled out."""
+    if text.isprintable():
+        return text
+    return "".join(
+        char if char.isprintable() or char in keep else char.encode("unicode_escape").decode()
+        for char in text
+    )
+
+
+def counted(number: int, noun: str) -> str:
+    """Such as "1 bucket" or "1,200 reports"."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def summary(triage: Triage) -> str:
+    """Such as "2 buckets from 5 reports"."""
+    if not triage.buckets:
+        return "No reports found"
+    reports = counted(sum(bucket.count for bucket in triage.buckets), "report")
+    return f"{counted(len(triage.buckets), 'bucket')} from {reports}"
+
+
+def remarks(bucket: Bucket) -> list[str]:
+    """The bucket's state in a campaign, and how many of its inputs are unreliable."""
+    statuses = Counter(member.status for member in bucket.members)
+    unreliable = [
+        f"{status.value}: {statuses[status]}"
+        for status in (Status.FLAKY, Status.NO_LONGER_REPRODUCES)
+        if statuses[status]
+    ]
+    return list(filter(None, [bucket.state, "muted" if bucket.muted else "", *unreliable]))

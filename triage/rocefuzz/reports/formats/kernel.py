@@ -1,0 +1,138 @@
+"""The kernel's sanitizers, warnings, refcount complaints and oopses."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import replace
+from typing import Callable
+
+from ..model import Frame, Report
+from ..sections import Format, Piece, Section
+from ..symbols import function_name
+from .kernel_stacks import frame_at, kernel_stack
+from .words import access_in, slug
+
+_PLACE = r"(?P<file>[^\s:]{1,256}):(?P<line>\d{1,9})"
+_KINDS = {
+    "double-free-or-invalid-free": "double-free",
+    "uninit-value": "use-of-uninitialized-value",
+}
+_REFCOUNT_KINDS = {
+    "underflow": "refcount-underflow",
+    "addition on 0": "refcount-increment-from-zero",
+    "increment on 0": "refcount-increment-from-zero",
+    "saturated": "refcount-saturated",
+    "decrement hit 0": "refcount-leak",
+}
+_BARE_NAME = re.compile(r"[A-Za-z_][\w.]{0,255}(?= )")
+_RACE_ACCESS = re.compile(r"(?:read|write|read-write)(?: \(\w+\))? to 0x")
+
+
+def _sanitizer(section: Section) -> Piece | None:
+    headline, body = section.headline, section.body
+    access = headline["access"] or access_in(body)
+    top = frame_at(body)
+    name = _BARE_NAME.match(body)
+    frames = kernel_stack(body, top or (Frame(function_name(name[0])) if name else None))
+    if not top and not access and len(frames) < 2:
+        # A mail's subject, or syzbot's extra headline for an inlined function.
+        return None
+    kind = slug(headline["kind"])
+    report = Report(headline["tool"], _KINDS.get(kind, kind), frames, access, text=section.excerpt)
+    return Piece("kernel", report)
+
+
+def _race(section: Section) -> Piece | None:
+    stacks = [kernel_stack(part) for part in _RACE_ACCESS.split(section.body, maxsplit=2)[1:]]
+    if not stacks:
+        return None
+    other = stacks[1] if len(stacks) > 1 else ()
+    report = Report("KCSAN", "data-race", stacks[0], other_frames=other, text=section.excerpt)
+    return Piece("kernel", report)
+
+
+def _warning(section: Section) -> Piece:
+    file, line = section.headline["file"], int(section.headline["line"])
+    top = frame_at(section.body)
+    frames = kernel_stack(section.body, top)
+    if top and frames and frames[0].function == top.function:
+        frames = (replace(frames[0], file=file, line=line), *frames[1:])
+    kind = "refcount" if file.endswith("lib/refcount.c") else "warning"
+    return Piece("kernel dump", Report("kernel", kind, frames, text=section.excerpt))
+
+
+def _refcount(section: Section) -> Piece:
+    kind = _REFCOUNT_KINDS[section.headline[1]]
+    report = Report("kernel", kind, kernel_stack(section.body), text=section.excerpt)
+    return Piece("kernel lead", report)
+
+
+def _undefined(section: Section) -> Piece:
+    frames = kernel_stack(section.body)
+    place = Frame("", section.headline["file"], int(section.headline["line"]))
+    kind = slug(section.headline["kind"]).replace("behaviour", "behavior")
+    return Piece("kernel", Report("UBSan", kind, frames or (place,), text=section.excerpt))
+
+
+def _general_protection(section: Section) -> Piece:
+    """Under KASAN, a null pointer faults on its shadow address, which is not canonical."""
+    null = "null-ptr-deref in range" in section.body
+    return _fault("null-dereference" if null else "general-protection-fault", "kernel dump")(
+        section
+    )
+
+
+def _fault(kind: str, role: str) -> Callable[[Section], Piece]:
+    def parse(section: Section) -> Piece:
+        frames, access = kernel_stack(section.body), access_in(section.body)
+        return Piece(role, Report("kernel", kind, frames, access, text=section.excerpt))
+
+    return parse
+
+
+def _lead(keyword: str, headline: str, kind: str) -> Format:
+    """A line that names the fault; the registers and the trace follow under another."""
+    return Format(keyword, headline, _fault(kind, "kernel lead"))
+
+
+def _whole(keyword: str, headline: str, kind: str) -> Format:
+    return Format(keyword, headline, _fault(kind, "kernel"))
+
+
+_DIE_COUNT = r"[0-9a-f]{1,16} \[#\d{1,9}\]"
+
+FORMATS = (
+    Format(
+        "BUG:",
+        r"BUG: (?P<tool>KASAN|KMSAN|KFENCE): (?!data-race)"
+        r"(?P<kind>[\w-]{1,40}(?: or invalid-free| free| corruption)?)"
+        r"(?: (?P<access>read|write))? (?:in|on address) ",
+        _sanitizer,
+    ),
+    Format("KCSAN", r"BUG: KCSAN: data-race in ", _race),
+    Format("UBSAN", rf"UBSAN: (?P<kind>[\w-]{{1,40}}|Undefined behaviour) in {_PLACE}", _undefined),
+    Format("WARNING", rf"WARNING: (?:CPU: \d{{1,5}} PID: \d{{1,9}} )?at {_PLACE} ", _warning),
+    Format("WARNING", rf"WARNING: (?:\[.{{1,256}}?\] )?{_PLACE} at (?=\S+\+0x)", _warning),
+    Format("refcount_t", "refcount_t: (" + "|".join(_REFCOUNT_KINDS) + ")[;.]", _refcount),
+    _lead("NULL", r"kernel NULL pointer dereference(?:, address:| at) ", "null-dereference"),
+    _lead("handle", r"nable to handle (?:page fault for|kernel paging request at) ", "page-fault"),
+    _lead("BUG", rf"kernel BUG at {_PLACE}!", "kernel-bug"),
+    _lead("corruption", r"list_(?:add|del) corruption[.,] ", "list-corruption"),
+    Format(
+        "protection",
+        rf"(?:Oops: )?general protection fault(?:, [^:]{{1,80}})?: {_DIE_COUNT}",
+        _general_protection,
+    ),
+    Format(
+        "[#",
+        rf"(?:Oops(?: - BUG)?|invalid opcode|stack segment): {_DIE_COUNT}|Oops: [\w ]+, sig: \d",
+        _fault("oops", "kernel dump"),
+    ),
+    _whole("divide", rf"divide error: {_DIE_COUNT}", "division-by-zero"),
+    _whole("lockup", r"BUG: soft lockup - CPU|BUG: soft lockup CPU", "soft-lockup"),
+    _whole("blocked", r"INFO: task \S{1,64} blocked for more than \d", "hung-task"),
+    _whole("sleeping", r"BUG: sleeping function called from invalid context at ", "atomic-sleep"),
+    _whole("atomic:", r"BUG: scheduling while atomic: ", "atomic-sleep"),
+    _whole("locking", r"possible (?:circular|recursive) locking [a-z ]{0,11}detected", "deadlock"),
+    _whole("unreferenced", r"unreferenced object 0x[0-9a-f]{8,16} \(size \d", "memory-leak"),
+)

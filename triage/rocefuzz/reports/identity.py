@@ -1,0 +1,125 @@
+"""Which bug a report tells of: its signature, id, title and severity.
+
+Users store ids. Whatever changes the id of a report that is read correctly today, here or
+in `runtime`, needs a new ID_VERSION.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import re
+from collections import Counter
+from itertools import groupby
+from typing import NamedTuple, Sequence
+
+from .model import Frame, Report, Severity
+from .runtime import is_entry
+
+ID_VERSION = 1
+#: The faulting function and its two nearest callers.
+DEPTH = 3
+#: Without symbols the sanitizer's own frames cannot be told, and may fill the first places.
+_DEPTH_WITHOUT_SYMBOLS = 8
+_ID_DIGITS = 12
+
+#: Names that depend on the memory layout or the tool's version, rather than on the bug.
+_SAME_KIND = {
+    "stack-buffer-underflow": "stack-buffer-overflow",
+    "dynamic-stack-buffer-overflow": "stack-buffer-overflow",
+    "slab-use-after-free": "use-after-free",
+    "null-ptr-deref": "null-dereference",
+}
+#: For these only some tools tell the access, or it depends on the instructions chosen.
+_ANY_ACCESS = {"segv", "bus-error", "null-dereference", "page-fault"}
+#: Wrapping adds white space to an expression, and undoing quotes may take these from it.
+_NOT_IN_A_DETAIL = re.compile(r"[\s>+|]")
+
+_CORRUPTING = re.compile(r"after-(free|return|scope)|(double|bad|invalid)-free|corrupt|refcount")
+_OUT_OF_BOUNDS = re.compile(r"buffer-|out-of-bounds|poison|wild|container-|page-fault|unknown-")
+_MILD = re.compile(
+    r"leak$|timeout|out-of-memory|too-big|integer-overflow|shift|conversion|misaligned"
+    r"|float-cast|^exit$|null-argument"
+)
+
+
+class Signature(NamedTuple):
+    """All that a bucket's id rests on."""
+
+    kind: str
+    access: str
+    detail: str
+    frames: tuple[str, ...]
+    other_frames: tuple[str, ...]
+
+    @property
+    def id(self) -> str:
+        """The bucket id: the scheme's version and a digest."""
+        digest = hashlib.sha256(json.dumps(self).encode()).hexdigest()
+        return f"{ID_VERSION}-{digest[:_ID_DIGITS]}"
+
+
+def signature(report: Report) -> Signature:
+    """What is left of a report without all that varies between runs and builds."""
+    frames = _cycle(report.frames) if report.kind == "stack-overflow" else ()
+    frames, other = frames or _nearest(report.frames), _nearest(report.other_frames)
+    if other and other < frames:
+        frames, other = other, frames
+    kind = _SAME_KIND.get(report.kind, report.kind)
+    access = "" if kind in _ANY_ACCESS else report.access
+    return Signature(kind, access, _NOT_IN_A_DETAIL.sub("", report.detail), frames, other)
+
+
+def bucket_id(report: Report) -> str:
+    """The id of the report's bucket, such as "1-5f0c2a9be417"."""
+    return signature(report).id
+
+
+def is_complete(report: Report) -> bool:
+    """Whether the report has all that its id rests on, or was cut short before that."""
+    if report.kind == "crash" or (report.kind == "data-race" and not report.other_frames):
+        return False
+    names = _names(report.frames)
+    return len(names) >= DEPTH or any(map(is_entry, names))
+
+
+def title(report: Report) -> str:
+    """A line such as "stack-out-of-bounds read in rxe_post_send"."""
+    key = signature(report)
+    what = " ".join(filter(None, (report.kind, key.access, report.detail)))
+    where = " / ".join(stack[0] for stack in (key.frames, key.other_frames) if stack)
+    return f"{what} in {where}" if where else what
+
+
+def severity(report: Report) -> Severity:
+    """High where memory is corrupted, low for exhaustion and arithmetic, else medium."""
+    if _MILD.search(report.kind):
+        return Severity.LOW
+    if _CORRUPTING.search(report.kind):
+        return Severity.HIGH
+    if _OUT_OF_BOUNDS.search(report.kind) and report.access == "write":
+        return Severity.HIGH
+    return Severity.MEDIUM
+
+
+def _names(frames: Sequence[Frame]) -> list[str]:
+    """One name for each run of a function: recursion, and the parts a compiler splits off."""
+    names = (frame.function or frame.location.rpartition("/")[2] for frame in frames)
+    return [name for name, _ in groupby(names)]
+
+
+def _nearest(frames: Sequence[Frame]) -> tuple[str, ...]:
+    names = _names(frames)
+    symbols = any("+0x" not in name for name in names)
+    nearest = names[:1]
+    for name in names[1 : DEPTH if symbols else _DEPTH_WITHOUT_SYMBOLS]:
+        if is_entry(name) or is_entry(nearest[0]):
+            break
+        nearest.append(name.partition("+0x")[0] if symbols else name)
+    return tuple(nearest)
+
+
+def _cycle(frames: Sequence[Frame]) -> tuple[str, ...]:
+    """The functions of a runaway recursion. Which of them meets the stack's end is chance."""
+    calls = Counter(frame.function for frame in frames)
+    return tuple(sorted(name for name, count in calls.items() if count > 2))[:DEPTH]

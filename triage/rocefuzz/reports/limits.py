@@ -1,0 +1,25 @@
+"""Every limit of the log readers. Together they bound the memory that any log takes."""
+
+#: Bytes read, decoded and cleaned at a time. Lines may be longer.
+CHUNK = 1 << 20
+#: Characters after a headline in which its stack is looked for.
+WINDOW = 1 << 18
+#: Characters before a headline that its format may look at.
+LOOK_BACK = 600
+#: No headline's pattern matches more characters than this.
+HEADLINE = 2048
+#: Characters that one frame may take; C++ names are long.
+FRAME_LENGTH = 2048
+#: Frames kept of each stack, and characters kept of each name or path.
+FRAMES = 64
+NAME_LENGTH = 256
+#: Characters kept of a report's text.
+EXCERPT = 8192
+#: Tasks or containers whose interleaved lines are read apart at one time.
+LANES = 32
+#: Repeats of one report that are listed for each log; later ones are only counted.
+COPIES = 100
+#: Reports listed for each log. A log with more is refused.
+REPORTS = 20_000
+#: Memory that an xz file may ask for; `xz -9` needs 65 MiB.
+XZ_MEMORY = 1 << 27

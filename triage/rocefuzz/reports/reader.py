@@ -1,0 +1,102 @@
+"""Reads all the reports in a log, in one pass and in bounded memory."""
+
+from __future__ import annotations
+
+import io
+import os
+from collections import Counter
+from dataclasses import replace
+from typing import IO, Iterable, Iterator
+
+from . import clean, decode, limits, sequels
+from .formats import FORMATS
+from .identity import bucket_id
+from .lanes import split_lanes
+from .model import LogError, Report
+from .sections import Piece, Splitter
+
+_KEYWORDS = sorted({format_.keyword for format_ in FORMATS})
+
+
+def read_reports(log: os.PathLike[str] | IO[bytes] | bytes) -> list[Report]:
+    """The reports in a file, a binary stream or bytes; an empty list if there are none.
+
+    Raises OSError if the log cannot be read, and LogError if it passes a limit.
+    """
+    if isinstance(log, os.PathLike):
+        with open(log, "rb") as stream:
+            return read_reports(stream)
+    chunks = decode.text_chunks(io.BytesIO(log) if isinstance(log, bytes) else log)
+    return _collect(_reports(chunks))
+
+
+def read_text(text: str) -> list[Report]:
+    """The reports in a log that is already text."""
+    return read_reports(text.encode("utf-8", "ignore"))
+
+
+class _Lane:
+    """The reports of one writer. Each is held back until it is known to have no sequel."""
+
+    def __init__(self) -> None:
+        self._splitter = Splitter(FORMATS)
+        self._held: Piece | None = None
+
+    def feed(self, text: str) -> Iterator[Report]:
+        return self._joined(self._splitter.feed(clean.tidy(text)))
+
+    def finish(self) -> Iterator[Report]:
+        yield from self._joined(self._splitter.finish())
+        if self._held:
+            yield self._held.report
+
+    def _joined(self, pieces: Iterable[Piece]) -> Iterator[Report]:
+        for piece in pieces:
+            joined = sequels.join(self._held, piece) if self._held else None
+            if self._held and not joined:
+                yield self._held.report
+            self._held = joined or piece
+
+
+def _reports(chunks: Iterable[str]) -> Iterator[Report]:
+    lanes: dict[str, _Lane] = {}
+    for chunk in _worth_reading(map(clean.unwrap, chunks)):
+        for name, text in split_lanes(chunk).items():
+            lanes[name] = lanes.pop(name, None) or _Lane()
+            yield from lanes[name].feed(text)
+            if len(lanes) > limits.LANES:
+                yield from lanes.pop(next(iter(lanes))).finish()
+    for lane in lanes.values():
+        yield from lane.finish()
+
+
+def _worth_reading(chunks: Iterable[str]) -> Iterator[str]:
+    """Passes over the stretches that are far from any headline: most of a large log."""
+    lead_in, after_a_keyword = "", False
+    for chunk in chunks:
+        has_keyword = any(keyword in chunk for keyword in _KEYWORDS)
+        if has_keyword or after_a_keyword:
+            yield lead_in + chunk
+            lead_in = ""
+        else:
+            lead_in = chunk[-limits.HEADLINE :]
+        after_a_keyword = has_keyword
+
+
+def _collect(reports: Iterable[Report]) -> list[Report]:
+    kept: list[Report] = []
+    seen: Counter[str] = Counter()
+    last_kept: dict[str, int] = {}
+    for report in reports:
+        key = bucket_id(report)
+        seen[key] += 1
+        if seen[key] > limits.COPIES:
+            continue
+        if len(kept) == limits.REPORTS:
+            raise LogError(f"more than {limits.REPORTS:,} reports in one log; split it")
+        last_kept[key] = len(kept)
+        kept.append(report)
+    for key, index in last_kept.items():
+        if seen[key] > limits.COPIES:
+            kept[index] = replace(kept[index], copies=seen[key] - limits.COPIES + 1)
+    return kept

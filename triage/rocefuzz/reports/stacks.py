@@ -1,0 +1,100 @@
+"""Reads the numbered stacks of the sanitizers and gdb from text on one line."""
+
+from __future__ import annotations
+
+import re
+from typing import Iterator
+
+from . import limits
+from .model import Frame
+from .runtime import is_runtime
+from .symbols import function_name
+
+#: A function as gdb prints it, up to the start of its arguments.
+GDB_CALL = (
+    r"(?P<symbol>(?:\(anonymous namespace\)::)?[\w:~?.$@]{1,256}(?:[<(\[][^#/]{0,512}?)?)"
+    r" \((?=[\w@]{1,64}=|\)(?![>,)])|\.\.\.\))"
+)
+
+_NUMBER = re.compile(r"#(\d{1,6}) ")
+_ADDRESS = re.compile(r"0x[0-9a-fA-F]{1,16} (?:in )?")
+_GDB_CALL = re.compile(GDB_CALL)
+_GDB_PLACE = re.compile(r"\) (?:at (?P<file>\S+):(?P<line>\d{1,9})|from (?P<module>\S+))")
+_PLACE = re.compile(
+    r"(?<!\S)(?:\((?P<module>[^\s()]{1,512}(?: [^\s()]{1,128}){0,3}?|<unknown module>)"
+    r"(?:\+(?P<offset>0x[0-9a-f]+)|(?<=>))\)"
+    r"|(?P<file>[^\s(:]\S{0,511}?)(?::(?P<line>\d{1,9})|\.(?:c|cc|cpp|h|S|o)(?!\S))"
+    r"|<null>(?::0)?(?! \())"
+)
+_SIGNAL_HANDLER = "<signal handler called>"
+_LOGGED_FRAMES = 4 * limits.FRAMES
+
+
+def numbered_stacks(text: str) -> Iterator[list[Frame]]:
+    """Each stack in `text`. It ends where a frame is missing: the next is not the caller."""
+    stack: list[Frame] = []
+    expected = 0
+    for number, words in _numbered(text):
+        in_order = number == expected or (number > expected and all(map(is_runtime, stack)))
+        if number and not (in_order and len(stack) < _LOGGED_FRAMES):
+            continue
+        frame = parse_frame(words)
+        if frame is None:
+            continue
+        if number == 0 and stack:
+            yield stack
+            stack = []
+        stack.append(frame)
+        expected = number + 1
+    if stack:
+        yield stack
+
+
+def first_stack(text: str) -> list[Frame]:
+    """The first stack in `text`, or an empty one."""
+    return next(numbered_stacks(text), [])
+
+
+def _numbered(text: str) -> Iterator[tuple[int, str]]:
+    marks = _NUMBER.finditer(text)
+    mark = next(marks, None)
+    while mark:
+        following = next(marks, None)
+        end = min(following.start() if following else len(text), mark.end() + limits.FRAME_LENGTH)
+        yield int(mark[1]), text[mark.end() : end]
+        mark = following
+
+
+def parse_frame(words: str) -> Frame | None:
+    """The frame that `words` start with, after its number; None if they are something else."""
+    if words.startswith(_SIGNAL_HANDLER):
+        return Frame(_SIGNAL_HANDLER)
+    address = _ADDRESS.match(words)
+    rest = words[address.end() :] if address else words
+    if call := _GDB_CALL.match(rest):
+        return _frame(call["symbol"], _GDB_PLACE.search(rest, call.end()))
+    place = _PLACE.search(rest)
+    symbol = rest[: place.start()].strip().removesuffix(" <null>") if place else ""
+    if place and _is_one_symbol(symbol) and (address or symbol):
+        return _frame(symbol, place)
+    # With no place after it, a name at the very end of the text may have been cut short.
+    name, space, _ = rest.partition(" ")
+    return _frame(name, None) if address and address[0].endswith("in ") and space else None
+
+
+def _is_one_symbol(words: str) -> bool:
+    return " " not in words or words.startswith("operator ") or bool(re.search(r"\S[(<]", words))
+
+
+def _frame(symbol: str, place: re.Match[str] | None) -> Frame:
+    found = place.groupdict("") if place else {}
+    file = place[0] if place and found["file"] and not found["line"] else found.get("file", "")
+    module = found.get("module", "")[-limits.NAME_LENGTH :]
+    unnamed = symbol in ("", "<null>", "??")
+    return Frame(
+        function=("" if found.get("offset") else "??") if unnamed else function_name(symbol),
+        file="" if file == "<null>" else file[-limits.NAME_LENGTH :],
+        line=int(found.get("line") or 0),
+        module=module,
+        offset=found.get("offset", "")[: limits.NAME_LENGTH],
+    )
