@@ -111,11 +111,17 @@ const char *roce_timer_name(enum roce_timer_kind timer)
 const char *roce_object_name(enum roce_object_kind kind)
 {
     static const char *const names[] = {
-        [ROCE_OBJECT_DEVICE] = "device", [ROCE_OBJECT_PD] = "pd",
-        [ROCE_OBJECT_MR] = "mr",         [ROCE_OBJECT_MW] = "mw",
-        [ROCE_OBJECT_AH] = "ah",         [ROCE_OBJECT_CQ] = "cq",
-        [ROCE_OBJECT_SRQ] = "srq",       [ROCE_OBJECT_QP] = "qp",
-        [ROCE_OBJECT_CM_ID] = "cm_id",   [ROCE_OBJECT_CM_CONNECTION] = "cm_connection",
+        [ROCE_OBJECT_DEVICE] = "device",
+        [ROCE_OBJECT_PD] = "pd",
+        [ROCE_OBJECT_MR] = "mr",
+        [ROCE_OBJECT_MW] = "mw",
+        [ROCE_OBJECT_AH] = "ah",
+        [ROCE_OBJECT_CQ] = "cq",
+        [ROCE_OBJECT_SRQ] = "srq",
+        [ROCE_OBJECT_QP] = "qp",
+        [ROCE_OBJECT_CM_ID] = "cm_id",
+        [ROCE_OBJECT_CM_CONNECTION] = "cm_connection",
+        [ROCE_OBJECT_CM_RESOLUTION] = "cm_resolution",
         [ROCE_OBJECT_PACKET] = "packet",
     };
 
