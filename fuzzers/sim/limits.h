@@ -32,6 +32,7 @@ enum {
     RF_MAX_CHOICES = 64,
     RF_MAX_YIELD_DEPTH = 2,
     RF_MAX_YIELD_WORK = 64,
+    RF_MAX_TEARDOWN_WORK = 256 * 1024, /* more is a finding */
 };
 
 #define RF_DEFAULT_MAX_TIME (30 * RF_DAY)

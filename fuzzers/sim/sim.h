@@ -43,9 +43,10 @@ struct rf_driver {
     void *context;
     /* A packet has arrived at the scripted peer. The hook may inject packets. */
     void (*peer_receive)(void *context, const uint8_t *packet, size_t length);
-    /* Called at a hand-off where other work has run and the application may be preempted. `steps`
-     * is that of struct rf_preemption. */
-    void (*preempted)(void *context, unsigned steps);
+    /* Called at a hand-off where other work has run, and another thread of the application may
+     * act. `steps` is that of struct rf_preemption. If `in_call`, a call of the application is
+     * under way, so the hook must destroy nothing that it may use. */
+    void (*preempted)(void *context, unsigned steps, bool in_call);
     /* An engine's event, after the plugins have seen it. The hook may only look. */
     void (*event)(void *context, unsigned node, const struct roce_event *event);
 };
@@ -110,6 +111,9 @@ void rf_sim_fail(struct rf_run *run, enum rf_fault what, uint32_t skip, uint32_t
 
 /* The bytes at an address of application memory, or NULL unless the range is within one buffer. */
 const uint8_t *rf_sim_peek(struct rf_run *run, unsigned node, uint64_t address, size_t length);
+
+/* Fills bytes with the pattern that a new buffer has at this address. */
+void rf_pattern(uint64_t address, uint8_t *bytes, size_t length);
 
 /* Time and work. A packet takes RF_LINK_LATENCY; the clock moves only when nothing else can run. */
 
@@ -200,7 +204,13 @@ void rf_sim_emit(struct rf_run *run, struct rf_event *event);
 void rf_sim_operate(struct rf_run *run, const struct rf_plugin *plugin,
                     const struct rf_operation *operation, const struct rf_step *step);
 
-/* Findings, for tests */
+/* Findings */
+
+/* Reports a broken set-up, such as a process without memory, and exits with status 2. */
+__attribute__((noreturn)) void rf_fatal(const char *why);
+
+/* Ends the trace, if there is one, with a finding's name and the CM's ids. */
+void rf_sim_trace_finding(struct rf_run *run, const char *name);
 
 /* Calls action(context). Returns NULL if it returns, or else the name of its finding, which is not
  * printed. After a finding, the run that had it is fit only for rf_sim_abandon. */

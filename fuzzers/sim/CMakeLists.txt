@@ -1,0 +1,3 @@
+file(GLOB sources CONFIGURE_DEPENDS *.c)
+add_library(rocefuzz_sim STATIC ${sources})
+target_link_libraries(rocefuzz_sim PUBLIC rocefuzz_headers roce ${CMAKE_DL_LIBS})

@@ -1,0 +1,210 @@
+/* The state of a run, and what the simulator's files ask of each other. */
+#ifndef RF_SIM_RUN_H
+#define RF_SIM_RUN_H
+
+#include "sim/arena.h"
+#include "sim/sim.h"
+
+enum {
+    RF_NUMBER_KINDS = ROCE_NUMBER_UDP_PORT + 1,
+    RF_FAILABLE_HOOKS = RF_FAULT_RESOLVE + 1,
+    RF_SENDERS = RF_PEER + 1,
+    RF_ROLES = ROCE_ROLE_CM + 1,
+    RF_PERCENT = 100,
+};
+
+/* Lets `skip` occasions pass, and then applies to `count`. */
+struct rf_countdown {
+    uint32_t skip;
+    uint32_t count;
+};
+
+struct rf_number {
+    struct rf_number *next;
+    uint32_t value;
+};
+
+struct rf_node {
+    struct rf_run *run;
+    unsigned index;
+    struct roce_engine *engine;
+    uint32_t owner;
+    struct rf_buffer *buffers;
+    uint64_t next_address;
+    size_t pins;
+    struct rf_number *numbers[RF_NUMBER_KINDS];
+    uint32_t next_number[RF_NUMBER_KINDS];
+    uint8_t last_outcome[RF_ROLES];
+};
+
+struct rf_parcel_queue {
+    struct rf_parcel *first;
+    struct rf_parcel *last;
+};
+
+struct rf_link {
+    struct rf_parcel_queue moving;  /* in order; the first may arrive before it is due */
+    struct rf_parcel_queue delayed; /* by when they are due */
+    struct rf_parcel_queue held[RF_SENDERS];
+    struct rf_parcel *spare;
+    enum rf_link_state states[RF_SENDERS];
+    struct rf_link_fault faults[RF_MAX_LINK_FAULTS];
+    size_t fault_count;
+    struct rf_link_rates rates;
+    bool random_faults;
+    bool filtered;
+};
+
+/* What is on the stack beneath the current code. */
+struct rf_thread {
+    bool in_task;         /* an engine's work alone, with no call of the application beneath it */
+    unsigned preemptible; /* handlers and timers may run at a hand-off unless this is 0 */
+};
+
+struct rf_scheduler {
+    uint32_t choices[RF_MAX_CHOICES];
+    size_t choice_count;
+    size_t next_choice;
+    bool random;
+    uint64_t seed;
+    unsigned preempt_percent;
+    struct rf_preemption preemption;
+    unsigned yield_depth;
+    struct rf_thread thread;
+    struct rf_timer *timers; /* by deadline */
+};
+
+struct rf_instance {
+    const struct rf_plugin *plugin;
+    void *state;
+};
+
+enum rf_stage {
+    RF_STAGE_SETUP,
+    RF_STAGE_PROGRAM,
+    RF_STAGE_HEALED,
+    RF_STAGE_SETTLED,
+    RF_STAGE_TEARDOWN,
+};
+
+struct rf_run {
+    struct rf_arena scratch;
+    struct rf_sim_options options;
+    struct rf_driver driver;
+    enum rf_stage stage;
+    bool started;
+    uint64_t now;
+    struct rf_limits used;
+    const char *cut_reason;
+
+    struct rf_instance *instances;
+    struct rf_instance *observers;
+    size_t observer_count;
+
+    struct rf_node nodes[RF_NODES];
+    struct roce_device *devices[RF_DEVICES];
+    struct rf_number *spare_numbers;
+    struct rf_countdown failures[RF_FAILABLE_HOOKS];
+    bool own_allocation; /* the simulator is making a packet, which must not fail */
+    struct rf_link link;
+    struct rf_scheduler scheduler;
+
+    void **allocations; /* of a recoverable run */
+    size_t allocation_count;
+    size_t allocation_capacity;
+};
+
+static inline bool rf_countdown_hits(struct rf_countdown *countdown)
+{
+    if (!countdown->count)
+        return false;
+    if (countdown->skip) {
+        countdown->skip--;
+        return false;
+    }
+    countdown->count--;
+    return true;
+}
+
+/* SplitMix64. */
+static inline uint64_t rf_next_random(uint64_t *state)
+{
+    uint64_t value = *state += UINT64_C(0x9e3779b97f4a7c15);
+
+    value = (value ^ value >> 30) * UINT64_C(0xbf58476d1ce4e5b9);
+    value = (value ^ value >> 27) * UINT64_C(0x94d049bb133111eb);
+    return value ^ value >> 31;
+}
+
+/* Brackets the application's code, which is not preempted unless it asks to be. */
+static inline struct rf_thread rf_enter_application(struct rf_run *run)
+{
+    struct rf_thread outer = run->scheduler.thread;
+
+    run->scheduler.thread = (struct rf_thread){0};
+    return outer;
+}
+
+static inline void rf_leave_application(struct rf_run *run, struct rf_thread outer)
+{
+    run->scheduler.thread = outer;
+}
+
+/* run.c */
+void rf_cut(struct rf_run *run, const char *reason);
+void rf_count_bytes(struct rf_run *run, size_t bytes);
+
+/* heap.c: uninitialized memory of the exact size, which rf_sim_abandon can find. */
+void *rf_heap_allocate(struct rf_run *run, size_t size);
+void rf_heap_free(struct rf_run *run, void *memory);
+void rf_heap_free_all(struct rf_run *run);
+
+/* host.c */
+void rf_node_create(struct rf_run *run, unsigned index);
+void rf_node_destroy(struct rf_node *node);
+/* Whether this call of a hook is to fail. Both announce the failure. */
+bool rf_hook_fails(struct rf_node *node, enum rf_fault hook);
+void rf_announce_fault(struct rf_node *node, enum rf_fault fault);
+
+/* addresses.c: the host that has an address, or RF_HOST_NOWHERE. Every group is RF_HOST_GROUP_1. */
+enum rf_host rf_host_of(const struct roce_gid *gid);
+enum rf_host rf_packet_destination(const uint8_t *packet, size_t length);
+
+/* numbers.c and memory.c: host hooks, whose context is a node. */
+void rf_numbers_init(struct rf_node *node);
+int rf_hook_claim_number(void *context, enum roce_number_kind kind, uint32_t *number);
+void rf_hook_release_number(void *context, enum roce_number_kind kind, uint32_t number);
+void rf_memory_init(struct rf_node *node);
+void rf_memory_free_all(struct rf_node *node);
+int rf_hook_read_memory(void *context, const struct roce_memory_access *access, void *bytes);
+int rf_hook_write_memory(void *context, const struct roce_memory_access *access, const void *bytes);
+int rf_hook_pin(void *context, uint64_t address, uint64_t length, bool writable);
+void rf_hook_unpin(void *context, uint64_t address, uint64_t length);
+
+/* link.c */
+int rf_hook_transmit(void *context, struct roce_packet *packet);
+/* When the first packet that is under way, and the first delayed one, is due; or ROCE_NEVER. */
+uint64_t rf_link_next_arrival(const struct rf_link *link);
+uint64_t rf_link_next_delayed(const struct rf_link *link);
+/* Delivers a delayed packet that is due, or else the first that is under way. */
+void rf_link_deliver(struct rf_run *run);
+void rf_link_heal(struct rf_run *run);
+
+/* link_faults.c: what is to become of a packet. Only a filter changes the frame's bytes. */
+struct rf_link_fault rf_link_judge(struct rf_run *run, struct rf_frame *frame, bool *by_filter);
+
+/* scheduler.c */
+void rf_hook_yield(void *context);
+/* Runs all that is due up to a time, and leaves the clock at the last of it. */
+void rf_run_until(struct rf_run *run, uint64_t end);
+void rf_set_clock(struct rf_run *run, uint64_t now);
+
+/* feedback.c, trace.c and pcap.c */
+void rf_feedback(struct rf_node *node, const struct roce_event *event);
+void rf_trace_event(FILE *file, const struct rf_event *event);
+void rf_pcap_write(FILE *file, uint64_t time, const uint8_t *packet, size_t length);
+
+/* findings.c */
+void rf_hook_check_failed(void *context, const char *name, uint64_t value);
+
+#endif
