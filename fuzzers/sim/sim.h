@@ -38,6 +38,10 @@ enum rf_host {
 
 struct roce_gid rf_host_gid(enum rf_host host, bool ipv6);
 
+/* The least mask with which roce_qp_modify makes a transition. */
+unsigned rf_required_attributes(enum roce_qp_type type, enum roce_qp_state from,
+                                enum roce_qp_state to);
+
 /* What the code that plays the application wants to hear of. All are optional. */
 struct rf_driver {
     void *context;
