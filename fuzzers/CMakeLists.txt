@@ -7,7 +7,7 @@ target_include_directories(rocefuzz_headers INTERFACE
   ${CMAKE_CURRENT_SOURCE_DIR}/include ${CMAKE_CURRENT_SOURCE_DIR}
   ${PROJECT_SOURCE_DIR}/engine/include)
 
-foreach(part sim program mutate oracles plugins targets)
+foreach(part sim program mutate oracles capture plugins targets)
   if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${part}/CMakeLists.txt)
     add_subdirectory(${part})
   endif()

@@ -1,0 +1,134 @@
+#include "check.h"
+
+#include "flows.h"
+#include "oracles/wire/mad.h"
+
+#include <errno.h>
+
+enum {
+    COPY_WITHIN_NS = 1000000, /* no CM retries this fast */
+};
+
+struct checker {
+    struct rf_frame_judge at; /* first, so that the judge's hooks find the checker */
+    struct rf_verdict *verdict;
+    struct rf_flows flows;
+    struct rf_cm_log cm;
+    unsigned remarks; /* on the present packet, as a mask */
+};
+
+static void breach(struct rf_judge *judge, enum rf_rule rule, const char *details)
+{
+    struct checker *checker = (struct checker *)judge;
+    struct rf_verdict *verdict = checker->verdict;
+    verdict->findings++;
+    if (verdict->finding)
+        verdict->finding(verdict->context, rule, checker->at.frame, details);
+}
+
+static void remark(struct rf_judge *judge, enum rf_remark kind)
+{
+    struct checker *checker = (struct checker *)judge;
+    struct rf_tally *tally = &checker->verdict->remarks[kind];
+    if (checker->remarks & 1U << kind)
+        return;
+    checker->remarks |= 1U << kind;
+    if (!tally->packets++)
+        tally->first_frame = checker->at.frame;
+}
+
+static void *allocate(struct rf_judge *judge, size_t size)
+{
+    return rf_flows_allocate(&((struct checker *)judge)->flows, size);
+}
+
+/* A REQ or REP names the QP of its sender, and the PSN at which that expects the first request. */
+static struct rf_flow *open_flow(struct checker *checker, const struct rf_cm_message *message,
+                                 uint8_t mtu_code)
+{
+    struct rf_flow *flow =
+        rf_flow_of(&checker->flows, message->destination, message->source, message->qp_num);
+    rf_conduct_end(&checker->at, &flow->conduct);
+    rf_stream_begin(&flow->conduct.stream, message->psn, true);
+    uint32_t mtu = RF_MIN_MTU / 2 << mtu_code;
+    if (mtu >= RF_MIN_MTU && mtu <= RF_MAX_MTU)
+        flow->mtu = mtu;
+    return flow;
+}
+
+static bool is_copy(const struct checker *checker, const struct rf_cm_message *message)
+{
+    const struct rf_cm_message *last = checker->cm.newest;
+    return last && last->digest == message->digest &&
+           checker->at.judge.now - last->last_sent < COPY_WITHIN_NS;
+}
+
+static void check_management(struct checker *checker, const struct rf_packet *packet)
+{
+    struct rf_cm_message message;
+    rf_cm_judge_form(&checker->at.judge, packet);
+    if (!rf_cm_parse(packet, &message) || is_copy(checker, &message))
+        return;
+    const struct rf_cm_message *asked = rf_cm_judge(&checker->at.judge, &checker->cm, &message);
+    if (asked && message.kind == RF_CM_REP)
+        rf_flows_join(open_flow(checker, asked, asked->mtu_code),
+                      open_flow(checker, &message, asked->mtu_code));
+}
+
+static void check_connected(struct checker *checker, const struct rf_captured *captured)
+{
+    const struct rf_packet *packet = &captured->packet;
+    struct rf_flow *flow =
+        rf_flow_of(&checker->flows, packet->source, packet->destination, packet->dest_qp);
+    struct rf_view view = {.both_directions = flow->partner, .ip_ids_vary = flow->ip_ids_vary};
+    rf_judge_lengths(&checker->at.judge, packet, flow->mtu);
+    if (packet->traits & RF_IS_REQUEST) {
+        flow->conduct.stream.mtu = flow->mtu;
+        rf_conduct_request(&checker->at, &flow->conduct, captured, view);
+    } else if (flow->partner) {
+        rf_conduct_response(&checker->at, &flow->partner->conduct, captured, view);
+    } else {
+        remark(&checker->at.judge, RF_UNJUDGED_NO_REQUEST);
+    }
+}
+
+static void apply_rules(struct checker *checker, const struct rf_captured *captured)
+{
+    const struct rf_packet *packet = &captured->packet;
+    if (rf_is_connected(packet)) {
+        check_connected(checker, captured);
+        return;
+    }
+    rf_judge_lengths(&checker->at.judge, packet, 0);
+    if (packet->service == RF_SERVICE_UD && packet->dest_qp == RF_GSI_QP)
+        check_management(checker, packet);
+}
+
+static void check_packet(void *context, const struct rf_captured *captured)
+{
+    struct checker *checker = context;
+    checker->at.frame = captured->frame;
+    checker->at.judge.now = captured->time;
+    checker->remarks = 0;
+    bool placed = rf_judge_form(&checker->at.judge, &captured->packet);
+    if (placed)
+        apply_rules(checker, captured);
+    bool doubtful = checker->remarks >> RF_FIRST_UNJUDGED;
+    checker->verdict->judged += placed || !doubtful;
+    checker->verdict->partly_judged += placed && doubtful;
+}
+
+int rf_capture_check(struct rf_capture *capture, struct rf_verdict *verdict)
+{
+    struct checker checker = {
+        .at.judge = {.breach = breach, .remark = remark, .allocate = allocate},
+        .verdict = verdict,
+    };
+    int result = rf_flows_survey(&checker.flows, capture);
+    if (result != -EINVAL)
+        result = rf_capture_read(capture, check_packet, &checker);
+    for (struct rf_flow *flow = checker.flows.first; flow; flow = flow->next)
+        rf_conduct_end(&checker.at, &flow->conduct);
+    rf_flows_free(&checker.flows);
+    return result;
+}

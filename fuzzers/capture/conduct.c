@@ -1,0 +1,292 @@
+#include "conduct.h"
+
+#include <inttypes.h>
+
+#define RECONNECT_IDLE_NS 10000000000U
+
+enum {
+    MAX_RETRIES = 7,
+    COPY_WITHIN_NS = 200000,  /* a bridge, VLAN or mirror shows one packet twice this fast */
+    OVERTAKEN_IP_IDS = 64,    /* an IP ID this little below the last one is that of a late packet */
+    FAR_PSNS = 1 << 16,       /* a jump of more is a new connection */
+    SHORTEST_TIMEOUT = 8,     /* the codes of ACK timeouts that are in use: about 1 ms, */
+    USUAL_TIMEOUT = 14,       /* and 67 ms or more nearly everywhere */
+    TIMESTAMP_ERROR_NS = 2000,
+    PARTITION_MASK = 0x7fff,
+};
+
+static struct rf_sighting sight(const struct rf_captured *captured, int64_t position)
+{
+    const struct rf_packet *packet = &captured->packet;
+    return (struct rf_sighting){
+        .frame = captured->frame,
+        .time = captured->time,
+        .position = position,
+        .icrc = packet->payload ? rf_packet_stored_icrc(packet) : 0,
+        .ip_id = packet->ip_id,
+        .source_port = packet->source_port,
+        .pkey = packet->pkey,
+        .opcode = packet->opcode,
+    };
+}
+
+/* Whether the network, not the sender, has put this packet after the last one. */
+static bool is_echo(const struct rf_sighting *last, const struct rf_sighting *next,
+                    struct rf_view view)
+{
+    uint16_t behind = last->ip_id - next->ip_id;
+    if (!last->frame)
+        return false;
+    if (behind)
+        return behind <= OVERTAKEN_IP_IDS && next->position <= last->position;
+    return last->position == next->position && last->opcode == next->opcode &&
+           last->icrc == next->icrc &&
+           (view.ip_ids_vary || next->time - last->time < COPY_WITHIN_NS);
+}
+
+/* A judge for a finding about an earlier frame. The caller restores judge->frame. */
+static struct rf_judge *at_frame(struct rf_frame_judge *judge, const struct rf_sighting *sighting)
+{
+    judge->frame = sighting->frame;
+    return &judge->judge;
+}
+
+static void close_gap(struct rf_frame_judge *judge, struct rf_conduct *conduct)
+{
+    uint64_t frame = judge->frame;
+    const struct rf_sighting *after = &conduct->gap.after;
+    if (after->frame && conduct->gap.proven)
+        rf_breach(at_frame(judge, after), RF_RULE_psn_order, NULL,
+                  "%s has PSN %#x where %#x is due, and no packet was lost between them",
+                  rf_opcode_name(after->opcode), rf_psn(after->position),
+                  rf_psn(conduct->gap.from));
+    judge->frame = frame;
+    conduct->gap.after.frame = 0;
+}
+
+/* Successive IP IDs show that no packet is missing. So will an MSN that leaves no room for the
+ * message that would have to be. */
+static void open_gap(struct rf_conduct *conduct, const struct rf_packet *packet,
+                     const struct rf_sighting *after)
+{
+    const struct rf_stream *stream = &conduct->stream;
+    const struct rf_request *before = rf_ledger_find(&stream->ledger, stream->end - 1);
+    if (!before || before->span_is_least || conduct->last_request.position != before->position)
+        return;
+    bool ended = before->traits & RF_ENDS;
+    if (ended && after->position - stream->end > FAR_PSNS)
+        return;
+    conduct->gap.after = *after;
+    conduct->gap.from = stream->end;
+    conduct->gap.proven = (uint16_t)(after->ip_id - conduct->last_request.ip_id) == 1;
+    conduct->gap.holds_message = ended && packet->traits & RF_STARTS && stream->msn.settled;
+    conduct->gap.msn_base = stream->msn.least;
+}
+
+static void close_ahead(struct rf_frame_judge *judge, struct rf_conduct *conduct, bool excused)
+{
+    uint64_t frame = judge->frame;
+    const struct rf_sighting *response = &conduct->ahead.response;
+    if (response->frame && conduct->ahead.credible && !excused)
+        rf_breach(at_frame(judge, response), RF_RULE_ack_unsent, NULL,
+                  "%s names PSN %#x, but the requests end at %#x", rf_opcode_name(response->opcode),
+                  rf_psn(response->position), rf_psn(conduct->stream.end - 1));
+    judge->frame = frame;
+    conduct->ahead.response.frame = 0;
+}
+
+void rf_conduct_end(struct rf_frame_judge *judge, struct rf_conduct *conduct)
+{
+    close_gap(judge, conduct);
+    close_ahead(judge, conduct, conduct->ahead.lost_tail);
+    *conduct = (struct rf_conduct){
+        .stream = {.mtu = conduct->stream.mtu, .ledger = conduct->stream.ledger}};
+}
+
+/* Whether the QP was connected anew, by other means than the CM. */
+static bool starts_anew(const struct rf_conduct *conduct, const struct rf_sighting *request)
+{
+    const struct rf_stream *stream = &conduct->stream;
+    const struct rf_sighting *last = &conduct->last_request;
+    if (!last->frame || request->position == stream->end)
+        return false;
+    if (request->time - last->time > RECONNECT_IDLE_NS)
+        return true;
+    bool outside = request->position < stream->start || request->position > stream->end;
+    return (request->source_port != last->source_port && request->position < stream->acknowledged) ||
+           (stream->failed && outside) ||
+           (!stream->anchored && request->position < stream->start - FAR_PSNS);
+}
+
+/* An RNR NAK may have been lost, and then the retry comes when the ACK timer expires. */
+static bool suits_ack_timeout(uint64_t interval)
+{
+    for (unsigned code = SHORTEST_TIMEOUT; code < USUAL_TIMEOUT; code++) {
+        uint64_t timeout = rf_timeout_ns(code);
+        if (interval + TIMESTAMP_ERROR_NS >= timeout && interval <= timeout + timeout / 16)
+            return true;
+    }
+    return interval + TIMESTAMP_ERROR_NS >= rf_timeout_ns(USUAL_TIMEOUT);
+}
+
+static void judge_rnr_wait(struct rf_judge *judge, struct rf_conduct *conduct,
+                           const struct rf_packet *packet, const struct rf_sighting *retry)
+{
+    const struct rf_sighting *nak = &conduct->rnr_nak;
+    if (!nak->frame || retry->position != nak->position)
+        return;
+    conduct->rnr_nak.frame = 0;
+    uint64_t waited = retry->time - nak->time;
+    if (waited + TIMESTAMP_ERROR_NS >= conduct->rnr_delay - conduct->rnr_delay / 10 ||
+        conduct->sequence_nak.frame)
+        return;
+    const struct rf_request *first = rf_ledger_find(&conduct->stream.ledger, retry->position);
+    if (!first || suits_ack_timeout(retry->time - first->sent_at))
+        judge->remark(judge, RF_UNJUDGED_MAYBE_TIMEOUT);
+    else
+        rf_breach(judge, RF_RULE_rnr_delay, packet,
+                  "it comes %" PRIu64 " ns after an RNR NAK that asks for %" PRIu64 " ns", waited,
+                  conduct->rnr_delay);
+}
+
+/* Whatever the QP's retry count, three bits cannot hold more than seven. */
+static void count_retry(struct rf_judge *judge, struct rf_conduct *conduct,
+                        const struct rf_packet *packet, int64_t position, struct rf_view view)
+{
+    if (!conduct->retries || position < conduct->retry_position) {
+        conduct->retry_position = position;
+        conduct->retries = 0;
+    }
+    if (position == conduct->retry_position && ++conduct->retries == MAX_RETRIES + 1 &&
+        view.both_directions)
+        rf_breach(judge, RF_RULE_retry_count, packet, "it is sent again %u times with no response",
+                  conduct->retries);
+}
+
+static void judge_old_request(struct rf_judge *judge, struct rf_conduct *conduct,
+                              const struct rf_packet *packet, const struct rf_sighting *request,
+                              struct rf_view view)
+{
+    const struct rf_stream *stream = &conduct->stream;
+    if (stream->anchored && request->position < stream->start)
+        rf_breach(judge, RF_RULE_psn_order, packet, "the connection starts at PSN %#x",
+                  rf_psn(stream->start));
+    if (request->position == conduct->gap.from)
+        conduct->gap.after.frame = 0;
+    if (packet->service == RF_SERVICE_UC || is_echo(&conduct->last_request, request, view))
+        return;
+    judge_rnr_wait(judge, conduct, packet, request);
+    count_retry(judge, conduct, packet, request->position, view);
+    if (request->position <= conduct->sequence_nak.position)
+        conduct->sequence_nak.frame = 0;
+}
+
+static void judge_new_request(struct rf_frame_judge *judge, struct rf_conduct *conduct,
+                              const struct rf_packet *packet, const struct rf_sighting *request)
+{
+    const struct rf_sighting *response = &conduct->ahead.response;
+    close_ahead(judge, conduct,
+                request->position > conduct->stream.end || request->time <= response->time);
+    if (request->position > conduct->stream.end) {
+        close_gap(judge, conduct);
+        open_gap(conduct, packet, request);
+    }
+}
+
+void rf_conduct_request(struct rf_frame_judge *judge, struct rf_conduct *conduct,
+                        const struct rf_captured *captured, struct rf_view view)
+{
+    const struct rf_packet *packet = &captured->packet;
+    struct rf_stream *stream = &conduct->stream;
+    struct rf_sighting request = sight(captured, rf_position(stream->end, packet->psn));
+    if (starts_anew(conduct, &request))
+        rf_conduct_end(judge, conduct);
+    if (!stream->begun) {
+        rf_stream_begin(stream, packet->psn, false);
+        request.position = stream->start;
+    }
+    if (conduct->last_request.frame && (conduct->last_request.pkey ^ packet->pkey) & PARTITION_MASK)
+        rf_breach(&judge->judge, RF_RULE_addressing, packet, "the P_Key changes from %#x to %#x",
+                  conduct->last_request.pkey, packet->pkey);
+    if (!view.both_directions && packet->service != RF_SERVICE_UC)
+        judge->judge.remark(&judge->judge, RF_UNJUDGED_NO_RESPONSES);
+
+    if (request.position < stream->end)
+        judge_old_request(&judge->judge, conduct, packet, &request, view);
+    else
+        judge_new_request(judge, conduct, packet, &request);
+    rf_stream_request(&judge->judge, stream, packet, request.position);
+    conduct->last_request = request;
+}
+
+static void suspect_response(struct rf_conduct *conduct, const struct rf_packet *packet,
+                             const struct rf_sighting *response)
+{
+    const struct rf_stream *stream = &conduct->stream;
+    const struct rf_request *last = rf_ledger_find(&stream->ledger, stream->end - 1);
+    if (conduct->ahead.response.frame || (last && last->span_is_least))
+        return;
+    bool has_msn = packet->traits & RF_HAS_AETH;
+    int64_t base = stream->msn.bounded ? stream->msn.most : 0;
+    int64_t unseen_messages = rf_serial_diff(packet->msn, rf_psn(base + stream->messages));
+    int64_t unseen_packets = response->position - stream->end + 1;
+    conduct->ahead.response = *response;
+    /* A capture may start with retries, whose responder is further on than they are. */
+    conduct->ahead.credible = stream->synchronized || (has_msn && packet->msn <= stream->messages);
+    conduct->ahead.lost_tail =
+        !has_msn || (unseen_messages > 0 && (unseen_messages == unseen_packets ||
+                                             (last && !(last->traits & RF_ENDS))));
+}
+
+static void note_nak(struct rf_judge *judge, struct rf_conduct *conduct,
+                     const struct rf_packet *packet, const struct rf_sighting *nak)
+{
+    if (rf_is_rnr_nak(packet) &&
+        (!conduct->rnr_nak.frame || conduct->rnr_nak.position != nak->position)) {
+        conduct->rnr_nak = *nak;
+        conduct->rnr_delay = rf_rnr_delay_ns(rf_syndrome_value(packet->syndrome));
+    } else if (rf_is_nak(packet, RF_NAK_SEQUENCE)) {
+        const struct rf_sighting *earlier = &conduct->sequence_nak;
+        if (earlier->frame && earlier->position == nak->position && earlier->ip_id != nak->ip_id)
+            rf_breach(judge, RF_RULE_nak_repeated, packet,
+                      "frame %" PRIu64 " has already reported this gap", earlier->frame);
+        conduct->sequence_nak = *nak;
+    }
+}
+
+static void judge_response(struct rf_judge *judge, struct rf_conduct *conduct,
+                           const struct rf_packet *packet, const struct rf_sighting *response)
+{
+    struct rf_stream *stream = &conduct->stream;
+    /* The ACK that announces a responder's first credits names the PSN before the first. */
+    if (stream->anchored && response->position < stream->start - 1)
+        rf_breach(judge, RF_RULE_ack_unsent, packet, "the connection starts at PSN %#x",
+                  rf_psn(stream->start));
+    rf_stream_response(judge, stream, packet, response->position);
+    note_nak(judge, conduct, packet, response);
+    if (conduct->gap.holds_message && stream->msn.bounded &&
+        rf_psn(stream->msn.most) == rf_psn(conduct->gap.msn_base) &&
+        stream->acknowledged > conduct->gap.after.position)
+        conduct->gap.proven = true;
+}
+
+void rf_conduct_response(struct rf_frame_judge *judge, struct rf_conduct *conduct,
+                         const struct rf_captured *captured, struct rf_view view)
+{
+    const struct rf_packet *packet = &captured->packet;
+    const struct rf_stream *stream = &conduct->stream;
+    struct rf_sighting response = sight(captured, rf_position(stream->end, packet->psn));
+    conduct->retries = 0;
+    if (!stream->begun) {
+        judge->judge.remark(&judge->judge, RF_UNJUDGED_NO_REQUEST);
+    } else if (packet->parsed != RF_PARSED_WHOLE ||
+               is_echo(&conduct->last_response, &response, view)) {
+        return;
+    } else if (response.position >= stream->end) {
+        judge->judge.remark(&judge->judge, RF_UNJUDGED_NO_REQUEST);
+        suspect_response(conduct, packet, &response);
+    } else {
+        judge_response(&judge->judge, conduct, packet, &response);
+    }
+    conduct->last_response = response;
+}

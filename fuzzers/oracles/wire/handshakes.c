@@ -1,0 +1,180 @@
+/* The rules on CM messages that need earlier ones: what answers what, and retries. */
+#include "mad.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+/* How many messages back the log is searched. */
+enum {
+    LOG_DEPTH = 4096,
+};
+
+typedef bool matcher(const struct rf_cm_message *old, const struct rf_cm_message *message);
+
+static struct rf_cm_message *find(const struct rf_cm_log *log, matcher *matches,
+                                  const struct rf_cm_message *message)
+{
+    struct rf_cm_message *old = log->newest;
+    for (unsigned depth = 0; old && depth < LOG_DEPTH; old = old->older, depth++)
+        if (matches(old, message))
+            return old;
+    return NULL;
+}
+
+static bool same_sender(const struct rf_cm_message *old, const struct rf_cm_message *message)
+{
+    return old->judged && old->local_id == message->local_id &&
+           !memcmp(old->source, message->source, RF_ADDRESS_BYTES) &&
+           !memcmp(old->destination, message->destination, RF_ADDRESS_BYTES);
+}
+
+static bool from_recipient(const struct rf_cm_message *old, const struct rf_cm_message *message)
+{
+    return !memcmp(old->source, message->destination, RF_ADDRESS_BYTES);
+}
+
+static bool is_first_try(const struct rf_cm_message *old, const struct rf_cm_message *message)
+{
+    return old->kind == message->kind && old->transaction == message->transaction &&
+           old->remote_id == message->remote_id && same_sender(old, message);
+}
+
+/* A request does not know the id that its answer will bring. */
+static bool has_ids(const struct rf_cm_message *old, const struct rf_cm_message *message)
+{
+    bool opens = old->kind == RF_CM_REQ || old->kind == RF_CM_SIDR_REQ;
+    return old->kind == message->answers && old->local_id == message->remote_id &&
+           (opens || old->remote_id == message->local_id) && from_recipient(old, message);
+}
+
+static bool has_transaction(const struct rf_cm_message *old, const struct rf_cm_message *message)
+{
+    return old->kind == message->answers && old->transaction == message->transaction &&
+           from_recipient(old, message);
+}
+
+static bool is_answered(const struct rf_cm_message *old, const struct rf_cm_message *message)
+{
+    return has_ids(old, message) && old->transaction == message->transaction;
+}
+
+static bool is_own_request(const struct rf_cm_message *old, const struct rf_cm_message *message)
+{
+    return old->kind == RF_CM_REQ && old->transaction == message->transaction &&
+           same_sender(old, message);
+}
+
+static bool is_own_rejection(const struct rf_cm_message *old, const struct rf_cm_message *message)
+{
+    return old->kind == RF_CM_REJ && old->remote_id == message->remote_id &&
+           old->transaction == message->transaction && same_sender(old, message);
+}
+
+static bool names_peer_qp(const struct rf_cm_message *old, const struct rf_cm_message *message)
+{
+    return (old->kind == RF_CM_REQ || old->kind == RF_CM_REP) &&
+           old->local_id == message->remote_id && from_recipient(old, message);
+}
+
+static bool names_same_qp(const struct rf_cm_message *old, const struct rf_cm_message *message)
+{
+    return names_peer_qp(old, message) && old->qp_num == message->qp_num;
+}
+
+static const struct rf_cm_message *judge_answer(struct rf_judge *judge, const struct rf_cm_log *log,
+                                                const struct rf_cm_message *message)
+{
+    const struct rf_cm_message *asked = find(log, is_answered, message);
+    if (asked)
+        return asked;
+    /* The whole handshake keeps the REQ's transaction id, even if a REP has strayed from it. */
+    asked = find(log, has_ids, message);
+    if (asked && message->answers == RF_CM_REP && find(log, is_own_request, message))
+        return asked;
+    if (asked || judge->exact || find(log, has_transaction, message))
+        rf_breach(judge, RF_RULE_cm_answer, NULL,
+                  "a %s from id %#x to id %#x in transaction %#" PRIx64 " matches no %s",
+                  rf_cm_name(message->kind), message->local_id, message->remote_id,
+                  message->transaction, rf_cm_name(message->answers));
+    else
+        judge->remark(judge, RF_UNJUDGED_NO_REQUEST);
+    return NULL;
+}
+
+static void judge_disconnect(struct rf_judge *judge, const struct rf_cm_log *log,
+                             const struct rf_cm_message *message)
+{
+    if (find(log, names_same_qp, message))
+        return;
+    if (judge->exact || find(log, names_peer_qp, message))
+        rf_breach(judge, RF_RULE_cm_answer, NULL,
+                  "a DREQ names QP %#x, which id %#x did not announce", message->qp_num,
+                  message->remote_id);
+    else
+        judge->remark(judge, RF_UNJUDGED_NO_REQUEST);
+}
+
+/* A REQ says how often, and how soon, it may be sent again. Linux rounds the time down by 5%. */
+static void judge_request_retry(struct rf_judge *judge, const struct rf_cm_message *first)
+{
+    uint64_t due = rf_timeout_ns(first->timeout) * first->times_sent;
+    if (first->times_sent > first->max_retries)
+        rf_breach(judge, RF_RULE_cm_retry, NULL, "retry %u of the REQ of id %#x, which allows %u",
+                  first->times_sent, first->local_id, first->max_retries);
+    else if (judge->now - first->first_sent < due - due / 10)
+        rf_breach(judge, RF_RULE_cm_retry, NULL,
+                  "retry %u of the REQ of id %#x comes after %" PRIu64 " ns, not %" PRIu64,
+                  first->times_sent, first->local_id, judge->now - first->first_sent, due);
+}
+
+static void judge_retry(struct rf_judge *judge, struct rf_cm_message *first,
+                        const struct rf_cm_message *message)
+{
+    bool awaits_answer = message->kind == RF_CM_REQ || message->kind == RF_CM_REP ||
+                         message->kind == RF_CM_DREQ || message->kind == RF_CM_SIDR_REQ;
+    if (awaits_answer && first->digest != message->digest)
+        rf_breach(judge, RF_RULE_cm_retry, NULL, "the %s of id %#x differs from the first time",
+                  rf_cm_name(message->kind), message->local_id);
+    else if (message->kind == RF_CM_REQ)
+        judge_request_retry(judge, first);
+    first->times_sent++;
+    first->last_sent = judge->now;
+}
+
+static struct rf_cm_message *append(struct rf_judge *judge, struct rf_cm_log *log,
+                                    const struct rf_cm_message *message)
+{
+    struct rf_cm_message *entry = judge->allocate(judge, sizeof *entry);
+    *entry = *message;
+    entry->times_sent = 1;
+    entry->first_sent = entry->last_sent = judge->now;
+    entry->older = log->newest;
+    log->newest = entry;
+    return entry;
+}
+
+void rf_cm_hear(struct rf_judge *judge, struct rf_cm_log *log, const struct rf_cm_message *message)
+{
+    append(judge, log, message);
+}
+
+const struct rf_cm_message *rf_cm_judge(struct rf_judge *judge, struct rf_cm_log *log,
+                                        const struct rf_cm_message *message)
+{
+    if ((message->kind == RF_CM_REP || message->kind == RF_CM_RTU) &&
+        find(log, is_own_rejection, message))
+        rf_breach(judge, RF_RULE_cm_answer, NULL, "id %#x sends a %s after its REJ",
+                  message->local_id, rf_cm_name(message->kind));
+    struct rf_cm_message *first = find(log, is_first_try, message);
+    if (first) {
+        judge_retry(judge, first, message);
+        return NULL;
+    }
+    const struct rf_cm_message *asked = NULL;
+    if (message->answers)
+        asked = judge_answer(judge, log, message);
+    else if (message->kind == RF_CM_DREQ)
+        judge_disconnect(judge, log, message);
+    append(judge, log, message)->judged = true;
+    return asked;
+}

@@ -1,0 +1,68 @@
+/* The communication manager's messages, and the rules on them (chapter 12). */
+#ifndef ROCEFUZZ_WIRE_MAD_H
+#define ROCEFUZZ_WIRE_MAD_H
+
+#include "rules.h"
+
+/* Their attribute ids. */
+enum rf_cm_kind {
+    RF_CM_NONE = 0,
+    RF_CM_REQ = 0x10,
+    RF_CM_MRA,
+    RF_CM_REJ,
+    RF_CM_REP,
+    RF_CM_RTU,
+    RF_CM_DREQ,
+    RF_CM_DREP,
+    RF_CM_SIDR_REQ,
+    RF_CM_SIDR_REP,
+    RF_CM_LAP,
+    RF_CM_APR,
+};
+
+struct rf_cm_message {
+    uint8_t source[RF_ADDRESS_BYTES];
+    uint8_t destination[RF_ADDRESS_BYTES];
+    enum rf_cm_kind kind;
+    enum rf_cm_kind answers; /* the kind of message that it answers, if any */
+    uint64_t transaction;
+    uint32_t local_id; /* a SIDR_REP has only a remote id: that of its request */
+    uint32_t remote_id;
+    uint32_t qp_num;     /* the sender's in a REQ or REP, and the recipient's in a DREQ */
+    uint32_t psn;        /* the first that the recipient is to send */
+    uint8_t mtu_code;    /* REQ */
+    uint8_t timeout;     /* REQ: how long its recipient may take */
+    uint8_t max_retries; /* REQ */
+
+    /* The log's own. */
+    bool judged;
+    uint32_t digest;
+    uint32_t times_sent;
+    uint64_t first_sent;
+    uint64_t last_sent;
+    struct rf_cm_message *older;
+};
+
+/* The messages so far. Start from zeroes. The judge owns its memory. */
+struct rf_cm_log {
+    struct rf_cm_message *newest;
+};
+
+/* Reads a CM message from a packet; false if it holds none, or is not wholly captured. */
+bool rf_cm_parse(const struct rf_packet *packet, struct rf_cm_message *message);
+
+/* Such as "REQ", in static storage. */
+const char *rf_cm_name(enum rf_cm_kind kind);
+
+/* Judges the form of any packet from QP1 to QP1. */
+void rf_cm_judge_form(struct rf_judge *judge, const struct rf_packet *packet);
+
+/* Logs a message that its recipient may have got, and does not judge it. */
+void rf_cm_hear(struct rf_judge *judge, struct rf_cm_log *log, const struct rf_cm_message *message);
+
+/* Judges a message by those before it, and logs it. Returns the one that it answers, if that is
+ * known and it is not a retry; the log owns it. */
+const struct rf_cm_message *rf_cm_judge(struct rf_judge *judge, struct rf_cm_log *log,
+                                        const struct rf_cm_message *message);
+
+#endif
