@@ -1,0 +1,1 @@
+"""Packet captures: checking them by the wire rules, and turning them into programs."""

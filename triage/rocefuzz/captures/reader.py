@@ -1,0 +1,89 @@
+"""Runs rocefuzz-capture, the one reader of captures, and hands on its records."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import shutil
+import sys
+import tempfile
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Iterator
+
+from rocefuzz import layout, processes
+from rocefuzz.errors import SetupError, UserError
+
+ROCE_PORT = 4791
+TOOL = "rocefuzz-capture"
+
+Record = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Reading:
+    """The records of one run, by their kind."""
+
+    path: Path
+    port: int
+    records: dict[str, list[Record]]
+
+    @property
+    def counts(self) -> Record:
+        return self.records["capture"][0]
+
+    def raise_if_damaged(self) -> None:
+        if self.counts["error"]:
+            raise UserError(f"{self.path}: {self.counts['error']}")
+
+    def why_nothing(self) -> str:
+        """Why a capture that could be read was of no use."""
+        counts = self.counts
+        if counts["packets"]:
+            return f"its {counts['packets']} RoCEv2 packets are cut by the snap length or unknown"
+        if counts["unreadable"]:
+            return f"the snap length cuts {counts['unreadable']} frames before their UDP port"
+        if counts["roce_v1"]:
+            return f"it holds {counts['roce_v1']} frames of RoCE v1, and none of RoCEv2"
+        if counts["frames"]:
+            return f"none of its {counts['frames']} frames is RoCEv2 (UDP port {self.port})"
+        return "it holds no frames"
+
+
+@contextlib.contextmanager
+def _rereadable(path: Path) -> Iterator[Path]:
+    """The tool reads a capture twice, so what comes through a pipe is first saved."""
+    if path.is_dir():
+        raise UserError(f"{path}: it is a folder, not a capture")
+    is_stdin = str(path) == "-"
+    if path.is_file() and not is_stdin:
+        yield path.resolve()
+        return
+    with tempfile.NamedTemporaryFile(prefix="rocefuzz-") as copy:
+        try:
+            with sys.stdin.buffer if is_stdin else path.open("rb") as pipe:
+                shutil.copyfileobj(pipe, copy)
+            copy.flush()
+        except OSError as error:
+            raise UserError(f"{path}: {error.strerror}") from error
+        yield Path(copy.name)
+
+
+def read(action: str, path: Path, port: int) -> Reading:
+    """Runs `check` or `list` on a capture. The caller decides what a damaged one means."""
+    tool = layout.own_prefix() / "bin" / TOOL
+    if not layout.is_executable(tool):
+        raise SetupError(f"{tool} is missing; install libpcap-dev and build again")
+    records: dict[str, list[Record]] = defaultdict(list)
+    with _rereadable(path) as file, tempfile.TemporaryFile() as output:
+        command = [str(tool), action, str(file), str(port)]
+        with processes.Child(command, {}, output.fileno()) as child:
+            complaints, _ = child.read_all(processes.Deadline())
+            if child.wait() != 0:
+                raise SetupError(f"{TOOL} failed on {path}:\n{complaints.decode(errors='replace')}")
+        output.seek(0)
+        for line in output:
+            record = json.loads(line)
+            records[record.pop("record")].append(record)
+    return Reading(path, port, records)

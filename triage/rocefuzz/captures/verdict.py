@@ -1,0 +1,57 @@
+"""What `rocefuzz pcap check` prints."""
+
+from __future__ import annotations
+
+from typing import Iterator
+
+from rocefuzz.captures.reader import Reading, Record
+
+FORMAT_VERSION = 1
+
+
+def summarize(reading: Reading) -> Record:
+    """The verdict as `--json` gives it."""
+    counts, verdict = reading.counts, reading.records["verdict"][0]
+    return {
+        "version": FORMAT_VERSION,
+        "frames": counts["frames"],
+        "packets": counts["packets"],
+        "judged": verdict["judged"],
+        "partly_judged": verdict["partly_judged"],
+        "not_judged": counts["packets"] - verdict["judged"],
+        "unreadable_frames": counts["unreadable"],
+        "finding_count": verdict["findings"],
+        "findings": sorted(reading.records["finding"], key=lambda finding: finding["frame"]),
+        "notes": reading.records["note"],
+        "unjudged": reading.records["unjudged"],
+        "error": counts["error"] or None,
+    }
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+def _remark(label: str, remark: Record) -> str:
+    where = f"{counted(remark['packets'], 'packet')}, from frame {remark['first_frame']}"
+    return f"{label}: {remark['name']} ({where}): {remark['meaning']}"
+
+
+def lines(summary: Record) -> Iterator[str]:
+    """The verdict as text."""
+    for finding in summary["findings"]:
+        yield f"frame {finding['frame']}: {finding['check']}: {finding['details']}"
+    if unlisted := summary["finding_count"] - len(summary["findings"]):
+        yield f"and {unlisted} more by the same checks"
+    for note in summary["notes"]:
+        yield _remark("note", note)
+    for reason in summary["unjudged"]:
+        yield _remark("not judged", reason)
+    if summary["unreadable_frames"]:
+        yield f"not judged: {counted(summary['unreadable_frames'], 'frame')} cut before the UDP port"
+    yield (
+        f"{counted(summary['packets'], 'RoCEv2 packet')} in {counted(summary['frames'], 'frame')}: "
+        f"{summary['judged'] - summary['partly_judged']} judged fully, "
+        f"{summary['partly_judged']} in part, {summary['not_judged']} not at all; "
+        f"{counted(summary['finding_count'], 'finding')}"
+    )

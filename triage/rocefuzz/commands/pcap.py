@@ -1,0 +1,61 @@
+"""Checks a packet capture by the wire oracle's rules, or turns it into seed programs.
+
+A capture is pcap or pcapng: Ethernet with or without VLAN tags, Linux cooked, or raw IP. Traffic
+other than RoCEv2 is passed over. FILE may be `-` for standard input.
+"""
+
+from __future__ import annotations
+
+import argparse
+import json
+from pathlib import Path
+
+from rocefuzz.captures import reader, verdict
+from rocefuzz.errors import FOUND, NOTHING_FOUND, UserError
+
+_LAST_PORT = 65535
+
+
+def _port(text: str) -> int:
+    if not (text.isascii() and text.isdigit() and 1 <= int(text) <= _LAST_PORT):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a UDP port, 1 to {_LAST_PORT}")
+    return int(text)
+
+
+def _add_action(
+    actions: argparse._SubParsersAction[argparse.ArgumentParser], name: str, summary: str
+) -> argparse.ArgumentParser:
+    parser = actions.add_parser(name, help=summary, description=summary)
+    parser.add_argument("file", type=Path, metavar="FILE", help="a pcap or pcapng file")
+    parser.add_argument(
+        "--port",
+        type=_port,
+        default=reader.ROCE_PORT,
+        metavar="N",
+        help="the UDP port of RoCEv2 (default: %(default)s)",
+    )
+    return parser
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    actions = parser.add_subparsers(dest="action", required=True)
+    check = _add_action(
+        actions, "check", "judge a capture; exit 1 for a finding, and 2 if nothing could be judged"
+    )
+    check.add_argument("--json", action="store_true", help="print the verdict as JSON")
+
+
+def _check(args: argparse.Namespace) -> int:
+    reading = reader.read("check", args.file, args.port)
+    summary = verdict.summarize(reading)
+    if not summary["packets"]:
+        reading.raise_if_damaged()
+    print(json.dumps(summary, indent=2) if args.json else "\n".join(verdict.lines(summary)))
+    reading.raise_if_damaged()
+    if not summary["judged"]:
+        raise UserError(f"{args.file}: nothing was judged: {reading.why_nothing()}")
+    return FOUND if summary["finding_count"] else NOTHING_FOUND
+
+
+def run(args: argparse.Namespace) -> int:
+    return _check(args)
