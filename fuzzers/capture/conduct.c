@@ -6,11 +6,11 @@
 
 enum {
     MAX_RETRIES = 7,
-    COPY_WITHIN_NS = 200000,  /* a bridge, VLAN or mirror shows one packet twice this fast */
-    OVERTAKEN_IP_IDS = 64,    /* an IP ID this little below the last one is that of a late packet */
-    FAR_PSNS = 1 << 16,       /* a jump of more is a new connection */
-    SHORTEST_TIMEOUT = 8,     /* the codes of ACK timeouts that are in use: about 1 ms, */
-    USUAL_TIMEOUT = 14,       /* and 67 ms or more nearly everywhere */
+    COPY_WITHIN_NS = 200000, /* a bridge, VLAN or mirror shows one packet twice this fast */
+    OVERTAKEN_IP_IDS = 64,   /* an IP ID this little below the last one is that of a late packet */
+    FAR_PSNS = 1 << 16,      /* a jump of more is a new connection */
+    SHORTEST_TIMEOUT = 8,    /* the codes of ACK timeouts that are in use: about 1 ms, */
+    USUAL_TIMEOUT = 14,      /* and 67 ms or more nearly everywhere */
     TIMESTAMP_ERROR_NS = 2000,
     PARTITION_MASK = 0x7fff,
 };
@@ -113,7 +113,8 @@ static bool starts_anew(const struct rf_conduct *conduct, const struct rf_sighti
     if (request->time - last->time > RECONNECT_IDLE_NS)
         return true;
     bool outside = request->position < stream->start || request->position > stream->end;
-    return (request->source_port != last->source_port && request->position < stream->acknowledged) ||
+    return (request->source_port != last->source_port &&
+            request->position < stream->acknowledged) ||
            (stream->failed && outside) ||
            (!stream->anchored && request->position < stream->start - FAR_PSNS);
 }
@@ -234,8 +235,8 @@ static void suspect_response(struct rf_conduct *conduct, const struct rf_packet 
     /* A capture may start with retries, whose responder is further on than they are. */
     conduct->ahead.credible = stream->synchronized || (has_msn && packet->msn <= stream->messages);
     conduct->ahead.lost_tail =
-        !has_msn || (unseen_messages > 0 && (unseen_messages == unseen_packets ||
-                                             (last && !(last->traits & RF_ENDS))));
+        !has_msn || (unseen_messages > 0 &&
+                     (unseen_messages == unseen_packets || (last && !(last->traits & RF_ENDS))));
 }
 
 static void note_nak(struct rf_judge *judge, struct rf_conduct *conduct,

@@ -35,7 +35,7 @@ struct rf_conduct {
     struct {
         struct rf_sighting after;
         int64_t from;
-        bool proven;     /* the sender skipped them */
+        bool proven; /* the sender skipped them */
         bool holds_message;
         int64_t msn_base;
     } gap;

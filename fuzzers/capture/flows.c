@@ -74,8 +74,8 @@ static void extend(struct rf_extent *extent, const struct rf_captured *captured,
 {
     uint32_t psn = captured->packet.psn;
     if (!extent->seen)
-        *extent = (struct rf_extent){
-            .seen = true, .low = psn, .high = psn, .first_time = captured->time};
+        *extent =
+            (struct rf_extent){.seen = true, .low = psn, .high = psn, .first_time = captured->time};
     int64_t position = rf_position(extent->high, psn);
     if (position < extent->low)
         extent->low = position;

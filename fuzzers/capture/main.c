@@ -44,7 +44,8 @@ static void list_packet(void *context, const struct rf_captured *captured)
     if (rf_is_connected(packet))
         flow = rf_flow_of(&listing->flows, packet->source, packet->destination, packet->dest_qp);
     /* A file that is still being written may have gained flows since the survey. */
-    uint32_t index = flow && flow->number < listing->flow_count ? flow->number : listing->flow_count;
+    uint32_t index =
+        flow && flow->number < listing->flow_count ? flow->number : listing->flow_count;
     if (listing->listed[index] == PACKETS_PER_FLOW)
         return;
     listing->listed[index]++;

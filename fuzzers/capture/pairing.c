@@ -1,4 +1,5 @@
-/* Which flow answers which. A wrong pair would give false findings, so doubt leaves a flow single. */
+/* Which flow answers which. A wrong pair would give false findings, so doubt leaves a flow single.
+ */
 #include "flows.h"
 
 #include <stdlib.h>

@@ -53,8 +53,8 @@ static void add_request(struct rf_judge *judge, struct rf_stream *stream,
 {
     struct rf_ledger *ledger = &stream->ledger;
     const struct rf_request *previous = rf_ledger_find(ledger, request->position - 1);
-    bool follows = previous || (stream->anchored && request->position == stream->whole_from &&
-                                !ledger->count);
+    bool follows =
+        previous || (stream->anchored && request->position == stream->whole_from && !ledger->count);
     if (previous && previous->traits & RF_ENDS)
         previous = NULL;
     if (follows)

@@ -1,5 +1,5 @@
-/* A stream is one QP's requests to its peer, and the responses to them. The rules here hold wherever
- * the stream is watched, whatever was lost before or after that point. */
+/* A stream is one QP's requests to its peer, and the responses to them. The rules here hold
+ * wherever the stream is watched, whatever was lost before or after that point. */
 #ifndef ROCEFUZZ_WIRE_STREAM_H
 #define ROCEFUZZ_WIRE_STREAM_H
 

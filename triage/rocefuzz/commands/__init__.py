@@ -10,4 +10,6 @@ A module that sets `TAKES_REST = True` gets the words after `--` untouched, as `
 sets `FAILURE_STATUS` exits with that status, not 2, on a bad call or a UserError.
 """
 
-COMMANDS: dict[str, str] = {}
+COMMANDS: dict[str, str] = {
+    "pcap": "check a packet capture, or turn it into seed programs",
+}
