@@ -9,7 +9,8 @@ from __future__ import annotations
 import base64
 import html
 import re
-from collections import Counter
+
+from .folds import unfold
 
 _ESCAPE = r"(?:\x1b|\^\[|\u241b|#033|\\(?:033|x1[bB]|u001[bB]|e))"
 _TERMINAL_CODES = re.compile(
@@ -30,11 +31,6 @@ _FULL_QUOTED_PRINTABLE_LINE = re.compile(r"=\n(?<=[^\n]{72}[^=\n]=\n)")
 _QUOTED_BYTE = re.compile(r"=(3D|20|09|0A|0D|1B|C2=A0)")
 _BASE64_BODY = re.compile(r"^(?:[A-Za-z0-9+/]{60,76}\n){2,}(?:[A-Za-z0-9+/]{2,76}={0,2}$)?", re.M)
 
-_FOLD_WIDTHS = range(40, 257)
-_QUOTE_MARKS = re.compile(r"(?:> ?)*\+?")
-_ENDS_IN_A_FRAME = re.compile(r"/0x[0-9a-f]+(?: \[\w+\])?$")
-_STARTS_WITH_A_FRAME = re.compile(r"[>+ ]*(?:\[ *\d+\.\d+\]|#\d+ |[g-z_?][\w. ]*\+0x)")
-
 _GAP = r"[\s>+]{1,12}"
 _DATE = rf"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec){_GAP}\d\d?{_GAP}"
 _CLOCK = r"\d\d:\d\d:\d\d(?:[.,]\d{1,9})?(?:Z|[+-]\d\d:?\d\d)?"
@@ -51,15 +47,16 @@ _HAS_CLOCK = re.compile(r":\d\d:\d\d")
 _LOG_LEVEL = re.compile(r"<\d>(?=[\s\[])")
 
 _LINE_MARKS = " \t\xa0>+|-"
-_MARK_BEFORE_A_FRAME = re.compile(r" [>+|-][>+| -]{0,16}(?:#\d+ |==\d|[\w.]{1,128}\+0x|Call )")
-_INLINE_MARKS = re.compile(r"(?<=\s)[>+|-][>+| -]*")
+_MARKS_BEFORE_A_LINE = re.compile(
+    r" ([>+|-][>+| -]{0,16})(?:#\d+ |==\d|[\w./]{1,128}(?:\+0x|:\d+:)|(?:Call|SUMMARY:|error:) )"
+)
 _BROKEN_HYPHEN = re.compile(r"-(?<=[a-z]-)\s(?=[a-z])")
 
 
 def unwrap(text: str) -> str:
     """Removes the encodings and codes that can split a word."""
     text = text.replace("\r\n", "\n")
-    text = _without_folds(_without_mail_encoding(text))
+    text = unfold(_without_mail_encoding(text))
     if "&" in text:
         text = _ENTITY.sub(lambda match: html.unescape(match[0]), text)
     if "[" in text or "\x1b" in text:
@@ -78,12 +75,19 @@ def tidy(text: str) -> str:
     if _HAS_CLOCK.search(text):
         text = _BARE_STAMP.sub(" ", text)
     lines = (" ".join(line.lstrip(_LINE_MARKS).split()) for line in text.splitlines())
-    tidied = "\n".join(filter(None, lines))
-    if _MARK_BEFORE_A_FRAME.search(tidied):
-        # Quoted and then flattened. Only then, since the marks are C operators too.
-        tidied = _INLINE_MARKS.sub("", tidied).replace(" \n", "\n")
-    tidied = _BROKEN_HYPHEN.sub("-", tidied)
+    tidied = _BROKEN_HYPHEN.sub("-", _without_inline_marks("\n".join(filter(None, lines))))
     return tidied + "\n" if tidied and text[-1].isspace() else tidied
+
+
+def _without_inline_marks(text: str) -> str:
+    """For text that was quoted and then flattened. The marks are C operators too, so only
+    those go that are seen in front of what must have been the start of a line.
+    """
+    seen = set("".join(_MARKS_BEFORE_A_LINE.findall(text))) - {" "}
+    if not seen:
+        return text
+    marks = re.escape("".join(sorted(seen)))
+    return re.sub(rf"(?<=\s)[{marks}][{marks} ]*", "", text).replace(" \n", "\n")
 
 
 def _unescaped(match: re.Match[str]) -> str:
@@ -108,34 +112,3 @@ def _from_base64(match: re.Match[str]) -> str:
     digits = match[0].replace("\n", "").rstrip("=")
     whole = digits[:-1] if len(digits) % 4 == 1 else digits
     return base64.b64decode(whole + "==").decode("utf-8", "ignore")
-
-
-def _without_folds(text: str) -> str:
-    """Joins lines that a terminal or `fold` broke at a fixed column, even inside a word."""
-    lines = text.split("\n")
-    width = max(map(len, lines))
-    if width not in _FOLD_WIDTHS or not _is_folded(lines, width):
-        return text
-    joined = [lines[0]]
-    for above, line in zip(lines, lines[1:]):
-        if len(above) < width or _is_natural_break(above, line):
-            joined.append("\n" + line)
-        else:
-            joined.append(line[len(_shared_quote(above, line)) :])
-    return "".join(joined)
-
-
-def _is_folded(lines: list[str], width: int) -> bool:
-    """Wrapping at spaces leaves lines of many lengths near the margin; folding, of one."""
-    near = Counter(len(line) for line in set(lines) if len(line) > width - 5)
-    full = near.pop(width)
-    return full > 1 and full > 1.5 * sum(near.values())
-
-
-def _is_natural_break(above: str, line: str) -> bool:
-    return bool(_ENDS_IN_A_FRAME.search(above) and _STARTS_WITH_A_FRAME.match(line))
-
-
-def _shared_quote(above: str, line: str) -> str:
-    marks = _QUOTE_MARKS.match(above)
-    return marks[0] if marks and line.startswith(marks[0]) else ""

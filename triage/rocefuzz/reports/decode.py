@@ -34,7 +34,7 @@ _COMPRESSIONS: dict[bytes, Callable[[], _Decompressor]] = {
 }
 _UTF16 = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
 _TEXT_BYTES = bytes(range(0x20, 0x7F)) + b"\t\n\r\x1b"
-_WORDS = re.compile(rb"[A-Za-z]{3}[:,]? +[A-Za-z]{2}")
+_WORDS = re.compile(rb"[A-Za-z]{2}[:,]? ")
 _LATIN1_NO_BREAK_SPACE = "\udca0"
 _UNDECODED = re.compile("[\udc80-\udcff]+")
 
@@ -50,7 +50,7 @@ def looks_like_text(head: bytes) -> bool:
     controls = sum(byte < 0x20 for byte in odd)
     if not controls and len(narrow) == len(head) and _is_utf8(head):
         return True
-    return len(odd) * 5 < len(narrow) and len(_WORDS.findall(narrow)) > max(1, controls // 8)
+    return len(odd) * 5 < len(narrow) and len(_WORDS.findall(narrow)) > max(2, controls // 4)
 
 
 def _is_utf8(head: bytes) -> bool:
@@ -114,7 +114,7 @@ def _decoded(blocks: Iterable[bytes]) -> Iterator[str]:
     for number, block in enumerate(blocks):
         if number == 0:
             wide = _UTF16.get(block[:2])
-        text = block.decode(wide, "ignore") if wide else ""
+        text = block.decode(wide, "ignore").replace("\0", "") if wide else ""
         if not text or text.count("\n") != block.count(b"\n") or not _mostly_ascii(text):
             text = utf8.decode(block.replace(b"\0", b""))
         if not text.isascii():

@@ -14,7 +14,7 @@ from itertools import groupby
 from typing import NamedTuple, Sequence
 
 from .model import Frame, Report, Severity
-from .runtime import is_entry
+from .runtime import inside_the_harness
 
 ID_VERSION = 1
 #: The faulting function and its two nearest callers.
@@ -79,8 +79,8 @@ def is_complete(report: Report) -> bool:
     """Whether the report has all that its id rests on, or was cut short before that."""
     if report.kind == "crash" or (report.kind == "data-race" and not report.other_frames):
         return False
-    names = _names(report.frames)
-    return len(names) >= DEPTH or any(map(is_entry, names))
+    inner = inside_the_harness(report.frames)
+    return len(inner) < len(report.frames) or len(_names(inner)) >= DEPTH
 
 
 def title(report: Report) -> str:
@@ -109,14 +109,9 @@ def _names(frames: Sequence[Frame]) -> list[str]:
 
 
 def _nearest(frames: Sequence[Frame]) -> tuple[str, ...]:
-    names = _names(frames)
+    names = _names(inside_the_harness(frames))
     symbols = any("+0x" not in name for name in names)
-    nearest = names[:1]
-    for name in names[1 : DEPTH if symbols else _DEPTH_WITHOUT_SYMBOLS]:
-        if is_entry(name) or is_entry(nearest[0]):
-            break
-        nearest.append(name.partition("+0x")[0] if symbols else name)
-    return tuple(nearest)
+    return tuple(names[: DEPTH if symbols else _DEPTH_WITHOUT_SYMBOLS])
 
 
 def _cycle(frames: Sequence[Frame]) -> tuple[str, ...]:

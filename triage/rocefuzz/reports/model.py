@@ -6,8 +6,10 @@ import enum
 from dataclasses import asdict, dataclass, field
 from typing import Any, Mapping
 
+from ..errors import UserError
 
-class LogError(Exception):
+
+class LogError(UserError):
     """A log is damaged or passes a stated limit; the message says which."""
 
 
@@ -125,15 +127,11 @@ class Bucket:
     @property
     def example(self) -> Member | None:
         """The member to show: the shortest program, of those that reproduce."""
-        return min(
-            self.members,
-            key=lambda member: (
-                not member.program,
-                member.status is not Status.REPRODUCES,
-                len(member.program),
-            ),
-            default=None,
-        )
+        return min(self.members, key=_unfitness) if self.members else None
+
+
+def _unfitness(member: Member) -> tuple[bool, bool, int]:
+    return not member.program, member.status is not Status.REPRODUCES, len(member.program)
 
 
 @dataclass(frozen=True)

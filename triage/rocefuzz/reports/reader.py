@@ -15,7 +15,7 @@ from .lanes import split_lanes
 from .model import LogError, Report
 from .sections import Piece, Splitter
 
-_KEYWORDS = sorted({format_.keyword for format_ in FORMATS})
+_KEYWORDS = sorted({format_.keyword for format_ in FORMATS} | {"base64"})
 
 
 def read_reports(log: os.PathLike[str] | IO[bytes] | bytes) -> list[Report]:
@@ -60,9 +60,9 @@ class _Lane:
 
 def _reports(chunks: Iterable[str]) -> Iterator[Report]:
     lanes: dict[str, _Lane] = {}
-    for chunk in _worth_reading(map(clean.unwrap, chunks)):
+    for chunk in map(clean.unwrap, _worth_reading(chunks)):
         for name, text in split_lanes(chunk).items():
-            lanes[name] = lanes.pop(name, None) or _Lane()
+            lanes[name] = lanes.pop(name) if name in lanes else _Lane()
             yield from lanes[name].feed(text)
             if len(lanes) > limits.LANES:
                 yield from lanes.pop(next(iter(lanes))).finish()
@@ -71,8 +71,11 @@ def _reports(chunks: Iterable[str]) -> Iterator[Report]:
 
 
 def _worth_reading(chunks: Iterable[str]) -> Iterator[str]:
-    """Passes over the stretches that are far from any headline: most of a large log."""
-    lead_in, after_a_keyword = "", False
+    """Passes over the stretches that are far from any headline: most of a large log.
+
+    The first chunk is all of most logs, and is read even if its form hides every keyword.
+    """
+    lead_in, after_a_keyword = "", True
     for chunk in chunks:
         has_keyword = any(keyword in chunk for keyword in _KEYWORDS)
         if has_keyword or after_a_keyword:

@@ -67,14 +67,16 @@ _KERNEL_RUNTIME = _any_of(
     _*(io_)?schedule(_timeout|_preempt_disabled)? context_switch __switch_to\w*
     """
 )
+#: Only these words may stand round "alloc": in qp_alloc and alloc_qp the site is the function.
+_GENERIC = (
+    "(?:roce|rf|sim|mem|memory|host|hooks?|default|system|heap|checked|safe|tracked|my|do|try"
+    "|x|zero|zeroed|raw|array|bytes|or|die|fail|wrap|wrapper|impl|internal|buf|buffer)"
+)
 _ALLOCATOR = _any_of(
-    r"""
+    rf"""
     (\w+_)?[xkg]?[mcz]alloc[0-9]?(_\w+)? (\w+_)?x?realloc(_?array)? (\w+_)?x?(strn?|mem)dup
-    _*((roce|rf|sim|mem|memory|host|hooks?|default|system|heap|checked|safe|tracked|my|do|try|env|
-    xx?|zero|zeroed|raw|node|world)_?)*alloc(ate)?(_(hook|array|zeroed|zero|bytes|memory|mem|or_die))?
-    """.replace(
-        "|\n    ", "|"
-    )
+    _*({_GENERIC}_?){{0,3}}alloc(ate)?(_{_GENERIC}){{0,3}} roce_object_create
+    """
 )
 #: Where a harness, a thread or a scheduler calls the code under test. What lies further out
 #: says how the run was driven, not what went wrong.
@@ -83,14 +85,15 @@ _ENTRY = _any_of(
     main LLVMFuzzerTestOneInput start_thread _*clone3?
     process_one_work worker_thread kthread ret_from_fork\w* do_syscall_64 entry_SYSCALL\w+
     __do_softirq handle_softirqs tasklet_action\w*
-    roce_sched(uler)?_run\w*
+    roce_task_run roce_timer_fire_earliest roce_engine_step
     """
 )
+_HARNESS_SOURCE = re.compile(r"(?:^|/)fuzzers/(?:sim|program|targets)/")
 
 
 def is_runtime(frame: Frame) -> bool:
     """Whether a user-space frame is in a sanitizer, libFuzzer, or the C or C++ library."""
-    if is_entry(frame.function):
+    if _ENTRY.fullmatch(frame.function):
         return False
     return bool(
         _USER_RUNTIME.fullmatch(frame.function)
@@ -104,15 +107,27 @@ def is_kernel_runtime(frame: Frame) -> bool:
     return bool(_KERNEL_RUNTIME.fullmatch(frame.function))
 
 
-def is_entry(function: str) -> bool:
-    """Whether the function is where a harness or scheduler enters the code under test."""
-    return bool(_ENTRY.fullmatch(function))
+def inside_the_harness(frames: Sequence[Frame]) -> Sequence[Frame]:
+    """The innermost frames, up to where a harness or scheduler entered the code under test.
+
+    The first frame always counts. The simulator is also the engine's host, so its frames
+    end the stack only where they are callers of other code.
+    """
+    for index, (callee, caller) in enumerate(zip(frames, frames[1:]), start=1):
+        if _ENTRY.fullmatch(caller.function) or _ENTRY.fullmatch(callee.function):
+            return frames[:index]
+        if _HARNESS_SOURCE.search(caller.file) and not _HARNESS_SOURCE.search(callee.file):
+            return frames[:index]
+    return frames
 
 
 def own_frames(stack: Sequence[Frame]) -> tuple[Frame, ...]:
     """The frames of a user-space stack that are the program's own."""
     start = max((i + 1 for i, f in enumerate(stack) if _REPORTING.fullmatch(f.function)), default=0)
     own = [frame for frame in stack[start:] if not is_runtime(frame)][: limits.FRAMES]
+    if any(frame.function for frame in own):
+        # An unwinder without frame pointers ends on a stray word that has no name.
+        own = [frame for index, frame in enumerate(own) if frame.function or index == 0]
     return tuple(frame if frame.function else _named_by_module(frame) for frame in own)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
-from typing import Callable, Iterator, Sequence
+from typing import Callable, Iterator, NamedTuple, Sequence
 
 from . import limits
 from .model import Frame, Report
@@ -19,6 +19,8 @@ class Section:
 
     headline: re.Match[str]
     before: str
+    #: What the format's `lead` pattern matched in `before`.
+    lead: re.Match[str]
     #: From the headline's end to the next headline, within `limits.WINDOW`.
     body: str
     #: The section with its line breaks, up to the end of its stacks, for people to read.
@@ -39,12 +41,22 @@ class Format:
     """One kind of headline, and how to read the section that it starts."""
 
     def __init__(
-        self, keyword: str, headline: str, parse: Callable[[Section], Piece | None]
+        self, keyword: str, headline: str, parse: Callable[[Section], Piece | None], lead: str = ""
     ) -> None:
-        """`keyword` is a word in every such headline; text without it is not searched."""
+        """`keyword` is a word in every such headline; text without it is not searched.
+
+        It is a headline only if `lead` matches the text before it.
+        """
         self.keyword = keyword
         self.headline = re.compile(headline, re.ASCII)
+        self.lead = re.compile(lead, re.ASCII)
         self.parse = parse
+
+
+class _Found(NamedTuple):
+    headline: re.Match[str]
+    lead: re.Match[str]
+    format: Format
 
 
 class Splitter:
@@ -69,33 +81,37 @@ class Splitter:
         """Parses the sections that start before `stop`, and forgets their text."""
         text, flat = self._text, self._text.replace("\n", " ")
         found = self._headlines(flat)
-        ends = [match.start() for match, _ in found[1:]] + [len(flat)]
+        ends = [following.headline.start() for following in found[1:]] + [len(flat)]
         resume = stop
-        for (match, format_), end in zip(found, ends):
+        for (match, lead, format_), end in zip(found, ends):
             if match.start() >= stop:
                 break
             resume = max(stop, match.end())
             end = min(end, match.end() + limits.WINDOW)
-            before = flat[max(0, match.start() - limits.LOOK_BACK) : match.start()]
-            excerpt = _excerpt(text, match, end)
-            piece = format_.parse(Section(match, before, flat[match.end() : end], excerpt))
+            body, excerpt = flat[match.end() : end], _excerpt(text, match, end)
+            piece = format_.parse(Section(match, lead.string, lead, body, excerpt))
             if piece:
                 yield piece
         self._start = min(resume, limits.LOOK_BACK)
         self._text = text[resume - self._start :]
 
-    def _headlines(self, flat: str) -> list[tuple[re.Match[str], Format]]:
-        matches = [
-            (match, format_)
+    def _headlines(self, flat: str) -> list[_Found]:
+        candidates = [
+            _Found(match, lead, format_)
             for format_ in self._formats
             if format_.keyword in flat
             for match in format_.headline.finditer(flat, self._start)
+            if (lead := format_.lead.match(_before(flat, match)))
         ]
-        apart: list[tuple[re.Match[str], Format]] = []
-        for match, format_ in sorted(matches, key=lambda pair: pair[0].start()):
-            if not apart or match.start() >= apart[-1][0].end():
-                apart.append((match, format_))
+        apart: list[_Found] = []
+        for found in sorted(candidates, key=lambda candidate: candidate.headline.start()):
+            if not apart or found.headline.start() >= apart[-1].headline.end():
+                apart.append(found)
         return apart
+
+
+def _before(text: str, match: re.Match[str]) -> str:
+    return text[max(0, match.start() - limits.LOOK_BACK) : match.start()]
 
 
 def _excerpt(text: str, headline: re.Match[str], end: int) -> str:

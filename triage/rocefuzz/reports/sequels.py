@@ -43,6 +43,8 @@ def _names(piece: Piece) -> list[str]:
 def _assertion_and_its_signal(first: Piece, second: Piece) -> Piece | None:
     if first.role != "assertion" or second.report.kind not in _DELIBERATE:
         return None
+    if second.role == "thread" and first.stack and _names(first) != _names(second)[:1]:
+        return first
     frames = past_check_functions(second.report.frames)
     if first.report.tool == "assert" and frames:
         site = first.report.frames[0]
@@ -55,10 +57,12 @@ def _assertion_and_its_signal(first: Piece, second: Piece) -> Piece | None:
 
 
 def _signal_and_its_backtrace(first: Piece, second: Piece) -> Piece | None:
-    if second.role not in ("backtrace", "thread") or first.report.tool not in ("gdb", "assert"):
+    if second.role not in ("backtrace", "thread"):
         return None
-    if len(first.stack) < 2:
-        fits = first.role != "assertion" and _names(first) in ([], _names(second)[:1])
+    if first.report.tool != "gdb" and first.role != "asserted":
+        return None
+    if len(first.stack) < 2 and first.report.tool == "gdb":
+        fits = _names(first) in ([], _names(second)[:1])
     else:
         fits = first.role == "thread" and any(map(_DYING.match, _names(second)))
     if fits:
@@ -73,7 +77,7 @@ def _error_and_its_exit(first: Piece, second: Piece) -> Piece | None:
         return None
     if second.report.kind not in _DELIBERATE or first.report.tool == "gdb":
         return None
-    if second.report.tool == "gdb" and not second.report.frames:
+    if second.role == "thread" or (second.report.tool == "gdb" and not second.report.frames):
         return first
     return first if any(map(_SANITIZER_EXIT.match, _names(second))) else None
 

@@ -26,6 +26,7 @@ _PLACE = re.compile(
     r"|(?P<file>[^\s(:]\S{0,511}?)(?::(?P<line>\d{1,9})|\.(?:c|cc|cpp|h|S|o)(?!\S))"
     r"|<null>(?::0)?(?! \())"
 )
+_WHOLE_NAME = re.compile(r"(?!(?:void|bool|int|unsigned|char|long|auto) )([\w.:~$]+)[ (]")
 _SIGNAL_HANDLER = "<signal handler called>"
 _LOGGED_FRAMES = 4 * limits.FRAMES
 
@@ -55,6 +56,12 @@ def first_stack(text: str) -> list[Frame]:
     return next(numbered_stacks(text), [])
 
 
+def attached_stack(text: str) -> list[Frame]:
+    """The first stack, if it starts at frame 0. The rest of an interrupted one does not."""
+    start = text.find("#0 ")
+    return first_stack(text[start:]) if start >= 0 else []
+
+
 def _numbered(text: str) -> Iterator[tuple[int, str]]:
     marks = _NUMBER.finditer(text)
     mark = next(marks, None)
@@ -78,8 +85,8 @@ def parse_frame(words: str) -> Frame | None:
     if place and _is_one_symbol(symbol) and (address or symbol):
         return _frame(symbol, place)
     # With no place after it, a name at the very end of the text may have been cut short.
-    name, space, _ = rest.partition(" ")
-    return _frame(name, None) if address and address[0].endswith("in ") and space else None
+    name = _WHOLE_NAME.match(rest)
+    return _frame(name[1], None) if name and address and address[0].endswith("in ") else None
 
 
 def _is_one_symbol(words: str) -> bool:

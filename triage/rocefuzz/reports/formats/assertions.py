@@ -1,4 +1,4 @@
-"""Failed assertions of the C libraries and GLib, and rocefuzz's own checks.
+"""Failed assertions of the C libraries and GLib, glibc's heap checks, and rocefuzz's own checks.
 
 Their stack, if any, is in the report of the signal that follows: see `sequels`.
 """
@@ -6,84 +6,88 @@ Their stack, if any, is in the report of the signal that follows: see `sequels`.
 from __future__ import annotations
 
 import re
+from typing import Callable
 
 from .. import limits
 from ..model import Frame, Report
 from ..runtime import own_frames
 from ..sections import Format, Piece, Section
-from ..stacks import first_stack
+from ..stacks import attached_stack
 from ..symbols import function_name
 
 _FILE = r"(?P<file>[^\s:]{1,256})"
 _LINE = r"(?P<line>\d{1,9})"
-_EXPRESSION = r"(?P<expression>.{1,1024}?)"
-#: glibc's "program: file:line: function: ", where clang gives the whole prototype.
-_GLIBC_PLACE = re.compile(rf".*(?:^|[ :]){_FILE}:{_LINE}: (?:(?P<function>.+): )?$")
-_GLIB_PLACE = re.compile(rf".*:{_FILE}:{_LINE}:(?P<function>[^:]+): $")
-_CHECK_FUNCTION = re.compile(r"(?:roce|rf)_check_\w+")
+_EXPRESSION = r"(?P<expression>(?:(?!Assertion ).){1,1024}?)"
+#: "program: file:line: function: ", where clang gives the function's whole prototype.
+_GLIBC_PLACE = rf"(?=.*: $)(?:.*[ :])?{_FILE}:{_LINE}: (?:(?P<function>.+): )?$"
+_GLIB_PLACE = rf"(?=.*: $).*:{_FILE}:{_LINE}:(?P<function>[^:]+): $"
+#: gdb shows a message again, in quotes, among a frame's arguments.
+_NO_ARGUMENT = r'(?!.*0x\w+ "$)'
+#: A broken reference count is the fault of whoever took or dropped the reference.
+_CHECKING = re.compile(r"(?:roce|rf)_check_\w+|roce_(?:get|try_get|put|object_kill)")
 
 
 def past_check_functions(frames: tuple[Frame, ...]) -> tuple[Frame, ...]:
     """The stack of a failed check, from the function that made the check."""
-    while frames and _CHECK_FUNCTION.fullmatch(frames[0].function):
+    while frames and _CHECKING.fullmatch(frames[0].function):
         frames = frames[1:]
     return frames
 
 
-def _piece(section: Section, place: re.Match[str] | None) -> Piece | None:
-    if not place:
-        return None
-    frame = Frame(function_name(place["function"] or ""), place["file"], int(place["line"]))
-    stack = first_stack(section.body)
+def _assertion(section: Section) -> Piece:
+    found = {**section.lead.groupdict(""), **section.headline.groupdict("")}
+    site = Frame(function_name(found["function"]), found["file"], int(found["line"]))
+    frames = own_frames(attached_stack(section.body))
     report = Report(
         "assert",
         "assertion",
-        own_frames(stack) if any(f.function == frame.function for f in stack) else (frame,),
-        detail=section.headline["expression"][: limits.NAME_LENGTH],
+        frames if frames and frames[0].function == site.function else (site,),
+        detail=found["expression"][: limits.NAME_LENGTH],
         text=section.excerpt,
     )
     return Piece("assertion", report)
 
 
-def _glibc(section: Section) -> Piece | None:
-    return _piece(section, _GLIBC_PLACE.match(section.before))
-
-
-def _glib(section: Section) -> Piece | None:
-    return _piece(section, _GLIB_PLACE.match(section.before))
-
-
-def _self_contained(section: Section) -> Piece | None:
-    return _piece(section, section.headline)
-
-
 def _check(section: Section) -> Piece:
-    frames = past_check_functions(own_frames(first_stack(section.body)))
+    frames = past_check_functions(own_frames(attached_stack(section.body)))
     report = Report("check", "assertion", frames, detail=section.headline[1], text=section.excerpt)
     return Piece("assertion", report)
 
 
+def _glibc(kind: str) -> Callable[[Section], Piece]:
+    return lambda section: Piece("assertion", Report("glibc", kind, text=section.excerpt))
+
+
 FORMATS = (
-    Format("Assertion", rf"Assertion [`'\u2018]{_EXPRESSION}['\u2019] failed", _glibc),
+    Format(
+        "Assertion",
+        rf"Assertion [`'\u2018](?!%s){_EXPRESSION}['\u2019] failed",
+        _assertion,
+        _GLIBC_PLACE,
+    ),
     Format(
         "Assertion",
         rf"Assertion failed: \({_EXPRESSION}\), function (?P<function>\S{{1,256}}), "
         rf"file {_FILE}, line {_LINE}",
-        _self_contained,
+        _assertion,
     ),
     Format(
         "Assertion",
         rf"Assertion failed: {_EXPRESSION} \({_FILE}: (?P<function>\w{{1,256}}): {_LINE}\)",
-        _self_contained,
+        _assertion,
     ),
     Format(
         "assertion",
-        r"assertion failed:? \((?P<expression>(?:[^()]|\([^()]{0,64}\)){1,24}[^()]{0,256})\)",
-        _glib,
+        r"assertion failed:? \((?P<expression>(?:[^()]|\([^()]{0,20}\)){1,80})\)",
+        _assertion,
+        _GLIB_PLACE,
     ),
     Format(
         "ASSERTION",
-        r"ASSERTION FAILED: ([\w!(<]\S{0,127}(?: (?:[=!<>]=|<|&&) \S{1,40}){0,3})(?= )",
+        r"ASSERTION FAILED: ([\w!(<]\S{0,127}(?: (?:[=!<>]=|&&) \S{1,40}){0,3})(?= )",
         _check,
     ),
+    Format("free():", r"free\(\): double free detected", _glibc("double-free"), _NO_ARGUMENT),
+    Format("smashing", r"\*\*\* stack smashing detected \*\*\*", _glibc("stack-corruption")),
+    Format("***", r"\*\*\* buffer overflow detected \*\*\*", _glibc("buffer-overflow")),
 )

@@ -13,13 +13,17 @@ from .words import SIGNAL_KINDS
 
 _SIGNAL = "(?P<signal>" + "|".join(SIGNAL_KINDS) + ")"
 _STOP = re.compile(rf"(?<!\S)(?:0x[0-9a-f]+ in )?{GDB_CALL}")
-_THREAD_HEADING = re.compile(r"Thread \d+ \([^#]{1,160}\):[^#]{0,80}$")
+_STOP_PLACE = re.compile(r"[^()]{0,512}(?:\([^()]{0,128}\)[^()]{0,512}){0,8}\) (?:at|from) ")
+_THREAD_HEADING = re.compile(r"Thread \d+ \((?:Thread|LWP|process) [^#]{1,160}\):(?!.*#0 )")
 
 
 def _signal(section: Section) -> Piece:
     """The signal, with the frame that gdb prints on stopping."""
     after = section.body[: limits.FRAME_LENGTH].partition("(gdb)")[0]
-    stop = _STOP.search(after)
+    calls = _STOP.finditer(after)
+    stop = next(
+        (c for c in calls if c[0].startswith("0x") or _STOP_PLACE.match(after, c.end())), None
+    )
     frame = parse_frame(after[stop.start() :]) if stop else None
     stack = [frame] if frame else []
     kind = SIGNAL_KINDS[section.headline["signal"]]

@@ -7,7 +7,7 @@ import re
 from ..model import Frame, Report
 from ..runtime import own_frames, past_allocators
 from ..sections import Format, Piece, Section
-from ..stacks import first_stack, numbered_stacks
+from ..stacks import first_stack
 from ..symbols import function_name
 from .words import SIGNAL_KINDS, access_in, classify, slug
 
@@ -110,7 +110,7 @@ def _leak(section: Section) -> Piece:
 
 def _libfuzzer(section: Section) -> Piece:
     kind = _LIBFUZZER_KINDS.get(section.headline[1]) or slug(section.headline[1])
-    stack = next(numbered_stacks(section.body), [])
+    stack = first_stack(section.body)
     frames = own_frames(stack)
     if kind == "out-of-memory":
         frames = past_allocators(frames)
@@ -125,7 +125,7 @@ FORMATS = (
     Format("byte(s)", r"(D|Ind)irect leak of \d{1,20} byte\(s\) in ", _leak),
     Format(
         "libFuzzer",
-        r"ERROR: libFuzzer: (deadly signal|timeout|out-of-memory|fuzz target (?:exited|overwrites))",
+        r"ERROR: libFuzzer: (deadly signal|timeout|out-of-memory|fuzz target \w{1,20})",
         _libfuzzer,
     ),
 )

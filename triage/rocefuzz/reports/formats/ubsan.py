@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import re
-
 from .. import limits
 from ..model import Frame, Report
 from ..runtime import own_frames
 from ..sections import Format, Piece, Section
-from ..stacks import first_stack
+from ..stacks import attached_stack
 from .words import classify
 
 _ACCESS = r"(?:[a-z-]+ ){1,4}"
@@ -35,21 +33,21 @@ _KINDS = {
     "call to function": "wrong-function-type",
     r"(value )?\S+ is outside the range": "float-cast-overflow",
 }
-_PLACE = re.compile(r"(?:^| )([^\s:]\S*?\.\w+):(\d{1,9})(?::\d+)?: $")
-_UNKNOWN_PLACE = re.compile(r"(?:<unknown>|\+0x[0-9a-f]+\)):? $")
+_PLACE = (
+    r"(?:.* )?(?:(?P<file>[^\s:]+\.\w+):(?P<line>\d{1,9})(?::\d+)?"
+    r"|<unknown>|\(\S+\+0x[0-9a-f]+\)): $"
+)
 _MESSAGE_LENGTH = 200
 
 
-def _runtime_error(section: Section) -> Piece | None:
-    place = _PLACE.search(section.before)
-    if not place and not _UNKNOWN_PLACE.search(section.before):
-        return None
+def _runtime_error(section: Section) -> Piece:
+    place = section.lead
     kind = classify(section.body[:_MESSAGE_LENGTH], _KINDS, "undefined-behavior")
-    stack = first_stack(section.body)
+    stack = attached_stack(section.body)
     frames = own_frames(stack)
-    if place and not frames:
-        frames = (Frame("", place[1][-limits.NAME_LENGTH :], int(place[2])),)
+    if place["file"] and not frames:
+        frames = (Frame("", place["file"][-limits.NAME_LENGTH :], int(place["line"])),)
     return Piece("undefined", Report("UBSan", kind, frames, text=section.excerpt), stack)
 
 
-FORMATS = (Format("runtime", r"runtime error: ", _runtime_error),)
+FORMATS = (Format("runtime", r"runtime error: ", _runtime_error, _PLACE),)

@@ -1,0 +1,125 @@
+"""One bucket for each bug, and no bug hidden behind another."""
+
+import pytest
+from samples import LOGS, asan, buckets, ids
+
+from rocefuzz.reports import Severity
+
+STACK = ("parse", "receive", "poll", "serve", "main")
+
+
+def test_stored_ids_stay_valid():
+    names = "asan-gcc-memcpy", "assert-under-gdb", "tsan-gcc"
+    assert [ids(LOGS[name])[0] for name in names] == [
+        "1-676b1535ec32",
+        "1-d419756d488c",
+        "1-3f97fe8ba308",
+    ]
+
+
+def test_a_thread_of_mails_gives_three_buckets_with_the_quote_in_its_originals():
+    found = buckets(LOGS["kasan-mail-thread"])
+    assert sorted((bucket.frames[1], bucket.count) for bucket in found) == [
+        ("__drain_send_queue", 2),
+        ("disk_post_send", 1),
+        ("target_probe_write", 1),
+    ]
+
+
+@pytest.mark.parametrize(
+    "same",
+    [
+        asan(*STACK, line=900),
+        asan("parse", "receive", "poll", "elsewhere", "start_thread"),
+        asan("__asan_memcpy", *STACK),
+        asan("__interceptor_strlen", "printf_common /llvm/compiler-rt/lib/x.inc:1", *STACK),
+        asan("parse.isra.0", "receive.part.3", "receive", "poll.constprop.1.cold", "main"),
+        asan("parse", "parse", "parse", "receive", "poll"),
+        asan("parse", "qsort_r (/lib/libc.so.6+0x3fa1)", "receive", "poll"),
+        asan(*STACK, kind="unknown-crash") + "allocated by thread T0 here:\n",
+    ],
+)
+def test_what_varies_between_runs_and_builds_does_not_change_the_id(same):
+    assert ids(same) == ids(asan(*STACK))
+
+
+@pytest.mark.parametrize(
+    "one, other",
+    [
+        (asan(*STACK), asan(*STACK, kind="heap-use-after-free")),
+        (asan(*STACK), asan(*STACK, access="WRITE")),
+        (asan(*STACK), asan("parse", "receive", "replay", "serve", "main")),
+        (asan("memcpy", "put", "put_header", "main"), asan("memcpy", "put", "put_body", "main")),
+        (asan("put", "main"), asan("put", "put_body", "main")),
+        ("t: a.c:5: f: Assertion `a > b' failed.\n", "t: a.c:5: f: Assertion `a < b' failed.\n"),
+        ("ASSERTION FAILED: psn-went-back\n", "ASSERTION FAILED: psn-skipped\n"),
+    ],
+)
+def test_different_faults_stay_apart(one, other):
+    assert len(buckets(one, other)) == 2
+
+
+@pytest.mark.parametrize(
+    "entry",
+    [
+        ("LLVMFuzzerTestOneInput", "fuzzer::Fuzzer::ExecuteCallback"),
+        ("roce_task_run", "roce_engine_step", "roce_yield", "requester_step"),
+        ("run_step /src/fuzzers/program/steps.c:40", "main"),
+        ("deliver /src/fuzzers/sim/link.c:90", "rf_sim_run /src/fuzzers/sim/run.c:7"),
+    ],
+)
+def test_the_way_in_from_a_harness_does_not_count(entry):
+    assert ids(asan("parse", "receive", *entry)) == ids(asan("parse", "receive", "main"))
+
+
+def test_a_runaway_recursion_is_one_bucket_wherever_it_hits_the_end():
+    cycle = ("visit", "descend", "expand")
+    logs = [asan(*top, *cycle * 9, kind="stack-overflow") for top in ((), ("expand",), ("log",))]
+    assert len(buckets(*logs)) == 1
+
+
+def test_a_frame_lost_to_a_tail_call_is_known_by_the_same_source_lines():
+    whole = asan("put a.c:3", "put_header a.c:9", "encode a.c:20", "main a.c:31")
+    optimized = asan("put a.c:3", "encode a.c:20", "main a.c:31")
+    from_another_line = asan("put a.c:3", "encode a.c:22", "main a.c:31")
+    assert [bucket.id for bucket in buckets(optimized, whole)] == ids(whole)
+    assert len(buckets(from_another_line, whole)) == 2
+
+
+def test_a_report_that_is_cut_short_joins_the_only_bucket_that_fits():
+    (bucket,) = buckets(asan("parse"), asan(*STACK))
+    assert ([bucket.id], bucket.count) == (ids(asan(*STACK)), 2)
+
+
+def test_a_report_that_is_cut_short_stays_alone_if_two_buckets_fit():
+    assert len(buckets(asan("parse"), asan(*STACK), asan("parse", "replay", "main"))) == 3
+
+
+def test_a_quoted_headline_finds_its_report_by_the_offset():
+    quote = "> BUG: KASAN: stack-out-of-bounds in soft_post_send+0x4b4/0x880 [soft_roce]\n"
+    found = buckets(quote, LOGS["kasan-mail-thread"])
+    assert len(found) == 3
+    assert [b.frames[1] for b in found if "0" in (m.path for m in b.members)] == ["disk_post_send"]
+
+
+def test_ubsan_without_a_stack_joins_the_report_of_its_line():
+    (bucket,) = buckets(LOGS["ubsan-gcc"].splitlines()[0] + "\n", LOGS["ubsan-gcc"])
+    assert bucket.title == "signed-integer-overflow in overflow"
+
+
+def test_a_bare_backtrace_joins_the_report_with_its_frames():
+    bare = (
+        "#0  parse (p=0x0) at a.c:1\n#1  0x1 in receive () at a.c:2\n#2  0x2 in poll2 () at a.c:3\n"
+    )
+    (bucket,) = buckets(bare, asan("parse", "receive", "poll2", kind="SEGV"))
+    assert bucket.kind == "segv"
+
+
+def test_a_leaked_cycle_is_one_report():
+    log = LOGS["lsan-two-sites"].replace("Direct", "Indirect")
+    assert [bucket.title for bucket in buckets(log)] == ["memory-leak in reply_new"]
+
+
+def test_the_most_severe_bucket_comes_first():
+    found = buckets(LOGS["libfuzzer-timeout"], asan(*STACK), asan(*STACK, access="WRITE"))
+    assert [bucket.severity for bucket in found] == [Severity.HIGH, Severity.MEDIUM, Severity.LOW]

@@ -1,0 +1,78 @@
+"""Large and damaged logs are read in bounded memory, or refused with the reason."""
+
+import gzip
+import io
+import itertools
+import lzma
+import tracemalloc
+
+import pytest
+from samples import asan, buckets, ids
+
+from rocefuzz.reports import LogError, bucket_id, limits, read_reports, read_text
+
+REPORT = asan("parse", "receive", "poll")
+MEBIBYTE = 1 << 20
+
+
+class Generated:
+    """A stream of pieces, which is never in memory as a whole and gives short reads."""
+
+    def __init__(self, *runs):
+        self._pieces = itertools.chain(*runs)
+
+    def read(self, _size):
+        return next(self._pieces, b"")
+
+
+def ids_and_peak_memory(stream):
+    tracemalloc.start()
+    try:
+        return [bucket_id(r) for r in read_reports(stream)], tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize("filler", [b"x", b"a long line ", b" "], ids=["word", "line", "blank"])
+def test_reports_round_a_huge_line_are_found_in_bounded_memory(filler):
+    block = filler * (MEBIBYTE // len(filler))
+    stream = Generated([REPORT.encode()], itertools.repeat(block, 48), [b" " + REPORT.encode()])
+    found, peak = ids_and_peak_memory(stream)
+    assert found == ids(REPORT) * 2
+    assert peak < 32 * MEBIBYTE
+
+
+def test_a_small_file_that_unpacks_to_a_huge_one_is_read_in_bounded_memory():
+    packed = gzip.compress(b"x" * (8 * MEBIBYTE), 1) * 6 + gzip.compress(b"\n" + REPORT.encode())
+    found, peak = ids_and_peak_memory(io.BytesIO(packed))
+    assert found == ids(REPORT)
+    assert peak < 32 * MEBIBYTE
+
+
+@pytest.mark.parametrize("compress", [gzip.compress, lzma.compress])
+def test_a_compressed_log_that_is_cut_short_gives_what_it_has(compress):
+    numbers = " ".join(str(n * n) for n in range(5000))
+    assert ids(compress((REPORT + numbers).encode())[:-500]) == ids(REPORT)
+
+
+def test_a_damaged_compressed_log_is_refused():
+    with pytest.raises(LogError, match="cannot decompress"):
+        read_reports(gzip.compress(b"")[:10] + b"\xff" * 50)
+
+
+def test_repeats_beyond_the_limit_are_counted():
+    (bucket,) = buckets(REPORT * (limits.COPIES + 50))
+    assert (len(bucket.members), bucket.count) == (limits.COPIES, limits.COPIES + 50)
+
+
+def test_a_log_with_too_many_different_reports_is_refused(monkeypatch):
+    monkeypatch.setattr(limits, "REPORTS", 10)
+    with pytest.raises(LogError, match="more than 10 reports"):
+        read_text("".join(asan(f"function_{n}") for n in range(11)))
+
+
+def test_a_deep_stack_and_a_long_name_are_kept_in_part():
+    (report,) = read_text(asan("f" * 1000 + " a.c:1", *(f"caller_{n}" for n in range(1000))))
+    assert len(report.frames) == limits.FRAMES
+    assert len(report.frames[0].function) == limits.NAME_LENGTH
+    assert len(report.text) <= limits.EXCERPT
