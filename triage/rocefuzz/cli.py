@@ -11,13 +11,13 @@ import sys
 from types import ModuleType
 from typing import NoReturn, Sequence
 
-from rocefuzz import __version__
+from rocefuzz import __version__, console
 from rocefuzz.commands import COMMANDS
 from rocefuzz.errors import BAD_CALL, INTERRUPTED, UserError
 
 
 class _Parser(argparse.ArgumentParser):
-    """Refuses abbreviated flags, which a flag added later would break."""
+    """Gives a bad call two lines, not a page of usage."""
 
     failure_status = BAD_CALL
 
@@ -48,7 +48,7 @@ def _parse(name: str, module: ModuleType, words: list[str]) -> argparse.Namespac
         prog=f"rocefuzz {name}",
         description=module.__doc__,
         formatter_class=argparse.RawDescriptionHelpFormatter,
-        allow_abbrev=False,
+        allow_abbrev=False,  # A flag added later would break an abbreviation.
     )
     parser.failure_status = getattr(module, "FAILURE_STATUS", BAD_CALL)
     module.configure(parser)
@@ -56,8 +56,9 @@ def _parse(name: str, module: ModuleType, words: list[str]) -> argparse.Namespac
     if getattr(module, "TAKES_REST", False) and "--" in words:
         split = words.index("--")
         words, rest = words[:split], words[split + 1 :]
-    parse = parser.parse_intermixed_args if getattr(module, "INTERMIXED", 0) else parser.parse_args
-    args = parse(words)
+    # Files may stand on both sides of a flag, where argparse can tell them apart.
+    mixed = "--" not in words and all(a.nargs not in ("...", "A...") for a in parser._actions)
+    args = parser.parse_intermixed_args(words) if mixed else parser.parse_args(words)
     args.rest = rest
     return args
 
@@ -75,7 +76,7 @@ def _run(name: str, words: list[str]) -> int:
         message = str(error)
     except OSError as error:
         message = f"{error.filename}: {error.strerror}" if error.filename else str(error)
-    print(f"rocefuzz {name}: {message}", file=sys.stderr)
+    console.note(f"rocefuzz {name}: {message}")
     return getattr(module, "FAILURE_STATUS", BAD_CALL)
 
 

@@ -42,6 +42,7 @@ class Build:
     """A set of fuzz targets: a CMake build folder, an installation or OSS-Fuzz's $OUT."""
 
     root: Path
+    named_by_user: bool = False
 
     @staticmethod
     def at(folder: Path | None) -> Build:
@@ -51,7 +52,7 @@ class Build:
         if not folder.is_dir():
             raise UserError(f"--build {folder}: no such folder")
         root = folder.resolve()
-        return Build(root.parent if root.name == "bin" else root)
+        return Build(root.parent if root.name == "bin" else root, named_by_user=True)
 
     @property
     def bin(self) -> Path:

@@ -22,6 +22,7 @@ _ADDR_NO_RANDOMIZE = 0x0040000
 _QUERY_PERSONALITY = 0xFFFFFFFF
 _READ_BYTES = 1 << 16
 _KEPT_OUTPUT_BYTES = 4 << 20
+_MAX_DEADLY_SIGNALS = 20
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -80,13 +81,11 @@ def _die_with_parent() -> tuple[str, ...]:
 
 
 class Child:
-    """A running target whose standard error we read. Leaving the `with` block kills it."""
+    """A running target whose output we read. Leaving the `with` block kills it."""
 
-    def __init__(
-        self, command: Sequence[str], env: Mapping[str, str], stdout: int | None = None
-    ) -> None:
-        """Standard output joins standard error, unless `stdout` is a descriptor for it."""
+    def __init__(self, command: Sequence[str], env: Mapping[str, str]) -> None:
         _fix_addresses()
+        self._deadly_signals = 0
         self._output, write_end = os.pipe()
         try:
             # A session of its own keeps Ctrl-C from it: we decide how it ends.
@@ -94,7 +93,7 @@ class Child:
                 [*_die_with_parent(), *command],
                 env=env,
                 stdin=subprocess.DEVNULL,
-                stdout=write_end if stdout is None else stdout,
+                stdout=write_end,
                 stderr=write_end,
                 start_new_session=True,
             )
@@ -115,19 +114,30 @@ class Child:
 
     def read(self) -> bytes | None:
         """The next output, b"" if there is none for a moment, or None at its end."""
-        if self._poll.poll(POLL_SECONDS * 1000):
-            return os.read(self._output, _READ_BYTES) or None
-        return b"" if self._process.poll() is None else None
+        if not self._poll.poll(POLL_SECONDS * 1000):
+            return b"" if self._process.poll() is None else None
+        chunk = os.read(self._output, _READ_BYTES)
+        # A sanitizer that faults inside its own fault handler says so for ever.
+        self._deadly_signals += chunk.count(b"DEADLYSIGNAL")
+        if self._deadly_signals > _MAX_DEADLY_SIGNALS:
+            self.kill()
+        return chunk or None
 
-    def read_all(self, deadline: Deadline) -> tuple[bytes, bool]:
-        """The output's last few megabytes, and whether it ended before the deadline."""
+    def read_all(self, deadline: Deadline, patience: float) -> tuple[str, int | None]:
+        """The output's last few megabytes, and the exit status.
+
+        The status is None after `patience` seconds of silence. Raises Stopped at the deadline.
+        """
         output = bytearray()
-        while (chunk := self.read()) is not None:
-            output += chunk
-            del output[:-_KEPT_OUTPUT_BYTES]
+        silence = Deadline(patience)
+        while (chunk := self.read()) is not None and not silence.passed():
             if deadline.passed():
-                return bytes(output), False
-        return bytes(output), True
+                raise Stopped
+            if chunk:
+                output += chunk
+                del output[:-_KEPT_OUTPUT_BYTES]
+                silence = Deadline(patience)
+        return os.fsdecode(bytes(output)), self.wait() if chunk is None else None
 
     def send(self, number: int) -> None:
         self._process.send_signal(number)

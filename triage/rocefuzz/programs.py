@@ -7,9 +7,10 @@ import io
 import re
 import warnings
 from pathlib import Path
-from typing import Any, Iterator
+from typing import Any, Iterator, Mapping, Sequence
 
-from google.protobuf import descriptor_pb2, descriptor_pool, message_factory, text_format
+from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+from google.protobuf import text_encoding, text_format
 from google.protobuf.message import DecodeError
 
 from rocefuzz.errors import SetupError, UserError
@@ -18,6 +19,8 @@ FORMAT_VERSION = 1
 
 # The classes are made at run time, so the type checker can know nothing of their fields.
 Message = Any
+#: The names of each plugin operation's arguments, by plugin and operation.
+Operations = Mapping[tuple[str, str], Sequence[str]]
 
 _BYTE_ORDER_MARKS = (
     (codecs.BOM_UTF8, "utf-8-sig"),
@@ -29,6 +32,7 @@ _BYTE_ORDER_MARKS = (
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0e-\x19\x1c-\x1f]")
 _HEX_WORD = re.compile(r"(?:0[xX])?((?:[0-9a-fA-F]{2})+)")
 _HEX_BYTES_A_LINE = 16
+_LINE_WIDTH = 100
 _DOS_END_OF_FILE = "\x1a"
 
 
@@ -71,7 +75,7 @@ def is_repeated(field: Any) -> bool:
 
 def _unknown_fields(message: Message) -> Any:
     try:
-        from google.protobuf import unknown_fields  # type: ignore[attr-defined]
+        from google.protobuf import unknown_fields
     except ImportError:
         return message.UnknownFields()
     return unknown_fields.UnknownFieldSet(message)
@@ -89,6 +93,8 @@ def hidden_parts(message: Message, where: str = "") -> Iterator[str]:
         else:
             yield f"{where}{field.name} is encoded with the wrong wire type"
     for field, value in message.ListFields():
+        if field.type == field.TYPE_STRING and isinstance(value, bytes):
+            yield f"{where}{field.name} is not UTF-8"
         if field.message_type is None:
             continue
         if is_repeated(field):
@@ -156,11 +162,6 @@ class Schema:
             pass
         return len(read)
 
-    @staticmethod
-    def to_text(program: Message) -> str:
-        """`program` as text, with each step, and each other part, on a line where it fits."""
-        return "".join(_lines(program, ""))
-
     def why_unparsable(self, data: bytes) -> str:
         """Says where the bytes of a program go wrong."""
         at = steps = 0
@@ -175,29 +176,56 @@ class Schema:
         return f"byte {at} starts no valid protobuf field"
 
 
-_LINE_WIDTH = 100
+def to_text(program: Message, operations: Operations | None = None) -> str:
+    """`program` as text, each step on a line where it fits, with plugins' arguments named."""
+    return "".join(_lines(program, "", operations or {}))
 
 
-def _lines(message: Message, indent: str) -> Iterator[str]:
+def _named_arguments(step: Message, operations: Operations) -> str:
+    if step.DESCRIPTOR.name != "Step" or step.WhichOneof("action") != "plugin":
+        return ""
+    names = operations.get((step.plugin.plugin, step.plugin.operation), ())
+    named = " ".join(f"{name}={value}" for name, value in zip(names, step.plugin.arguments))
+    return f"# {step.plugin.operation}: {named}\n" if named else ""
+
+
+def _lines(message: Message, indent: str, operations: Operations) -> Iterator[str]:
     for field, value in message.ListFields():
+        if field.message_type is None:
+            yield indent + _scalar(field, value) + "\n"
+            continue
         for item in value if is_repeated(field) else [value]:
-            if field.message_type is None:
-                yield indent + _scalar_line(field, item)
-                continue
-            inner = text_format.MessageToString(item, as_one_line=True)
-            line = f"{indent}{field.name} {{ {inner}{' ' if inner else ''}}}\n"
+            yield _named_arguments(item, operations)
+            line = f"{indent}{_one_line(field, item)}\n"
             if len(line) <= _LINE_WIDTH:
                 yield line
             else:
                 yield f"{indent}{field.name} {{\n"
-                yield from _lines(item, indent + "  ")
+                yield from _lines(item, indent + "  ", operations)
                 yield f"{indent}}}\n"
 
 
-def _scalar_line(field: Any, value: Any) -> str:
-    out = io.StringIO()
-    text_format.PrintField(field, value, out)
-    return out.getvalue()
+def _one_line(field: Any, message: Message) -> str:
+    parts = [f"{field.name} {{"]
+    for inner, value in message.ListFields():
+        if inner.message_type is None:
+            parts.append(_scalar(inner, value))
+        else:
+            parts += [_one_line(inner, item) for item in (value if is_repeated(inner) else [value])]
+    return " ".join(parts) + (" }" if len(parts) > 1 else "}")
+
+
+def _scalar(field: Any, value: Any) -> str:
+    def spelled(item: Any) -> str:
+        if isinstance(item, bytes):  # Also what a string gives that is not UTF-8.
+            return f'"{text_encoding.CEscape(item, False)}"'
+        out = io.StringIO()
+        text_format.PrintFieldValue(field, item, out)
+        return out.getvalue()
+
+    if is_repeated(field):
+        return f"{field.name}: [{', '.join(map(spelled, value))}]"
+    return f"{field.name}: {spelled(value)}"
 
 
 _VARINT, _FIXED64, _DELIMITED, _FIXED32 = 0, 1, 2, 5

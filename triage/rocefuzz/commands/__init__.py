@@ -11,5 +11,15 @@ sets `FAILURE_STATUS` exits with that status, not 2, on a bad call or a UserErro
 """
 
 COMMANDS: dict[str, str] = {
+    "fuzz": "fuzz targets, and sort what they find into buckets",
+    "repro": "replay inputs, with a trace, a capture or gdb",
+    "show": "print a program as text",
+    "encode": "turn a program's text into the bytes that targets read",
+    "minimize": "shrink a crash input within its bucket",
+    "triage": "sort crash inputs and logs into one bucket for each bug",
+    "buckets": "list or mute a campaign's buckets",
+    "bisect": "find the commit that brought a bucket in, or fixed it",
+    "corpus": "merge corpora into the smallest that keeps their coverage",
+    "coverage": "measure which code a corpus reaches",
     "pcap": "check a packet capture, or turn it into seed programs",
 }

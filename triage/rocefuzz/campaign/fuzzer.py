@@ -1,0 +1,220 @@
+"""One libFuzzer process, from its command line to its last words."""
+
+from __future__ import annotations
+
+import collections
+import os
+import re
+import shutil
+import signal
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Sequence
+
+from rocefuzz import files, replay, sanitizers
+from rocefuzz.campaign.lane import Lane, whole_files
+from rocefuzz.errors import UserError
+from rocefuzz.processes import Child, Deadline
+
+_OUR_FLAGS = {
+    "artifact_prefix": "findings go to --out",
+    "exact_artifact_path": "findings go to --out",
+    "features_dir": "rocefuzz sets it",
+    "fork": "use --jobs",
+    "jobs": "use --jobs",
+    "workers": "use --jobs",
+    "merge": "use `rocefuzz corpus minimize`",
+    "set_cover_merge": "use `rocefuzz corpus minimize`",
+    "minimize_crash": "use `rocefuzz minimize`",
+    "cleanse_crash": "use `rocefuzz minimize`",
+    "max_total_time": "use --time",
+    "seed": "use --seed",
+    "verbosity": "rocefuzz reads libFuzzer's progress",
+    "help": "run the target itself with it",
+}
+_STATUS = re.compile(r"#(\d+)\s+(\w+)\s+(?:cov: (\d+))?")
+_FINAL_RUNS = re.compile(r"stat::number_of_executed_units: (\d+)")
+_COUNTERS = re.compile(r"INFO: Loaded \d+ modules +\((\d+) inline")
+_PARENT = re.compile(r"base unit: ([0-9a-f]{40})")
+_UNKNOWN_FLAG = re.compile(r"WARNING: unrecognized flag '(.*?)'")
+_NO_PART_OF_A_REPORT = ("INFO: ", "stat::", "Base64: ")
+_KEPT_LINES = 5000
+_MAX_LINE_BYTES = 1 << 16
+_STOP_SECONDS = 0.3
+_SILENCE_SECONDS = 15
+# A process with a sample gives way soon, so that the rest of the corpus gets its turn.
+_RUNS_FOR_EACH_SAMPLED_INPUT = 200
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The user's libFuzzer flags, and those of their values that we must know."""
+
+    flags: tuple[str, ...]
+    timeout: int
+    #: A limit on each target's runs, across its processes.
+    runs: int | None
+
+    @staticmethod
+    def parse(words: Sequence[str]) -> Settings:
+        values = {}
+        for word in words:
+            match = re.fullmatch(r"-(\w+)=(.*)", word, re.DOTALL)
+            if not match:
+                raise UserError(f"{word!r} is not a libFuzzer flag; they look like -max_len=4096")
+            if match[1] in _OUR_FLAGS:
+                raise UserError(f"-{match[1]} cannot be passed on: {_OUR_FLAGS[match[1]]}")
+            values[match[1]] = match[2]
+        try:
+            timeout = int(values.get("timeout", replay.TIMEOUT_SECONDS))
+            runs = int(values.get("runs", -1))
+        except ValueError:
+            raise UserError("-timeout and -runs take a whole number") from None
+        flags = tuple(word for word in words if not word.startswith("-runs="))
+        return Settings(flags, timeout if timeout > 0 else 3600, runs if runs >= 0 else None)
+
+
+@dataclass(frozen=True)
+class Crash:
+    outcome: replay.Outcome
+    #: None if libFuzzer could not tell which input was to blame.
+    data: bytes | None
+
+
+class Scratch:
+    """A process's own folders. After a kill, what is in them is still to be handed over."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.sample, self.found = root / "sample", root / "found"
+        self.features, self.crashes = root / "features", root / "crashes"
+
+    def create(self) -> None:
+        for folder in (self.sample, self.found, self.features, self.crashes):
+            folder.mkdir(parents=True, exist_ok=True)
+
+    def remove(self) -> None:
+        shutil.rmtree(self.root, ignore_errors=True)
+
+    def crash_inputs(self) -> list[bytes]:
+        kept = whole_files(self.crashes)
+        return [data for name, data in kept.items() if not name.startswith("slow-unit-")]
+
+
+class Fuzzer:
+    """Runs once. The caller removes the scratch folder when it has stored the crash."""
+
+    def __init__(self, lane: Lane, scratch: Scratch, settings: Settings) -> None:
+        self._lane, self._scratch, self._settings = lane, scratch, settings
+        self._lines: collections.deque[str] = collections.deque(maxlen=_KEPT_LINES)
+        self._started = False
+        self._runs = 0
+        self._loaded: int | None = None
+        self._parent = ""
+        self._in_dump = False
+        self._counted_until = time.monotonic()
+        #: The error, if it ended before its first input.
+        self.start_failure: UserError | None = None
+
+    def _command(self, sample: dict[str, Path] | None, whole: bool) -> list[str]:
+        lane, scratch, settings = self._lane, self._scratch, self._settings
+        limits = [] if settings.runs is None else [max(0, settings.runs - lane.figures.runs)]
+        if sample is None:
+            folders = [str(lane.corpus), str(lane.seeds)]
+        else:
+            for name, path in sample.items():
+                (scratch.sample / name).symlink_to(path)
+            folders = [f"-features_dir={scratch.features}", str(scratch.found), str(scratch.sample)]
+            limits += [] if whole else [_RUNS_FOR_EACH_SAMPLED_INPUT * len(sample)]
+        return [
+            str(lane.target.path),
+            f"-seed={lane.next_seed()}",
+            f"-timeout={settings.timeout}",
+            f"-rss_limit_mb={replay.RSS_LIMIT_MB}",
+            f"-max_len={lane.target.max_len}",
+            f"-artifact_prefix={scratch.crashes}/",
+            f"-runs={min(limits, default=-1)}",
+            "-print_final_stats=1",
+            "-print_funcs=0",
+            *settings.flags,
+            *folders,
+        ]
+
+    def _count(self, runs: int, edges: int = 0) -> None:
+        now = time.monotonic()
+        with self._lane.lock:
+            figures = self._lane.figures
+            figures.runs += runs - self._runs
+            figures.seconds += now - self._counted_until
+            figures.edges = max(figures.edges, edges)
+        self._runs, self._counted_until = runs, now
+
+    def _read_line(self, line: str) -> None:
+        if status := _STATUS.match(line):
+            self._count(int(status[1]), int(status[3] or 0))
+            if status[2] == "INITED":
+                self._loaded = self._runs
+        elif final := _FINAL_RUNS.match(line):
+            self._count(int(final[1]))
+        elif counters := _COUNTERS.match(line):
+            self._lane.figures.all_edges = int(counters[1])
+        elif parent := _PARENT.search(line):
+            self._parent = parent[1]
+            self._in_dump = True
+        elif line.startswith("artifact_prefix="):
+            self._in_dump = False
+        elif unknown := _UNKNOWN_FLAG.match(line):
+            raise UserError(f"libFuzzer has no flag {unknown[1]}; `TARGET -help=1` lists them")
+        elif line.startswith(("INFO: seed corpus:", "INFO: A corpus is not provided")):
+            self._started = True
+        elif line and not self._in_dump and not line.startswith(_NO_PART_OF_A_REPORT):
+            self._lines.append(line)
+
+    def _watch(self, child: Child, turn: Deadline, campaign: Deadline) -> bool:
+        """Reads the process's output to its end. Returns whether we ended it."""
+        rest = b""
+        grace: Deadline | None = None
+        last_call: Deadline | None = None
+        while (chunk := child.read()) is not None:
+            *lines, rest = (rest[-_MAX_LINE_BYTES:] + chunk).split(b"\n")
+            for line in lines:
+                self._read_line(os.fsdecode(line))
+            if grace is None and turn.passed():
+                # It stops after the current input; one that hangs must still get to be reported.
+                child.send(signal.SIGUSR1)
+                grace = Deadline(2 * self._settings.timeout + _SILENCE_SECONDS)
+            if last_call is None and campaign.passed():
+                last_call = Deadline(_STOP_SECONDS)
+            if (grace and grace.passed()) or (last_call and last_call.passed()):
+                child.kill()
+                return True
+        self._read_line(os.fsdecode(rest))
+        return grace is not None and child.wait() == -signal.SIGUSR1
+
+    def run(self, turn: Deadline, campaign: Deadline) -> Crash | None:
+        """Fuzzes until the turn ends or the target crashes, and hands new inputs to the lane."""
+        lane, scratch = self._lane, self._scratch
+        scratch.create()
+        sample, whole = lane.sample()
+        env = sanitizers.environment(lane.target.variables())
+        with Child(self._command(sample, whole), env) as child:
+            ended_by_us = self._watch(child, turn, campaign)
+            status = child.wait()
+        if sample is None:
+            lane.rescan()
+        else:
+            lane.adopt(whole_files(scratch.found), scratch.features)
+        data = next(iter(scratch.crash_inputs()), None)
+        mutations = None if self._loaded is None else self._runs - self._loaded
+        if data is None and (status == 0 or ended_by_us) and (self._started or turn.passed()):
+            lane.survived(mutations or 0)
+            return None
+        log = "".join(f"{line}\n" for line in self._lines)
+        if data is None and not self._started:
+            sanitizers.check_setup(lane.target.path, log)
+            self.start_failure = sanitizers.start_failure(lane.target.path, log, status)
+            return None
+        outcome = replay.failure(lane.target, log, status)
+        lane.crashed(mutations, "" if data is None else files.digest(data), self._parent)
+        return Crash(outcome, data)

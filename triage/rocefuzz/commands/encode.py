@@ -1,0 +1,47 @@
+"""Turns a program's protobuf text, or raw input in commented hex, into the bytes that targets read.
+
+A mistake in the text is reported with its line, and a program that its target would refuse is an
+error.
+"""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from pathlib import Path
+
+from rocefuzz import console, files, inputs, options, programs, vetting
+from rocefuzz.errors import NOTHING_FOUND, UserError
+from rocefuzz.inputs import Input
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("text", type=options.path, metavar="TEXT")
+    options.add_output(parser, "FILE", "where the bytes go")
+    options.add_target_flags(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    catalog = options.catalog(args)
+    files.protect_inputs(args.output, [args.text])
+    text = programs.decode_text(inputs.read_bytes(args.text))
+    if text is None:
+        raise UserError(
+            f"{args.text}: not text; if it is a binary program, `rocefuzz show` reads it"
+        )
+    item = inputs.from_text(args.text, text, catalog)
+    program = inputs.program_of(item, catalog)
+    if program is not None:
+        if catalog.chosen and not program.target:
+            program.target = catalog.chosen.name
+            item = Input(item.path, program.SerializeToString())
+        opinion = vetting.opinion(item, catalog)
+        if opinion.refused:
+            raise UserError(f"{item.path}: its target would refuse it: {opinion.refused}")
+        if opinion.cut_short:
+            console.note(f"{item.path}: its run will be cut short: {opinion.cut_short}")
+    if args.output == Path("-"):
+        sys.stdout.buffer.write(item.data)
+    else:
+        files.write_atomically(args.output, item.data)
+    return NOTHING_FOUND

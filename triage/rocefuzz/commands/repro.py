@@ -1,0 +1,94 @@
+"""Replays inputs: binary or text programs, or folders of them.
+
+Each input gets one line on standard output; a sanitizer's report goes to standard error. The exit
+status is 1 if any input gave a finding, or else 2 if any was unreadable or refused.
+"""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from dataclasses import replace
+from pathlib import Path
+from typing import Iterator, Sequence
+
+from rocefuzz import console, debugger, files, inputs, options, programs, replay
+from rocefuzz.errors import BAD_CALL, FOUND, NOTHING_FOUND, SetupError, UserError
+from rocefuzz.inputs import Input
+from rocefuzz.processes import Deadline
+from rocefuzz.replay import Runner, Verdict
+from rocefuzz.reports import title
+from rocefuzz.targets import Catalog
+
+_INPUTS_AT_ONCE = 256
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("inputs", nargs="+", type=options.path, metavar="INPUT")
+    parser.add_argument("--trace", action="store_true", help="print every event of the run")
+    parser.add_argument("--pcap", type=options.path, metavar="FILE", help="write its packets")
+    parser.add_argument("--gdb", action="store_true", help="run it in gdb, stopped at the fault")
+    options.add_timeout(parser, replay.TIMEOUT_SECONDS)
+    options.add_target_flags(parser)
+
+
+def _load(paths: Sequence[Path], catalog: Catalog, statuses: set[int]) -> Iterator[Input]:
+    for path in paths:
+        try:
+            item = inputs.load(path, catalog)
+            inputs.candidates(item, catalog)
+            yield item
+        except SetupError:
+            raise
+        except UserError as error:
+            console.note(f"rocefuzz repro: {error}")
+            statuses.add(BAD_CALL)
+
+
+def _recorded(verdict: Verdict, args: argparse.Namespace) -> Verdict:
+    runner = Runner(verdict.target, timeout=args.timeout)
+    outcome = runner.record(verdict.item.data, args.trace, bool(args.pcap))
+    sys.stdout.write(console.safe(outcome.trace))
+    if args.pcap and not outcome.pcap:
+        console.note(f"{verdict.target} records no packets, so {args.pcap} is not written")
+    elif args.pcap:
+        files.write_atomically(args.pcap, outcome.pcap)
+    return replace(verdict, outcome=outcome)
+
+
+def _tell(verdict: Verdict, catalog: Catalog, alone: bool) -> int:
+    outcome, path = verdict.outcome, verdict.item.path
+    sys.stdout.flush()
+    if outcome.refused and not outcome.findings:
+        console.note(f"rocefuzz repro: {path}: {replay.refusal(verdict, catalog)}")
+        return BAD_CALL
+    program = inputs.program_of(verdict.item, catalog) if verdict.target.takes_programs else None
+    if alone and program is not None:
+        for part in programs.hidden_parts(program):
+            console.note(f"{path}: note: {part}")
+    if outcome.findings:
+        console.note(outcome.log.rstrip())
+    results = [f"{title(report)}, bucket {id}" for id, report in outcome.findings.items()]
+    cut = f", but the run was cut short: {outcome.cut_short}" if outcome.cut_short else ""
+    for result in results or [f"nothing found{cut}"]:
+        print(console.safe(f"{path}: {result} ({verdict.target.identity()})"))
+    return FOUND if results else NOTHING_FOUND
+
+
+def run(args: argparse.Namespace) -> int:
+    catalog = options.catalog(args)
+    paths = inputs.expand(args.inputs)
+    if len(paths) > 1 and (args.pcap or args.gdb):
+        raise UserError(f"{'--gdb' if args.gdb else '--pcap'} takes one input, not {len(paths)}")
+    if args.pcap:
+        files.protect_inputs(args.pcap, paths)
+    statuses: set[int] = set()
+    for start in range(0, len(paths), _INPUTS_AT_ONCE):
+        items = list(_load(paths[start : start + _INPUTS_AT_ONCE], catalog, statuses))
+        for verdict in replay.judge(items, catalog, Deadline(), args.timeout):
+            if (args.trace or args.pcap) and not verdict.outcome.refused:
+                verdict = _recorded(verdict, args)
+            statuses.add(_tell(verdict, catalog, len(paths) == 1))
+            if args.gdb and BAD_CALL not in statuses:
+                debugger.debug(verdict)
+    return FOUND if FOUND in statuses else max(statuses)

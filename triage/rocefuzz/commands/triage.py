@@ -1,0 +1,109 @@
+"""Sorts crash inputs and logs into one bucket for each bug.
+
+A PATH is a file, a folder or `-`. Inputs are replayed three times, and marked if they are flaky or
+no longer reproduce. Logs may hold reports of the sanitizers, libFuzzer, assertions, gdb or the
+kernel, in any number and in most states of repair. The exit status is 0 if all could be read.
+"""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import os
+import sys
+from dataclasses import replace
+from pathlib import Path
+from typing import Sequence
+
+from rocefuzz import console, files, inputs, intake, options, render, replay
+from rocefuzz.errors import BAD_CALL, NOTHING_FOUND, UserError
+from rocefuzz.intake import Finding
+from rocefuzz.mutes import Mutes
+from rocefuzz.reports import Bucket, Status, Triage, group
+from rocefuzz.store import Store
+from rocefuzz.targets import Catalog
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("paths", nargs="+", type=options.path, metavar="PATH")
+    parser.add_argument("--json", action="store_true", help="print JSON in place of the table")
+    parser.add_argument("--html", type=options.path, metavar="FILE", help="write one web page")
+    parser.add_argument("--sarif", type=options.path, metavar="FILE", help="write SARIF 2.1.0")
+    options.add_store_flags(parser, "add the findings to this campaign", None)
+    options.add_jobs(parser)
+    options.add_timeout(parser, replay.TIMEOUT_SECONDS)
+    options.add_target_flags(parser)
+
+
+def _illustrate(findings: Sequence[Finding], catalog: Catalog, args: argparse.Namespace) -> None:
+    """Gives a bucket's smallest input its text and, for the page, its trace."""
+    replayed = [(finding.member, finding.verdict) for finding in findings if finding.verdict]
+    if not replayed:
+        return
+    member, verdict = min(
+        replayed, key=lambda pair: (pair[0].status is Status.FLAKY, len(pair[1].item.data))
+    )
+    member.program = inputs.as_text(verdict.item, verdict.target, catalog)
+    if args.html:
+        runner = replay.Runner(verdict.target, timeout=args.timeout)
+        member.trace = runner.record(verdict.item.data).trace
+
+
+def _remember(store: Store, bucket: Bucket, findings: Sequence[Finding]) -> None:
+    for finding in sorted(findings, key=lambda finding: finding.verdict is None):
+        # A report that was cut short has an id of its own, but belongs here.
+        report = replace(bucket.report, copies=finding.member.report.copies)
+        if verdict := finding.verdict:
+            record, _ = store.add(report, verdict.outcome.log, verdict.target, verdict.item.data)
+        else:
+            record, _ = store.add(report, report.text)
+    statuses = {finding.member.status for finding in findings}
+    if Status.FLAKY in statuses and Status.REPRODUCES not in statuses:
+        store.update(record, flaky=True)
+    bucket.state = record.state.value
+
+
+def _paths(args: argparse.Namespace, outputs: Sequence[Path]) -> list[Path]:
+    for output in outputs:
+        files.protect_inputs(output, args.paths)
+    # The page of an earlier run, in a folder that is being read, would count every report twice.
+    ours = {os.path.abspath(output) for output in outputs}
+    return [path for path in intake.expand(args.paths) if os.path.abspath(path) not in ours]
+
+
+def _triage(args: argparse.Namespace, store: Store | None) -> tuple[Triage, list[str]]:
+    catalog = options.catalog(args)
+    mutes = store.mutes() if store else Mutes(args.mutes) if args.mutes else None
+    paths = _paths(args, [path for path in (args.html, args.sarif) if path])
+    taken = intake.take_in(paths, catalog, args.jobs, args.timeout)
+    by_member = {id(finding.member): finding for finding in taken.findings}
+    buckets = group(finding.member for finding in taken.findings)
+    muted = mutes.ids() if mutes else set()
+    if store:
+        store.begin_run()
+    for bucket in buckets:
+        findings = [by_member[id(member)] for member in bucket.members]
+        _illustrate(findings, catalog, args)
+        bucket.muted = bucket.id in muted
+        if store:
+            _remember(store, bucket, findings)
+    return Triage(buckets, taken.notes), taken.failures
+
+
+def run(args: argparse.Namespace) -> int:
+    if args.html and args.html == args.sarif:
+        raise UserError("--html and --sarif name the same file")
+    store = Store(args.out, args.mutes) if args.out else None
+    with store.writing() if store else contextlib.nullcontext():
+        triage, failures = _triage(args, store)
+    if args.html:
+        files.write_atomically(args.html, render.render_html(triage).encode(errors="replace"))
+    if args.sarif:
+        files.write_atomically(args.sarif, render.render_sarif(triage).encode(errors="replace"))
+    if args.json:
+        sys.stdout.write(render.render_json(triage))
+    else:
+        console.print_buckets(triage)
+    for failure in failures:
+        console.note(f"rocefuzz triage: {failure}")
+    return BAD_CALL if failures else NOTHING_FOUND

@@ -1,0 +1,92 @@
+"""The flags that several commands share."""
+
+from __future__ import annotations
+
+import argparse
+import math
+import os
+from pathlib import Path
+
+from rocefuzz.layout import Build
+from rocefuzz.processes import interrupt_on_termination, usable_cores
+from rocefuzz.targets import Catalog
+
+DEFAULT_OUT = Path("rocefuzz-out")
+
+
+def path(word: str) -> Path:
+    """An empty word, as from an unset shell variable, must not mean the current folder."""
+    if not word:
+        raise argparse.ArgumentTypeError("the path is empty")
+    return Path(word)
+
+
+def positive(word: str) -> int:
+    if not word.isdecimal() or int(word) < 1:
+        raise argparse.ArgumentTypeError(f"{word!r} is not a whole number of 1 or more")
+    return int(word)
+
+
+def seconds(word: str) -> float:
+    try:
+        if 0 < float(word) < math.inf:
+            return float(word)
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(f"{word!r} is not a number of seconds above 0")
+
+
+def add_target_flags(parser: argparse.ArgumentParser) -> None:
+    """The flags that `catalog` reads."""
+    group = parser.add_argument_group("choosing the target")
+    group.add_argument("--target", help="a built-in target's name, or the path of your own")
+    group.add_argument(
+        "--plugin",
+        type=path,
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="load this plugin (may be repeated)",
+    )
+    group.add_argument(
+        "--build", type=path, metavar="DIR", help="use another build, or OSS-Fuzz's $OUT"
+    )
+
+
+def add_jobs(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--jobs",
+        "-j",
+        type=positive,
+        default=usable_cores(),
+        metavar="N",
+        help="how many cores to use (default: all %(default)s)",
+    )
+
+
+def add_timeout(parser: argparse.ArgumentParser, default: int) -> None:
+    parser.add_argument(
+        "--timeout",
+        type=positive,
+        default=default,
+        metavar="SECONDS",
+        help="an input that runs longer is a finding (default: %(default)s)",
+    )
+
+
+def add_output(parser: argparse.ArgumentParser, metavar: str, what: str) -> None:
+    parser.add_argument("-o", "--output", type=path, required=True, metavar=metavar, help=what)
+
+
+def add_store_flags(parser: argparse.ArgumentParser, what: str, default: Path | None) -> None:
+    parser.add_argument("--out", type=path, default=default, metavar="DIR", help=what)
+    parser.add_argument(
+        "--mutes", type=path, metavar="FILE", help="the muted buckets (default: OUT/mutes.txt)"
+    )
+
+
+def catalog(args: argparse.Namespace, build: Build | None = None) -> Catalog:
+    """The targets that the flags of add_target_flags select."""
+    interrupt_on_termination()
+    inherited = [Path(word) for word in os.environ.get("ROCEFUZZ_PLUGINS", "").split(":") if word]
+    return Catalog(build or Build.at(args.build), [*args.plugin, *inherited], args.target)

@@ -1,0 +1,295 @@
+"""A campaign's folder, which remembers its corpus and its buckets.
+
+    campaign.json           marks the folder, and holds the version of this layout
+    corpus/TARGET/          inputs that reach something new
+    buckets/ID/             bucket.json, report.txt, inputs/, minimized, minimized.txtpb
+    mutes.txt
+    work/                   what running fuzzers have not handed over yet
+"""
+
+from __future__ import annotations
+
+import contextlib
+import enum
+import json
+import threading
+import time
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Any, Iterator
+
+from rocefuzz import console, files
+from rocefuzz.errors import UserError
+from rocefuzz.layout import TARGET_PREFIX, Build
+from rocefuzz.mutes import Mutes
+from rocefuzz.reports import Bucket, Member, Report, Status, bucket_id, group, title
+from rocefuzz.targets import Target
+
+VERSION = 1
+MARKER = "campaign.json"
+RECORD = "bucket.json"
+#: Later inputs of a bucket are only counted.
+MAX_INPUTS_A_TARGET = 100
+
+
+class State(str, enum.Enum):
+    NEW = "new"
+    KNOWN = "known"
+    FIXED = "fixed"
+    BACK_AGAIN = "back again"
+
+
+@dataclass(frozen=True)
+class Origin:
+    """How a target was set up when it hit a bucket."""
+
+    path: str
+    sanitizer: str
+    commit: str
+    plugins: list[str]
+
+    @staticmethod
+    def of(target: Target) -> Origin:
+        plugins = list(map(str, target.plugins))
+        return Origin(str(target.path), target.sanitizer, target.commit, plugins)
+
+
+@dataclass
+class Record:
+    """All that is known of one bucket."""
+
+    id: str
+    report: Report
+    first_seen: str
+    last_seen: str = ""
+    state: State = State.NEW
+    hits: int = 0
+    #: By target name, the first finder first.
+    origins: dict[str, Origin] = field(default_factory=dict)
+    #: The target that the file `minimized` is for, and whether it can shrink no further.
+    minimized_for: str = ""
+    minimized_fully: bool = False
+    #: Set if its input did not reproduce it. That such an input passes proves no fix.
+    flaky: bool = False
+
+    def to_json(self) -> bytes:
+        fields = {"version": VERSION, "title": title(self.report), **asdict(self)}
+        return json.dumps(fields, indent=1).encode() + b"\n"
+
+    @staticmethod
+    def from_json(fields: dict[str, Any]) -> Record:
+        known = {name: fields[name] for name in Record.__dataclass_fields__ if name in fields}
+        known["report"] = Report.from_dict(fields["report"])
+        known["state"] = State(fields["state"])
+        known["origins"] = {name: Origin(**origin) for name, origin in fields["origins"].items()}
+        return Record(**known)
+
+
+def _read_versioned(path: Path) -> dict[str, Any]:
+    fields: dict[str, Any] = json.loads(path.read_bytes())
+    if fields["version"] > VERSION:
+        raise UserError(f"{path} was written by a newer rocefuzz (version {fields['version']})")
+    return fields
+
+
+def _now() -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
+
+
+def repro_command(path: Path, origin: Origin, stored_target: str) -> str:
+    """The command that replays `path`, with no flag that it can do without."""
+    binary = Path(origin.path)
+    name = binary.name.removeprefix(TARGET_PREFIX)
+    flags: list[object] = []
+    if binary.parent.resolve() != Build.at(None).bin.resolve():
+        flags += ["--target", binary if "/" in files.shown(binary) else f"./{binary.name}"]
+    elif name != stored_target:
+        flags += ["--target", name]
+    for plugin in origin.plugins:
+        flags += ["--plugin", Path(plugin)]
+    return console.command_line("repro", path, *flags)
+
+
+class Store:
+    """Any thread may call it. Changing it takes `writing`."""
+
+    def __init__(self, root: Path, mutes: Path | None = None) -> None:
+        if root.exists() and not root.is_dir():
+            raise UserError(f"--out {root}: not a folder")
+        self.root = root
+        self.records: dict[str, Record] = {}
+        #: The buckets that were hit, or still reproduced, since we opened the folder.
+        self.seen: set[str] = set()
+        self._mutes = mutes or root / "mutes.txt"
+        self._lock = threading.RLock()
+        self._unsaved: set[str] = set()
+        self._input_counts: dict[tuple[str, str], int] = {}
+        self.mutes()
+
+    def exists(self) -> bool:
+        return (self.root / MARKER).is_file()
+
+    def mutes(self) -> Mutes:
+        return Mutes(self._mutes)
+
+    def corpus(self, target: Target) -> Path:
+        return self.root / "corpus" / target.name
+
+    def work(self) -> Path:
+        return self.root / "work"
+
+    def folder(self, record: Record) -> Path:
+        return self.root / "buckets" / record.id
+
+    def load(self) -> None:
+        """Reads the buckets. One that is damaged is left out, with a note."""
+        for path in [self.root / MARKER, *sorted(self.root.glob(f"buckets/*/{RECORD}"))]:
+            try:
+                fields = _read_versioned(path)
+                if path.name == RECORD:
+                    self.records[path.parent.name] = Record.from_json(
+                        {**fields, "id": path.parent.name}
+                    )
+            except (ValueError, KeyError, TypeError, AttributeError) as error:
+                console.note(f"{path} is damaged, and is passed over: {error}")
+
+    @contextlib.contextmanager
+    def writing(self) -> Iterator[None]:
+        """Creates the folder if need be, and loads it. Raises Busy if it is in use."""
+        self.root.mkdir(parents=True, exist_ok=True)
+        if not self.exists() and self.work().exists():
+            raise UserError(
+                f"{self.work()} is not ours, and would be overwritten; use another --out"
+            )
+        with files.locked(self.root):
+            if not self.exists():
+                files.write_atomically(self.root / MARKER, b'{"version": %d}\n' % VERSION)
+            self.load()
+            try:
+                yield
+            finally:
+                self.flush()
+
+    def begin_run(self) -> None:
+        """What was news in the last run is known in this one."""
+        for record in self.records.values():
+            if record.state in (State.NEW, State.BACK_AGAIN):
+                self.update(record, state=State.KNOWN)
+
+    def update(self, record: Record, **changes: Any) -> None:
+        with self._lock:
+            for name, value in changes.items():
+                setattr(record, name, value)
+            files.write_atomically(self.folder(record) / RECORD, record.to_json())
+            self._unsaved.discard(record.id)
+
+    def flush(self) -> None:
+        """Saves the counts of hits, which alone are not saved at once."""
+        with self._lock:
+            for bucket in list(self._unsaved):
+                self.update(self.records[bucket])
+
+    def still_there(self, record: Record) -> bool:
+        """Notes that a bucket has been seen. Returns True if it was thought to be fixed."""
+        with self._lock:
+            self.seen.add(record.id)
+            if record.state is not State.FIXED:
+                return False
+            self.update(record, state=State.BACK_AGAIN, minimized_fully=False)
+            return True
+
+    def mark_fixed(self, record: Record) -> None:
+        with self._lock:
+            if record.id not in self.seen:
+                self.update(record, state=State.FIXED)
+
+    def add(
+        self, report: Report, log: str, target: Target | None = None, data: bytes | None = None
+    ) -> tuple[Record, bool]:
+        """Counts a finding and keeps its input. Says whether the bucket is new or back again."""
+        with self._lock:
+            bucket = bucket_id(report)
+            record = self.records.get(bucket) or Record(bucket, replace(report, copies=1), _now())
+            first = bucket not in self.records
+            if first:
+                text = log.encode(errors="replace")
+                files.write_atomically(self.folder(record) / "report.txt", text)
+            first_of_target = target is not None and target.name not in record.origins
+            if target:
+                record.origins.setdefault(target.name, Origin.of(target))
+                if data is not None:
+                    self._keep_input(record, target, data)
+            record.hits += report.copies
+            record.last_seen = _now()
+            self._unsaved.add(bucket)
+            self.records[bucket] = record
+            if first or first_of_target:
+                self.update(record)
+            return record, self.still_there(record) or first
+
+    def _keep_input(self, record: Record, target: Target, data: bytes) -> None:
+        key = record.id, target.name
+        # Counted for each run, so that a bucket that comes back gets inputs that show it.
+        if key not in self._input_counts:
+            stale = record.state is State.FIXED
+            self._input_counts[key] = 0 if stale else len(self.inputs(record, target.name))
+        path = self.folder(record) / "inputs" / f"{target}-{files.digest(data)}"
+        if self._input_counts[key] < MAX_INPUTS_A_TARGET and not path.exists():
+            files.write_atomically(path, data)
+            self._input_counts[key] += 1
+
+    def inputs(self, record: Record, target_name: str) -> list[Path]:
+        """A bucket's inputs for one target: the minimized one, then the others by size."""
+        prefix = f"{TARGET_PREFIX}{target_name}"
+        kept = self.folder(record).glob("inputs/*")
+        own = [path for path in kept if path.name.rpartition("-")[0] == prefix]
+        minimized = self.folder(record) / "minimized"
+        first = [minimized] if record.minimized_for == target_name and minimized.is_file() else []
+        return first + sorted(own, key=lambda path: (path.stat().st_size, path.name))
+
+    def best_input(self, record: Record) -> tuple[str, Path] | None:
+        """The input to show a user, with its target's name."""
+        for name in sorted(record.origins, key=lambda name: name != record.minimized_for):
+            if paths := self.inputs(record, name):
+                return name, paths[0]
+        return None
+
+    def keep_minimized(
+        self, record: Record, target: Target, data: bytes, text: str, fully: bool
+    ) -> None:
+        files.write_atomically(self.folder(record) / "minimized", data)
+        if text:
+            files.write_atomically(self.folder(record) / "minimized.txtpb", text.encode())
+        self.update(record, minimized_for=target.name, minimized_fully=fully)
+
+    def _member(self, record: Record) -> Member:
+        member = Member(replace(record.report, copies=record.hits), "")
+        name, path = self.best_input(record) or ("", self.folder(record) / "report.txt")
+        member.path = files.shown(path)
+        if name:
+            text = self.folder(record) / "minimized.txtpb"
+            labelled = path.name == "minimized" and text.is_file()
+            member.program = text.read_text(errors="replace") if labelled else ""
+            stored = name if f'target: "{name}"' in member.program else ""
+            member.target = name
+            member.reproduce = repro_command(path, record.origins[name], stored)
+            member.status = Status.FLAKY if record.flaky else Status.REPRODUCES
+            if record.state is State.FIXED:
+                member.status = Status.NO_LONGER_REPRODUCES
+        return member
+
+    def buckets(self) -> list[Bucket]:
+        """The buckets as the renderers take them: those that need attention first."""
+        muted = self.mutes().ids()
+        buckets = []
+        for record in self.records.values():
+            bucket = group([self._member(record)])[0]
+            bucket.id, bucket.state, bucket.muted = (
+                record.id,
+                record.state.value,
+                record.id in muted,
+            )
+            buckets.append(bucket)
+        return sorted(
+            buckets, key=lambda b: (b.state == State.FIXED, b.muted, b.severity.rank, b.title)
+        )
