@@ -60,14 +60,16 @@ def test_a_damaged_compressed_log_is_refused():
         read_reports(gzip.compress(b"")[:10] + b"\xff" * 50)
 
 
-def test_repeats_beyond_the_limit_are_counted():
-    (bucket,) = buckets(REPORT * (limits.COPIES + 50))
-    assert (len(bucket.members), bucket.count) == (limits.COPIES, limits.COPIES + 50)
+def test_repeats_beyond_the_limit_are_counted(monkeypatch):
+    monkeypatch.setattr(limits, "LISTED", 200)
+    late, common = buckets(REPORT * 300 + asan("late"))
+    assert (len(common.members), common.count, late.count) == (200, 300, 1)
+    assert len({id(member.report) for member in common.members}) == limits.COPIES + 1
 
 
-def test_a_log_with_too_many_different_reports_is_refused(monkeypatch):
-    monkeypatch.setattr(limits, "REPORTS", 10)
-    with pytest.raises(LogError, match="more than 10 reports"):
+def test_a_log_with_too_many_different_faults_is_refused(monkeypatch):
+    monkeypatch.setattr(limits, "FAULTS", 10)
+    with pytest.raises(LogError, match="more than 10 different faults"):
         read_text("".join(asan(f"function_{n}") for n in range(11)))
 
 

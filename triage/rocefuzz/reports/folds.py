@@ -76,7 +76,7 @@ def _joined(lines: list[str], width: int) -> str:
 def _legible(text: str) -> int:
     """How much of the text is whole frames and headlines."""
     flat = " ".join(word for word in text.split() if word.strip(">+"))
-    patterns = [_WHOLE_FRAME, *(f.headline for f in FORMATS if f.keyword in flat)]
+    patterns = [_WHOLE_FRAME, *(f.headline for f in FORMATS if f.may_be_in(flat))]
     return sum(len(match[0]) for pattern in patterns for match in pattern.finditer(flat))
 
 

@@ -17,9 +17,11 @@ NAME_LENGTH = 256
 EXCERPT = 8192
 #: Tasks or containers whose interleaved lines are read apart at one time.
 LANES = 32
-#: Repeats of one report that are listed for each log; later ones are only counted.
+#: Repeats of one fault in a log that keep their own text and frames.
 COPIES = 100
-#: Reports listed for each log. A log with more is refused.
-REPORTS = 20_000
+#: Reports of a log that are listed one by one; later repeats are only counted.
+LISTED = 50_000
+#: Different faults in a log. One with more is refused.
+FAULTS = 10_000
 #: Memory that an xz file may ask for; `xz -9` needs 65 MiB.
 XZ_MEMORY = 1 << 27

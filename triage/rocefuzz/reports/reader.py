@@ -15,7 +15,7 @@ from .lanes import split_lanes
 from .model import LogError, Report
 from .sections import Piece, Splitter
 
-_KEYWORDS = sorted({format_.keyword for format_ in FORMATS} | {"base64"})
+_KEYWORDS = sorted({format_.keywords for format_ in FORMATS} | {("base64", "Content-")})
 
 
 def read_reports(log: os.PathLike[str] | IO[bytes] | bytes) -> list[Report]:
@@ -77,7 +77,7 @@ def _worth_reading(chunks: Iterable[str]) -> Iterator[str]:
     """
     lead_in, after_a_keyword = "", True
     for chunk in chunks:
-        has_keyword = any(keyword in chunk for keyword in _KEYWORDS)
+        has_keyword = any(all(word in chunk for word in words) for words in _KEYWORDS)
         if has_keyword or after_a_keyword:
             yield lead_in + chunk
             lead_in = ""
@@ -87,19 +87,23 @@ def _worth_reading(chunks: Iterable[str]) -> Iterator[str]:
 
 
 def _collect(reports: Iterable[Report]) -> list[Report]:
-    kept: list[Report] = []
-    seen: Counter[str] = Counter()
-    last_kept: dict[str, int] = {}
+    """Lists the reports. Late repeats share an earlier one's object, and at last are counted."""
+    listed: list[Report] = []
+    stored: Counter[str] = Counter()
+    unlisted: Counter[str] = Counter()
+    latest: dict[str, int] = {}
     for report in reports:
         key = bucket_id(report)
-        seen[key] += 1
-        if seen[key] > limits.COPIES:
+        if key not in stored and len(stored) == limits.FAULTS:
+            raise LogError(f"more than {limits.FAULTS:,} different faults in one log; split it")
+        if key in stored and len(listed) >= limits.LISTED:
+            unlisted[key] += 1
             continue
-        if len(kept) == limits.REPORTS:
-            raise LogError(f"more than {limits.REPORTS:,} reports in one log; split it")
-        last_kept[key] = len(kept)
-        kept.append(report)
-    for key, index in last_kept.items():
-        if seen[key] > limits.COPIES:
-            kept[index] = replace(kept[index], copies=seen[key] - limits.COPIES + 1)
-    return kept
+        if key in stored and (stored[key] >= limits.COPIES or len(listed) >= limits.FAULTS):
+            report = listed[latest[key]]
+        stored[key] += 1
+        latest[key] = len(listed)
+        listed.append(report)
+    for key, count in unlisted.items():
+        listed[latest[key]] = replace(listed[latest[key]], copies=1 + count)
+    return listed

@@ -41,16 +41,20 @@ class Format:
     """One kind of headline, and how to read the section that it starts."""
 
     def __init__(
-        self, keyword: str, headline: str, parse: Callable[[Section], Piece | None], lead: str = ""
+        self, keywords: str, headline: str, parse: Callable[[Section], Piece | None], lead: str = ""
     ) -> None:
-        """`keyword` is a word in every such headline; text without it is not searched.
+        """`keywords` are in every such headline; text that lacks one is not searched.
 
         It is a headline only if `lead` matches the text before it.
         """
-        self.keyword = keyword
+        self.keywords = tuple(keywords.split())
         self.headline = re.compile(headline, re.ASCII)
         self.lead = re.compile(lead, re.ASCII)
         self.parse = parse
+
+    def may_be_in(self, text: str) -> bool:
+        """A test that is much faster than the pattern, and holds in any layout."""
+        return all(keyword in text for keyword in self.keywords)
 
 
 class _Found(NamedTuple):
@@ -99,7 +103,7 @@ class Splitter:
         candidates = [
             _Found(match, lead, format_)
             for format_ in self._formats
-            if format_.keyword in flat
+            if format_.may_be_in(flat)
             for match in format_.headline.finditer(flat, self._start)
             if (lead := format_.lead.match(_before(flat, match)))
         ]

@@ -60,24 +60,24 @@ def _glibc(kind: str) -> Callable[[Section], Piece]:
 
 FORMATS = (
     Format(
-        "Assertion",
+        "Assertion failed",
         rf"Assertion [`'\u2018](?!%s){_EXPRESSION}['\u2019] failed",
         _assertion,
         _GLIBC_PLACE,
     ),
     Format(
-        "Assertion",
+        "Assertion failed",
         rf"Assertion failed: \({_EXPRESSION}\), function (?P<function>\S{{1,256}}), "
         rf"file {_FILE}, line {_LINE}",
         _assertion,
     ),
     Format(
-        "Assertion",
+        "Assertion failed",
         rf"Assertion failed: {_EXPRESSION} \({_FILE}: (?P<function>\w{{1,256}}): {_LINE}\)",
         _assertion,
     ),
     Format(
-        "assertion",
+        "assertion failed",
         r"assertion failed:? \((?P<expression>(?:[^()]|\([^()]{0,20}\)){1,80})\)",
         _assertion,
         _GLIB_PLACE,
@@ -89,5 +89,9 @@ FORMATS = (
     ),
     Format("free():", r"free\(\): double free detected", _glibc("double-free"), _NO_ARGUMENT),
     Format("smashing", r"\*\*\* stack smashing detected \*\*\*", _glibc("stack-corruption")),
-    Format("***", r"\*\*\* buffer overflow detected \*\*\*", _glibc("buffer-overflow")),
+    Format(
+        "*** overflow detected",
+        r"\*\*\* buffer overflow detected \*\*\*",
+        _glibc("buffer-overflow"),
+    ),
 )

@@ -37,7 +37,7 @@ def _backtrace(section: Section) -> Piece:
 
 
 FORMATS = (
-    Format("SIG", rf"received signal SIG{_SIGNAL}, ", _signal),
-    Format("SIG", rf"terminated with signal SIG{_SIGNAL}, ", _signal),
-    Format("#0", rf"#0 (?:0x[0-9a-f]{{1,16}} in )?{GDB_CALL}", _backtrace),
+    Format("SIG received signal", rf"received signal SIG{_SIGNAL}, ", _signal),
+    Format("SIG terminated signal", rf"terminated with signal SIG{_SIGNAL}, ", _signal),
+    Format("#0 (", rf"#0 (?:0x[0-9a-f]{{1,16}} in )?{GDB_CALL}", _backtrace),
 )

@@ -90,13 +90,13 @@ def _fault(kind: str, role: str) -> Callable[[Section], Piece]:
     return parse
 
 
-def _lead(keyword: str, headline: str, kind: str) -> Format:
+def _lead(keywords: str, headline: str, kind: str) -> Format:
     """A line that names the fault; the registers and the trace follow under another."""
-    return Format(keyword, headline, _fault(kind, "kernel lead"))
+    return Format(keywords, headline, _fault(kind, "kernel lead"))
 
 
-def _whole(keyword: str, headline: str, kind: str) -> Format:
-    return Format(keyword, headline, _fault(kind, "kernel"))
+def _whole(keywords: str, headline: str, kind: str) -> Format:
+    return Format(keywords, headline, _fault(kind, "kernel"))
 
 
 _DIE_COUNT = r"[0-9a-f]{1,16} \[#\d{1,9}\]"
@@ -111,15 +111,23 @@ FORMATS = (
     ),
     Format("KCSAN", r"BUG: KCSAN: data-race in ", _race),
     Format("UBSAN", rf"UBSAN: (?P<kind>[\w-]{{1,40}}|Undefined behaviour) in {_PLACE}", _undefined),
-    Format("WARNING", rf"WARNING: (?:CPU: \d{{1,5}} PID: \d{{1,9}} )?at {_PLACE} ", _warning),
+    Format("WARNING:", rf"WARNING: (?:CPU: \d{{1,5}} PID: \d{{1,9}} )?at {_PLACE} ", _warning),
     Format("WARNING", rf"WARNING: (?:\[.{{1,256}}?\] )?{_PLACE} at (?=\S+\+0x)", _warning),
     Format("refcount_t", "refcount_t: (" + "|".join(_REFCOUNT_KINDS) + ")[;.]", _refcount),
-    _lead("NULL", r"kernel NULL pointer dereference(?:, address:| at) ", "null-dereference"),
-    _lead("handle", r"nable to handle (?:page fault for|kernel paging request at) ", "page-fault"),
-    _lead("BUG", rf"kernel BUG at {_PLACE}!", "kernel-bug"),
-    _lead("corruption", r"list_(?:add|del) corruption[.,] ", "list-corruption"),
+    _lead(
+        "dereference NULL",
+        r"kernel NULL pointer dereference(?:, address:| at) ",
+        "null-dereference",
+    ),
+    _lead(
+        "nable handle",
+        r"nable to handle (?:page fault for|kernel paging request at) ",
+        "page-fault",
+    ),
+    _lead("BUG kernel", rf"kernel BUG at {_PLACE}!", "kernel-bug"),
+    _lead("corruption list_", r"list_(?:add|del) corruption[.,] ", "list-corruption"),
     Format(
-        "protection",
+        "[# protection",
         rf"(?:Oops: )?general protection fault(?:, [^:]{{1,80}})?: {_DIE_COUNT}",
         _general_protection,
     ),
@@ -128,11 +136,17 @@ FORMATS = (
         rf"(?:Oops(?: - BUG)?|invalid opcode|stack segment): {_DIE_COUNT}|Oops: [\w ]+, sig: \d",
         _fault("oops", "kernel dump"),
     ),
-    _whole("divide", rf"divide error: {_DIE_COUNT}", "division-by-zero"),
-    _whole("lockup", r"BUG: soft lockup - CPU|BUG: soft lockup CPU", "soft-lockup"),
-    _whole("blocked", r"INFO: task \S{1,64} blocked for more than \d", "hung-task"),
-    _whole("sleeping", r"BUG: sleeping function called from invalid context at ", "atomic-sleep"),
-    _whole("atomic:", r"BUG: scheduling while atomic: ", "atomic-sleep"),
-    _whole("locking", r"possible (?:circular|recursive) locking [a-z ]{0,11}detected", "deadlock"),
+    _whole("[# divide", rf"divide error: {_DIE_COUNT}", "division-by-zero"),
+    _whole("BUG: lockup", r"BUG: soft lockup - CPU|BUG: soft lockup CPU", "soft-lockup"),
+    _whole("blocked INFO: task", r"INFO: task \S{1,64} blocked for more than \d", "hung-task"),
+    _whole(
+        "BUG: sleeping", r"BUG: sleeping function called from invalid context at ", "atomic-sleep"
+    ),
+    _whole("BUG: atomic:", r"BUG: scheduling while atomic: ", "atomic-sleep"),
+    _whole(
+        "locking possible detected",
+        r"possible (?:circular|recursive) locking [a-z ]{0,11}detected",
+        "deadlock",
+    ),
     _whole("unreferenced", r"unreferenced object 0x[0-9a-f]{8,16} \(size \d", "memory-leak"),
 )

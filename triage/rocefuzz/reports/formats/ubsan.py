@@ -50,4 +50,4 @@ def _runtime_error(section: Section) -> Piece:
     return Piece("undefined", Report("UBSan", kind, frames, text=section.excerpt), stack)
 
 
-FORMATS = (Format("runtime", r"runtime error: ", _runtime_error, _PLACE),)
+FORMATS = (Format("error: runtime", r"runtime error: ", _runtime_error, _PLACE),)
