@@ -70,17 +70,27 @@ static void open_gap(struct rf_conduct *conduct, const struct rf_packet *packet,
                      const struct rf_sighting *after)
 {
     const struct rf_stream *stream = &conduct->stream;
+    const struct rf_sighting *last = &conduct->last_request;
     const struct rf_request *before = rf_ledger_find(&stream->ledger, stream->end - 1);
-    if (!before || before->span_is_least || conduct->last_request.position != before->position)
-        return;
-    bool ended = before->traits & RF_ENDS;
-    if (ended && after->position - stream->end > FAR_PSNS)
+    bool ended = !before || before->traits & RF_ENDS;
+    if ((before && before->span_is_least) || (ended && after->position - stream->end > FAR_PSNS))
         return;
     conduct->gap.after = *after;
     conduct->gap.from = stream->end;
-    conduct->gap.proven = (uint16_t)(after->ip_id - conduct->last_request.ip_id) == 1;
+    conduct->gap.proven =
+        before && last->position == before->position && (uint16_t)(after->ip_id - last->ip_id) == 1;
     conduct->gap.holds_message = ended && packet->traits & RF_STARTS && stream->msn.settled;
     conduct->gap.msn_base = stream->msn.least;
+}
+
+/* A capture may start among retries, which an ACK lets their sender cut short. */
+static bool may_skip(const struct rf_conduct *conduct, const struct rf_packet *packet,
+                     struct rf_view view)
+{
+    const struct rf_sighting *response = &conduct->last_response;
+    return packet->service != RF_SERVICE_UC &&
+           (!view.both_directions ||
+            (response->frame && response->position >= conduct->stream.end));
 }
 
 static void close_ahead(struct rf_frame_judge *judge, struct rf_conduct *conduct, bool excused)
@@ -183,14 +193,16 @@ static void judge_old_request(struct rf_judge *judge, struct rf_conduct *conduct
 }
 
 static void judge_new_request(struct rf_frame_judge *judge, struct rf_conduct *conduct,
-                              const struct rf_packet *packet, const struct rf_sighting *request)
+                              const struct rf_packet *packet, const struct rf_sighting *request,
+                              struct rf_view view)
 {
     const struct rf_sighting *response = &conduct->ahead.response;
     close_ahead(judge, conduct,
                 request->position > conduct->stream.end || request->time <= response->time);
     if (request->position > conduct->stream.end) {
         close_gap(judge, conduct);
-        open_gap(conduct, packet, request);
+        if (!may_skip(conduct, packet, view))
+            open_gap(conduct, packet, request);
     }
 }
 
@@ -215,7 +227,7 @@ void rf_conduct_request(struct rf_frame_judge *judge, struct rf_conduct *conduct
     if (request.position < stream->end)
         judge_old_request(&judge->judge, conduct, packet, &request, view);
     else
-        judge_new_request(judge, conduct, packet, &request);
+        judge_new_request(judge, conduct, packet, &request, view);
     rf_stream_request(&judge->judge, stream, packet, request.position);
     conduct->last_request = request;
 }
