@@ -1,0 +1,1 @@
+rocefuzz_add_test(mutate SOURCES test_mutate.c LIBRARIES rocefuzz_mutate_checked)
