@@ -83,7 +83,10 @@ def _die_with_parent() -> tuple[str, ...]:
 class Child:
     """A running target whose output we read. Leaving the `with` block kills it."""
 
-    def __init__(self, command: Sequence[str], env: Mapping[str, str]) -> None:
+    def __init__(
+        self, command: Sequence[str], env: Mapping[str, str], stdout: int | None = None
+    ) -> None:
+        """Standard output joins standard error, unless `stdout` is a descriptor for it."""
         _fix_addresses()
         self._deadly_signals = 0
         self._output, write_end = os.pipe()
@@ -93,7 +96,7 @@ class Child:
                 [*_die_with_parent(), *command],
                 env=env,
                 stdin=subprocess.DEVNULL,
-                stdout=write_end,
+                stdout=write_end if stdout is None else stdout,
                 stderr=write_end,
                 start_new_session=True,
             )
@@ -123,7 +126,7 @@ class Child:
             self.kill()
         return chunk or None
 
-    def read_all(self, deadline: Deadline, patience: float) -> tuple[str, int | None]:
+    def read_all(self, deadline: Deadline, patience: float | None = None) -> tuple[str, int | None]:
         """The output's last few megabytes, and the exit status.
 
         The status is None after `patience` seconds of silence. Raises Stopped at the deadline.

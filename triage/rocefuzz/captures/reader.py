@@ -81,7 +81,7 @@ def read(action: str, path: Path, port: int) -> Reading:
         with processes.Child(command, {}, output.fileno()) as child:
             complaints, _ = child.read_all(processes.Deadline())
             if child.wait() != 0:
-                raise SetupError(f"{TOOL} failed on {path}:\n{complaints.decode(errors='replace')}")
+                raise SetupError(f"{TOOL} failed on {path}:\n{complaints}")
         output.seek(0)
         for line in output:
             record = json.loads(line)
