@@ -33,9 +33,8 @@ void roce_emit_step(const struct roce_engine *engine, uint32_t object, enum roce
 
 void roce_yield(struct roce_engine *engine)
 {
-    if (engine->locks)
-        engine->yield_owed = true;
-    else if (engine->host.yield)
+    engine->yield_owed = engine->locks > 0;
+    if (!engine->locks && engine->host.yield)
         engine->host.yield(engine->context);
 }
 
@@ -44,12 +43,16 @@ void roce_lock(struct roce_engine *engine)
     engine->locks++;
 }
 
-void roce_unlock(struct roce_engine *engine)
+void roce_unlock_without_yield(struct roce_engine *engine)
 {
     if (!engine->locks)
         roce_check_unbalanced_unlock(engine, 0);
-    if (--engine->locks == 0 && engine->yield_owed) {
-        engine->yield_owed = false;
+    engine->locks--;
+}
+
+void roce_unlock(struct roce_engine *engine)
+{
+    roce_unlock_without_yield(engine);
+    if (engine->yield_owed)
         roce_yield(engine);
-    }
 }

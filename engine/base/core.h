@@ -74,6 +74,9 @@ void roce_yield(struct roce_engine *engine);
 void roce_lock(struct roce_engine *engine);
 void roce_unlock(struct roce_engine *engine);
 
+/* An unlock for a caller whose state is not whole: a yield stays owed until the next one. */
+void roce_unlock_without_yield(struct roce_engine *engine);
+
 /* Claims *number, or any number if it is 0, from the host or else by counting. in_use tells which
  * numbers the caller still has. Fails with -EADDRINUSE, -ENOSPC or the host's error. */
 ROCE_MUST_USE int roce_number_claim(struct roce_engine *engine, enum roce_number_kind kind,

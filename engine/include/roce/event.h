@@ -2,7 +2,7 @@
  *
  * Objects are named by their handles. An event, and all that it points to, is valid only during
  * the hook. Later releases add types, verbs and outcomes: pass over those that you do not know.
- * QP1 and the CM's other queues give only packet and step events. */
+ * QP1 and its CQ give only packet, step, timer and free events. */
 #ifndef ROCE_EVENT_H
 #define ROCE_EVENT_H
 
@@ -32,6 +32,9 @@ enum roce_event_type {
     ROCE_EVENT_CM_EVENT,     /* cm, CM id: an event was queued for the application */
     ROCE_EVENT_TIMER,        /* timer, its owner: it fired */
     ROCE_EVENT_FREE,         /* kind: the object's last reference has gone */
+    ROCE_EVENT_POLL_EMPTY,   /* CQ: a poll found nothing more */
+    ROCE_EVENT_NOTIFY_HANDLER, /* CQ: its on_completion is about to be called */
+    ROCE_EVENT_ASYNC_HANDLER,  /* async, CQ, SRQ or QP: its on_event is about to be called */
 };
 
 /* Beside each verb stand the call's target, and the arguments that it fills. */

@@ -1,0 +1,16 @@
+/* What the rest of the engine tells the CM. */
+#ifndef ROCE_CM_MANAGER_H
+#define ROCE_CM_MANAGER_H
+
+#include "objects/device.h"
+
+/* Fails with -ENOMEM. */
+ROCE_MUST_USE int roce_cm_engine_init(struct roce_engine *engine);
+void roce_cm_engine_free(struct roce_engine *engine);
+
+/* Both are called under roce_lock: once the device is on the engine's list, and once it is marked
+ * as removed. Adding fails with -ENOMEM. */
+ROCE_MUST_USE int roce_cm_device_add(struct roce_device *device);
+void roce_cm_device_remove(struct roce_device *device);
+
+#endif
