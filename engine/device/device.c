@@ -24,6 +24,11 @@ static void fill_defaults(struct roce_device_attr *attr)
         attr->udp_port = ROCE_UDP_PORT;
 }
 
+static void finalize_device(struct roce_object *object)
+{
+    roce_free(object->engine, ((struct roce_device *)object)->cm);
+}
+
 static int add_device(struct roce_engine *engine, const struct roce_device_attr *attr,
                       struct roce_device **out)
 {
@@ -31,7 +36,7 @@ static int add_device(struct roce_engine *engine, const struct roce_device_attr 
         return -EINVAL;
 
     struct roce_device *device =
-        roce_object_create(engine, ROCE_OBJECT_DEVICE, sizeof(*device), NULL);
+        roce_object_create(engine, ROCE_OBJECT_DEVICE, sizeof(*device), finalize_device);
 
     if (!device)
         return -ENOMEM;

@@ -5,14 +5,13 @@
 #include "base/object.h"
 #include "base/table.h"
 
+#include <roce/mad.h>
+
 enum {
     ROCE_COUNTERS = ROCE_COUNTER_ECN_MARKS_RECEIVED + 1,
     ROCE_PORT_NUM = 1,
     ROCE_DEFAULT_PKEY = 0xffff,
-    ROCE_GSI_QPN = 1,
 };
-
-#define ROCE_GSI_QKEY 0x80010000U
 
 struct roce_cm;
 
@@ -29,9 +28,7 @@ struct roce_device {
     struct roce_list memberships; /* of QPs in multicast groups */
     uint64_t counters[ROCE_COUNTERS];
 
-    struct roce_cm *cm;
-    /* A connected QP in the RTR state has got its first packet. This may only wake a task. */
-    void (*on_first_packet)(struct roce_device *device, uint32_t qp_num);
+    struct roce_cm *cm; /* freed with the device, because its task may be running at removal */
     /* QP1's receive queue is about to be used. This may post to it. */
     void (*refill_gsi)(struct roce_device *device);
 };
