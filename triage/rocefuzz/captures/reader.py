@@ -17,6 +17,8 @@ from rocefuzz.errors import SetupError, UserError
 
 ROCE_PORT = 4791
 TOOL = "rocefuzz-capture"
+# The leak check cannot run in some containers, and a coverage build would litter the user's folder.
+_ENVIRONMENT = {"ASAN_OPTIONS": "detect_leaks=0", "LLVM_PROFILE_FILE": "/dev/null"}
 
 Record = dict[str, Any]
 
@@ -75,15 +77,19 @@ def read(action: str, path: Path, port: int) -> Reading:
     tool = layout.own_prefix() / "bin" / TOOL
     if not layout.is_executable(tool):
         raise SetupError(f"{tool} is missing; install libpcap-dev and build again")
+    output = bytearray()
+    with _rereadable(path) as file:
+        with processes.Child([str(tool), action, str(file), str(port)], _ENVIRONMENT) as child:
+            while (chunk := child.read()) is not None:
+                output += chunk
+            status = child.wait()
+    lines = output.decode(errors="replace").splitlines()
+    if status != 0:
+        complaints = "\n".join(line for line in lines if not line.startswith("{"))
+        raise SetupError(f"{TOOL} failed on {path}:\n{complaints}")
     records: dict[str, list[Record]] = defaultdict(list)
-    with _rereadable(path) as file, tempfile.TemporaryFile() as output:
-        command = [str(tool), action, str(file), str(port)]
-        with processes.Child(command, {}, output.fileno()) as child:
-            complaints, _ = child.read_all(processes.Deadline())
-            if child.wait() != 0:
-                raise SetupError(f"{TOOL} failed on {path}:\n{complaints}")
-        output.seek(0)
-        for line in output:
+    for line in lines:
+        if line.startswith("{"):
             record = json.loads(line)
             records[record.pop("record")].append(record)
     return Reading(path, port, records)
