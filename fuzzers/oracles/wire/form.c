@@ -128,15 +128,22 @@ static void judge_bits(struct rf_judge *judge, const struct rf_packet *packet)
         rf_breach(judge, RF_RULE_header_bits, packet, "a response has AckReq set");
 }
 
-static void judge_syndrome(struct rf_judge *judge, const struct rf_packet *packet)
+const char *rf_syndrome_fault(const struct rf_packet *packet)
 {
     enum rf_ack_kind kind = rf_syndrome_kind(packet->syndrome);
     if (packet->syndrome & SYNDROME_RESERVED || kind == RF_ACK_RESERVED ||
         (kind == RF_ACK_NAK && rf_syndrome_value(packet->syndrome) > RF_NAK_REMOTE_OPERATION))
-        rf_breach(judge, RF_RULE_syndrome, packet, "syndrome %#x is reserved", packet->syndrome);
-    else if (kind != RF_ACK_POSITIVE && packet->action != RF_ACTION_ACK)
-        rf_breach(judge, RF_RULE_syndrome, packet, "only an Acknowledge packet may carry NAK %#x",
-                  packet->syndrome);
+        return "is reserved";
+    if (kind != RF_ACK_POSITIVE && packet->action != RF_ACTION_ACK)
+        return "is a NAK, which only an Acknowledge packet may carry";
+    return NULL;
+}
+
+static void judge_syndrome(struct rf_judge *judge, const struct rf_packet *packet)
+{
+    const char *fault = rf_syndrome_fault(packet);
+    if (fault)
+        rf_breach(judge, RF_RULE_syndrome, packet, "syndrome %#x %s", packet->syndrome, fault);
 }
 
 static bool is_multicast(const struct rf_packet *packet)

@@ -115,20 +115,21 @@ static void judge_disconnect(struct rf_judge *judge, const struct rf_cm_log *log
 }
 
 /* A REQ says how often, and how soon, it may be sent again. Linux rounds the time down by 5%. */
-static void judge_request_retry(struct rf_judge *judge, const struct rf_cm_message *first)
+static void judge_request_retry(struct rf_judge *judge, const struct rf_cm_log *log,
+                                const struct rf_cm_message *first)
 {
     uint64_t due = rf_timeout_ns(first->timeout) * first->times_sent;
     if (first->times_sent > first->max_retries)
         rf_breach(judge, RF_RULE_cm_retry, NULL, "retry %u of the REQ of id %#x, which allows %u",
                   first->times_sent, first->local_id, first->max_retries);
-    else if (judge->now - first->first_sent < due - due / 10)
+    else if (!log->delayed && judge->now - first->first_sent < due - due / 10)
         rf_breach(judge, RF_RULE_cm_retry, NULL,
                   "retry %u of the REQ of id %#x comes after %" PRIu64 " ns, not %" PRIu64,
                   first->times_sent, first->local_id, judge->now - first->first_sent, due);
 }
 
-static void judge_retry(struct rf_judge *judge, struct rf_cm_message *first,
-                        const struct rf_cm_message *message)
+static void judge_retry(struct rf_judge *judge, const struct rf_cm_log *log,
+                        struct rf_cm_message *first, const struct rf_cm_message *message)
 {
     bool awaits_answer = message->kind == RF_CM_REQ || message->kind == RF_CM_REP ||
                          message->kind == RF_CM_DREQ || message->kind == RF_CM_SIDR_REQ;
@@ -136,7 +137,7 @@ static void judge_retry(struct rf_judge *judge, struct rf_cm_message *first,
         rf_breach(judge, RF_RULE_cm_retry, NULL, "the %s of id %#x differs from the first time",
                   rf_cm_name(message->kind), message->local_id);
     else if (message->kind == RF_CM_REQ)
-        judge_request_retry(judge, first);
+        judge_request_retry(judge, log, first);
     first->times_sent++;
     first->last_sent = judge->now;
 }
@@ -167,7 +168,7 @@ const struct rf_cm_message *rf_cm_judge(struct rf_judge *judge, struct rf_cm_log
                   message->local_id, rf_cm_name(message->kind));
     struct rf_cm_message *first = find(log, is_first_try, message);
     if (first) {
-        judge_retry(judge, first, message);
+        judge_retry(judge, log, first, message);
         return NULL;
     }
     const struct rf_cm_message *asked = NULL;

@@ -73,6 +73,9 @@ uint32_t rf_ledger_index(const struct rf_ledger *ledger, int64_t position)
 {
     uint32_t low = 0;
     uint32_t high = ledger->count;
+    /* Nearly every search is for the newest request, or beyond it. */
+    if (high && ledger->requests[high - 1].position <= position)
+        low = high - 1;
     while (low < high) {
         uint32_t middle = low + (high - low) / 2;
         if (rf_request_end(&ledger->requests[middle]) > position)

@@ -46,6 +46,7 @@ struct rf_cm_message {
 /* The messages so far. Start from zeroes. The judge owns its memory. */
 struct rf_cm_log {
     struct rf_cm_message *newest;
+    bool delayed; /* a message may have waited to be sent, so its retry can follow sooner */
 };
 
 /* Reads a CM message from a packet; false if it holds none, or is not wholly captured. */

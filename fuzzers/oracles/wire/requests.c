@@ -47,23 +47,32 @@ static int64_t judge_write_length(struct rf_judge *judge, const struct rf_packet
     return remaining;
 }
 
-/* Judges a request that was not seen before by the one before it, and records it. */
+static bool predecessor_known(const struct rf_stream *stream, int64_t position)
+{
+    return stream->ledger.count ? rf_ledger_find(&stream->ledger, position - 1) != NULL
+                                : stream->anchored && position == stream->start;
+}
+
+int64_t rf_stream_judge_succession(struct rf_judge *judge, const struct rf_stream *stream,
+                                   const struct rf_packet *packet, int64_t position)
+{
+    const struct rf_request *previous = rf_ledger_find(&stream->ledger, position - 1);
+    if (previous && previous->traits & RF_ENDS)
+        previous = NULL;
+    if (previous || predecessor_known(stream, position))
+        judge_order(judge, packet, previous);
+    else if (!(packet->traits & RF_STARTS) || stream->ledger.count)
+        judge->remark(judge, RF_UNJUDGED_NO_PREDECESSOR);
+    return packet->action == RF_ACTION_WRITE ? judge_write_length(judge, packet, previous) : -1;
+}
+
 static void add_request(struct rf_judge *judge, struct rf_stream *stream,
                         const struct rf_packet *packet, struct rf_request *request)
 {
     struct rf_ledger *ledger = &stream->ledger;
-    const struct rf_request *previous = rf_ledger_find(ledger, request->position - 1);
-    bool follows =
-        previous || (stream->anchored && request->position == stream->whole_from && !ledger->count);
-    if (previous && previous->traits & RF_ENDS)
-        previous = NULL;
-    if (follows)
-        judge_order(judge, packet, previous);
-    else if (!(packet->traits & RF_STARTS) || ledger->count)
-        judge->remark(judge, RF_UNJUDGED_NO_PREDECESSOR);
-    if (packet->action == RF_ACTION_WRITE)
-        request->remaining = judge_write_length(judge, packet, previous);
-    request->may_be_retry = !follows;
+    request->remaining = rf_stream_judge_succession(judge, stream, packet, request->position);
+    request->may_be_retry =
+        packet->action == RF_ACTION_READ && !predecessor_known(stream, request->position);
     request->messages = stream->messages;
 
     uint32_t index = rf_ledger_index(ledger, request->position);

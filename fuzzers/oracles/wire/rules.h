@@ -36,6 +36,7 @@
     X(cm_format, "wire-cm-format")                                                                 \
     X(cm_answer, "wire-cm-answer")                                                                 \
     X(cm_retry, "wire-cm-retry")                                                                   \
+    X(bad_packet_taken, "wire-bad-packet-taken")                                                   \
     X(qp_state, "wire-qp-state")                                                                   \
     X(not_as_posted, "wire-not-as-posted")                                                         \
     X(send_window, "wire-send-window")                                                             \
@@ -106,6 +107,9 @@ bool rf_judge_form(struct rf_judge *judge, const struct rf_packet *packet);
 
 /* Applies the rules on lengths, with the path MTU or 0 if that is unknown. */
 void rf_judge_lengths(struct rf_judge *judge, const struct rf_packet *packet, uint32_t mtu);
+
+/* What is wrong with a packet's syndrome, in static storage, or NULL. */
+const char *rf_syndrome_fault(const struct rf_packet *packet);
 
 /* The path MTU that a First or Middle packet shows; 0 for others, or if it is no MTU. */
 uint32_t rf_packet_mtu(const struct rf_packet *packet);

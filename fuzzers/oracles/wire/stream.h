@@ -41,6 +41,11 @@ void rf_stream_begin(struct rf_stream *stream, uint32_t psn, bool anchored);
 void rf_stream_request(struct rf_judge *judge, struct rf_stream *stream,
                        const struct rf_packet *packet, int64_t position);
 
+/* Judges a request by the one before it, and records nothing. Returns the bytes that are left of
+ * its WRITE, or -1. */
+int64_t rf_stream_judge_succession(struct rf_judge *judge, const struct rf_stream *stream,
+                                   const struct rf_packet *packet, int64_t position);
+
 /* Records, without judging it, that a READ was asked for again. */
 void rf_stream_read_again(struct rf_judge *judge, struct rf_stream *stream,
                           const struct rf_packet *packet, int64_t position);
