@@ -177,8 +177,6 @@ static struct roce_wc due_completion(const struct stage *stage, struct roce_wc d
         due.wc_flags ^= RXE_WC_WITH_INV | ROCE_WC_WITH_INV;
     if (stage->fixture->options.type != ROCE_QPT_UD)
         due.wc_flags &= ~ROCE_WC_GRH;
-    if (!(due.opcode & ROCE_WC_RECV))
-        due.wc_flags &= ~ROCE_WC_WITH_IMM;
     return due;
 }
 

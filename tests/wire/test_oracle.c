@@ -68,7 +68,6 @@ static void a_cut_link(struct fixture *f)
 {
     rf_link_set_state(f->run, 0, RF_LINK_CUT);
     post_write(&f->a, 0, 8);
-    fixture_advance(f, RF_SECOND);
 }
 
 static void no_receive(struct fixture *f)
@@ -101,7 +100,7 @@ static void tell(struct fixture *f, const struct side *side, const struct roce_h
         memcpy(data + offset, payload, headers->payload_length);
     roce_wire_seal(data, length);
     uint32_t sender = headers->source_qp == RF_GSI_QP ? 0 : roce_handle(side->qp);
-    struct roce_event event = {ROCE_EVENT_PACKET_OUT, sender, .packet = {data, length}};
+    struct roce_event event = {ROCE_EVENT_PACKET_OUT, sender, .packet = {data, length, false}};
     rf_sim_emit(f->run, &(struct rf_event){RF_EVENT_ENGINE, side->node, .engine = &event});
 }
 
@@ -241,6 +240,7 @@ static void (*scenario)(struct fixture *f);
 static void play(struct fixture *f)
 {
     scenario(f);
+    fixture_advance(f, RF_SECOND);
     fixture_close(f);
 }
 
