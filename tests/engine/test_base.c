@@ -22,7 +22,7 @@ static void ignore(struct roce_object *owner)
 
 TEST(the_next_deadline_is_always_the_earliest_running_timer)
 {
-    struct fixture *f = OPEN(FIXTURE_BARE);
+    struct fixture *f = OPEN(.partner = FIXTURE_BARE);
     struct roce_object owner = {.engine = engine_of(f), .references = 1};
     struct roce_timer timers[ITEMS];
     uint64_t seed = 1;
@@ -52,7 +52,7 @@ TEST(the_next_deadline_is_always_the_earliest_running_timer)
 
 TEST(a_table_finds_exactly_what_is_in_it_even_without_memory_to_grow)
 {
-    struct fixture *f = OPEN(FIXTURE_BARE);
+    struct fixture *f = OPEN(.partner = FIXTURE_BARE);
     struct roce_table table = {0};
     struct roce_entry entries[ITEMS];
     bool present[ITEMS] = {0};
@@ -77,7 +77,7 @@ TEST(a_table_finds_exactly_what_is_in_it_even_without_memory_to_grow)
 
 TEST(a_ring_keeps_its_order_across_wraps_and_resizes)
 {
-    struct fixture *f = OPEN(FIXTURE_BARE);
+    struct fixture *f = OPEN(.partner = FIXTURE_BARE);
     struct roce_ring ring;
     uint32_t pushed = 0;
     uint32_t popped = 0;

@@ -19,7 +19,7 @@ TEST(a_fatal_nak_fails_the_request_that_it_names)
                                                    ROCE_WC_REM_OP_ERR};
 
     for (unsigned i = 0; i < COUNT_OF(statuses); i++) {
-        struct fixture *f = OPEN(FIXTURE_PEER);
+        struct fixture *f = OPEN(.partner = FIXTURE_PEER);
         uint64_t before = post_write(&f->a, 0, 8);
         uint64_t named = post_write(&f->a, 0, 2 * MTU);
         uint64_t after = post_write(&f->a, 0, 8);
@@ -54,7 +54,7 @@ TEST(an_answer_of_the_wrong_kind_or_length_fails_its_request_and_writes_nothing)
     };
 
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        struct fixture *f = OPEN(FIXTURE_PEER);
+        struct fixture *f = OPEN(.partner = FIXTURE_PEER);
         uint64_t id = POST(&f->a, cases[i].request, .length = cases[i].length);
 
         answer(f, cases[i].opcode, A_PSN, ROCE_ACK_NO_CREDITS, cases[i].payload);
@@ -66,7 +66,7 @@ TEST(an_answer_of_the_wrong_kind_or_length_fails_its_request_and_writes_nothing)
 
 TEST(old_future_and_reserved_responses_are_ignored)
 {
-    struct fixture *f = OPEN(FIXTURE_PEER);
+    struct fixture *f = OPEN(.partner = FIXTURE_PEER);
     uint64_t id = post_write(&f->a, 0, 8);
 
     answer(f, ROCE_OP_ACK, A_PSN - 1, ROCE_NAK_REMOTE_ACCESS, 0);
@@ -88,7 +88,7 @@ TEST(the_answer_to_a_resent_read_may_start_anew_or_go_on)
                                           ROCE_OP_READ_RESPONSE_MIDDLE};
 
     for (size_t i = 0; i < COUNT_OF(resumptions); i++) {
-        struct fixture *f = OPEN(FIXTURE_PEER);
+        struct fixture *f = OPEN(.partner = FIXTURE_PEER);
         uint64_t id = post_read(&f->a, 0, 3 * MTU);
 
         answer(f, ROCE_OP_READ_RESPONSE_FIRST, A_PSN, ROCE_ACK_NO_CREDITS, MTU);
@@ -102,7 +102,7 @@ TEST(the_answer_to_a_resent_read_may_start_anew_or_go_on)
 
 TEST(a_late_ack_overtakes_the_retry_that_was_waiting)
 {
-    struct fixture *f = OPEN(FIXTURE_PEER);
+    struct fixture *f = OPEN(.partner = FIXTURE_PEER);
     uint64_t first = post_send(&f->a, 0, 8);
     uint64_t second = post_send(&f->a, 0, 8);
 

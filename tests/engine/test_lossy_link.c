@@ -116,8 +116,9 @@ static void run_seed(uint64_t seed)
 {
     static struct direction forth;
     static struct direction back;
-    struct fixture *f = OPEN(.region_length = COUNTER + sizeof(uint64_t), .adjust = be_patient,
-                             .limits = {UINT32_MAX, UINT32_MAX}, .unrecorded = true);
+    struct fixture *f =
+        OPEN(.region_length = COUNTER + sizeof(uint64_t), .adjust = be_patient,
+             .limits = {.work = UINT32_MAX, .bytes_moved = UINT32_MAX}, .unrecorded = true);
     struct polled a;
     struct polled b;
 

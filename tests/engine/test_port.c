@@ -28,7 +28,7 @@ static void expect_dropped(struct fixture *f, const struct roce_headers *headers
 
 #define EXPECT_DROPPED(field, value, counter)                                                      \
     do {                                                                                           \
-        struct fixture *f = OPEN(FIXTURE_PEER);                                                    \
+        struct fixture *f = OPEN(.partner = FIXTURE_PEER);                                         \
         struct roce_headers headers = valid_write(f);                                              \
         headers.field = value;                                                                     \
         expect_dropped(f, &headers, ROCE_COUNTER_##counter);                                       \
@@ -50,7 +50,7 @@ TEST(a_congestion_notification_is_counted_and_does_no_harm)
 
 TEST(a_corrupted_packet_fails_its_icrc)
 {
-    struct fixture *f = OPEN(FIXTURE_PEER);
+    struct fixture *f = OPEN(.partner = FIXTURE_PEER);
     struct roce_headers headers = valid_write(f);
 
     fault_packet(f, RF_PEER, 0, RF_FATE_CORRUPT);

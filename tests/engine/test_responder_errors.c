@@ -140,7 +140,7 @@ static uint32_t prepare(struct fixture *f, enum setting setting)
 static void check_case(const struct error_case *test)
 {
     struct fixture *f =
-        OPEN(FIXTURE_PEER, .adjust = apply_setting, .context = test,
+        OPEN(.partner = FIXTURE_PEER, .adjust = apply_setting, .context = test,
              .access = test->setting == NO_REGION_RIGHTS ? ROCE_ACCESS_LOCAL_WRITE : 0);
     uint32_t psn = prepare(f, test->setting);
     struct roce_headers headers = headers_to(&f->a, test->opcode, psn);
@@ -181,7 +181,7 @@ TEST(a_range_whose_end_wraps_is_denied)
 
 TEST(requests_beyond_a_gap_or_an_rnr_nak_get_no_second_nak)
 {
-    struct fixture *f = OPEN(FIXTURE_PEER);
+    struct fixture *f = OPEN(.partner = FIXTURE_PEER);
 
     inject(f, ROCE_OP_WRITE_ONLY, B_PSN + 1, 0, 0);
     inject(f, ROCE_OP_WRITE_ONLY, B_PSN + 2, 0, 0);
@@ -196,7 +196,7 @@ TEST(requests_beyond_a_gap_or_an_rnr_nak_get_no_second_nak)
 
 TEST(a_duplicate_read_is_answered_only_within_what_was_first_asked_and_is_still_granted)
 {
-    struct fixture *f = OPEN(FIXTURE_PEER);
+    struct fixture *f = OPEN(.partner = FIXTURE_PEER);
 
     inject(f, ROCE_OP_READ_REQUEST, B_PSN, 0, 8);
     inject(f, ROCE_OP_READ_REQUEST, B_PSN, 0, 8);

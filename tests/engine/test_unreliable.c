@@ -125,7 +125,7 @@ TEST(a_datagram_beyond_the_mtu_succeeds_and_sends_nothing)
 
 TEST(each_member_of_a_group_gets_the_datagram_until_it_leaves)
 {
-    struct fixture *f = OPEN(FIXTURE_LOOPBACK, .type = ROCE_QPT_UD);
+    struct fixture *f = OPEN(.partner = FIXTURE_LOOPBACK, .type = ROCE_QPT_UD);
     struct roce_ah_attr group = {.dgid = rf_host_gid(RF_HOST_GROUP_1, false)};
     struct roce_ah *ah;
 
