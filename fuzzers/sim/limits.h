@@ -17,6 +17,7 @@ enum {
 
     /* Larger values in a step are taken as these. */
     RF_MAX_REPEAT = 64,
+    RF_MAX_OBJECTS = 256, /* that the steps make in one run */
     RF_MAX_CHAIN = 16,
     RF_MAX_QUEUE_SIZE = 256,
     RF_MAX_REGION_BYTES = 256 * 1024,

@@ -166,8 +166,7 @@ void rf_node_destroy(struct rf_node *node);
 bool rf_hook_fails(struct rf_node *node, enum rf_fault hook);
 void rf_announce_fault(struct rf_node *node, enum rf_fault fault);
 
-/* addresses.c: the host that has an address, or RF_HOST_NOWHERE. Every group is RF_HOST_GROUP_1. */
-enum rf_host rf_host_of(const struct roce_gid *gid);
+/* addresses.c: as rf_host_of. */
 enum rf_host rf_packet_destination(const uint8_t *packet, size_t length);
 
 /* numbers.c and memory.c: host hooks, whose context is a node. */

@@ -38,6 +38,9 @@ enum rf_host {
 
 struct roce_gid rf_host_gid(enum rf_host host, bool ipv6);
 
+/* The host that has an address, or RF_HOST_NOWHERE. Every group is RF_HOST_GROUP_1. */
+enum rf_host rf_host_of(const struct roce_gid *gid);
+
 /* The least mask with which roce_qp_modify makes a transition. */
 unsigned rf_required_attributes(enum roce_qp_type type, enum roce_qp_state from,
                                 enum roce_qp_state to);
