@@ -60,6 +60,14 @@ void rf_hook_check_failed(void *context, const char *name, uint64_t value)
     report(node->run, name, "node=%u value=%#" PRIx64, node->index, value);
 }
 
+__attribute__((weak)) int __lsan_do_recoverable_leak_check(void);
+
+void rf_show_leaks(void)
+{
+    if (__lsan_do_recoverable_leak_check && !catcher)
+        __lsan_do_recoverable_leak_check();
+}
+
 void rf_fatal(const char *why)
 {
     fflush(stdout);

@@ -151,6 +151,7 @@ static void check_no_objects(const struct rf_node *node)
 
         if (!count)
             continue;
+        rf_show_leaks();
         if (kind == ROCE_OBJECT_PACKET)
             rf_check_packet_left(node->run, "node=%u count=%zu", node->index, count);
         if (kind == ROCE_OBJECT_DEVICE)

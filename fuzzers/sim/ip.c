@@ -15,6 +15,24 @@ size_t rf_ip_header_bytes(const uint8_t *packet, size_t length)
     return 0;
 }
 
+static void store16(uint8_t *field, size_t value)
+{
+    field[0] = (uint8_t)(value >> 8);
+    field[1] = (uint8_t)value;
+}
+
+void rf_ip_fix_lengths(uint8_t *packet, size_t length)
+{
+    size_t header = rf_ip_header_bytes(packet, length);
+
+    if (header == RF_IPV4_BYTES)
+        store16(packet + RF_IPV4_LENGTH_AT, length);
+    if (header == RF_IPV6_BYTES)
+        store16(packet + RF_IPV6_LENGTH_AT, length - header);
+    if (header && length >= header + RF_UDP_BYTES)
+        store16(packet + header + RF_UDP_LENGTH_AT, length - header);
+}
+
 void rf_ip_fix_checksum(uint8_t *packet, size_t length)
 {
     uint32_t sum = 0;
@@ -25,8 +43,7 @@ void rf_ip_fix_checksum(uint8_t *packet, size_t length)
         sum += at == RF_IPV4_CHECKSUM_AT ? 0 : (uint32_t)(packet[at] << 8 | packet[at + 1]);
     while (sum > UINT16_MAX)
         sum = (sum & UINT16_MAX) + (sum >> 16);
-    packet[RF_IPV4_CHECKSUM_AT] = (uint8_t)(~sum >> 8);
-    packet[RF_IPV4_CHECKSUM_AT + 1] = (uint8_t)~sum;
+    store16(packet + RF_IPV4_CHECKSUM_AT, ~sum);
 }
 
 void rf_ip_mark_congestion(uint8_t *packet, size_t length)

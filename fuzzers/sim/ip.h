@@ -23,7 +23,8 @@ enum {
 /* RF_IPV4_BYTES or RF_IPV6_BYTES; 0 if the packet does not hold a whole header of either. */
 size_t rf_ip_header_bytes(const uint8_t *packet, size_t length);
 
-/* These two leave alone a packet that has no such header. */
+/* These leave alone a packet that has no such header. The lengths are IP's and UDP's. */
+void rf_ip_fix_lengths(uint8_t *packet, size_t length);
 void rf_ip_fix_checksum(uint8_t *packet, size_t length);
 void rf_ip_mark_congestion(uint8_t *packet, size_t length);
 

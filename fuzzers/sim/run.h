@@ -96,6 +96,7 @@ struct rf_run {
     uint64_t now;
     struct rf_limits used;
     const char *cut_reason;
+    bool finding_traced;
 
     struct rf_instance *instances;
     struct rf_instance *observers;
@@ -204,6 +205,8 @@ void rf_trace_event(FILE *file, const struct rf_event *event);
 void rf_pcap_write(FILE *file, uint64_t time, const uint8_t *packet, size_t length);
 
 /* findings.c */
+/* Has LeakSanitizer, if it is there, say where all that is lost was allocated. */
+void rf_show_leaks(void);
 void rf_hook_check_failed(void *context, const char *name, uint64_t value);
 
 #endif

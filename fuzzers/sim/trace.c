@@ -24,7 +24,7 @@ static void end_line(FILE *file)
     fflush(file);
 }
 
-/* These would repeat the line before or after them. */
+/* These would only repeat the line before or after them, or say that nothing happened. */
 static bool is_left_out(const struct rf_event *event)
 {
     if (event->type != RF_EVENT_ENGINE)
@@ -33,7 +33,7 @@ static bool is_left_out(const struct rf_event *event)
     const struct roce_event *inner = event->engine;
 
     return inner->type == ROCE_EVENT_PACKET_OUT || inner->type == ROCE_EVENT_PACKET_TAKEN ||
-           inner->type == ROCE_EVENT_RELEASE ||
+           inner->type == ROCE_EVENT_RELEASE || inner->type == ROCE_EVENT_POLL_EMPTY ||
            (inner->type == ROCE_EVENT_FREE && inner->kind == ROCE_OBJECT_PACKET) ||
            (inner->type == ROCE_EVENT_STEP && inner->step.role == ROCE_ROLE_PORT &&
             inner->step.outcome == ROCE_OUTCOME_OK);
@@ -145,8 +145,9 @@ void rf_sim_trace_finding(struct rf_run *run, const char *name)
 {
     FILE *file = run->options.trace;
 
-    if (!file)
+    if (!file || run->finding_traced)
         return;
+    run->finding_traced = true;
     begin_line(file, run->now, NO_NODE);
     fprintf(file, "finding %s", name);
     end_line(file);

@@ -81,7 +81,7 @@ static void print_completion(FILE *file, const char *kind, const struct roce_eve
         fputs(" lost", file);
 }
 
-static const char *subject_name(enum roce_role role, uint8_t opcode)
+const char *rf_trace_subject(enum roce_role role, uint8_t opcode)
 {
     if (role == ROCE_ROLE_CM)
         return roce_mad_name(opcode);
@@ -92,7 +92,7 @@ static const char *subject_name(enum roce_role role, uint8_t opcode)
 static void print_step(FILE *file, const struct roce_event *event)
 {
     enum roce_role role = event->step.role;
-    const char *subject = subject_name(role, event->step.opcode);
+    const char *subject = rf_trace_subject(role, event->step.opcode);
 
     fprintf(file, "%s #%u", roce_role_name(role), event->object);
     if (role != ROCE_ROLE_PORT)
@@ -128,8 +128,13 @@ static void print_other(FILE *file, const struct roce_event *event)
     case ROCE_EVENT_NOTIFY:
         fprintf(file, "notify #%u", object);
         break;
+    case ROCE_EVENT_NOTIFY_HANDLER:
+        fprintf(file, "notify_handler #%u", object);
+        break;
     case ROCE_EVENT_ASYNC:
-        fprintf(file, "async #%u %s", object, roce_async_name(event->async));
+    case ROCE_EVENT_ASYNC_HANDLER:
+        fprintf(file, "%s #%u %s", event->type == ROCE_EVENT_ASYNC ? "async" : "async_handler",
+                object, roce_async_name(event->async));
         break;
     case ROCE_EVENT_CM_EVENT:
         fprintf(file, "cm_event #%u %s", object, roce_cm_event_name(event->cm.type));

@@ -1,0 +1,178 @@
+#include "targets/harness.h"
+
+#include "sim/registry.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <sanitizer/asan_interface.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    DESCRIPTION_VERSION = 1
+};
+
+static struct rf_sim_options options;
+static struct rf_run *current_run;
+static bool explain;
+
+/* A failed check traps, and the sanitizer is to print its stack. A run frees all that it allocates,
+ * so a quarantine far larger than a run would only push the heap out of the cache. */
+const char *__asan_default_options(void)
+{
+    return "handle_sigill=1:quarantine_size_mb=8";
+}
+
+const char *__msan_default_options(void);
+const char *__msan_default_options(void)
+{
+    return "handle_sigill=1";
+}
+
+const char *__ubsan_default_options(void);
+const char *__ubsan_default_options(void)
+{
+    return "print_stacktrace=1";
+}
+
+static void trace_sanitizer_report(const char *report)
+{
+    (void)report;
+    if (current_run)
+        rf_sim_trace_finding(current_run, "sanitizer-report");
+}
+
+void __ubsan_on_report(void);
+void __ubsan_on_report(void)
+{
+    trace_sanitizer_report(NULL);
+}
+
+static const char *setting(const char *name)
+{
+    const char *value = getenv(name);
+
+    return value && *value ? value : NULL;
+}
+
+static bool is_on(const char *name)
+{
+    return setting(name) && strcmp(setting(name), "0") != 0;
+}
+
+static void load_plugins(const char *list)
+{
+    char path[PATH_MAX + 1];
+
+    while (list && *list) {
+        size_t length = strcspn(list, ":");
+
+        snprintf(path, sizeof(path), "%.*s", (int)length, list);
+        if (length && rf_plugin_load(path))
+            break;
+        list += length + (list[length] == ':');
+    }
+    if (rf_plugin_error())
+        rf_fatal(rf_plugin_error());
+}
+
+/* libFuzzer runs an input twice if it leaves an allocation behind, so stdio gets its buffer now. */
+static FILE *open_output(const char *variable, const char *mode, char *buffer)
+{
+    const char *path = setting(variable);
+
+    if (!path)
+        return NULL;
+
+    FILE *file = strcmp(path, "-") ? fopen(path, mode) : stdout;
+
+    if (!file) {
+        snprintf(buffer, BUFSIZ, "%s: cannot write %s: %s", variable, path, strerror(errno));
+        rf_fatal(buffer);
+    }
+    setvbuf(file, buffer, _IOFBF, BUFSIZ);
+    return file;
+}
+
+static void open_outputs(void)
+{
+    static char buffers[3][BUFSIZ];
+    FILE *transitions = open_output("ROCEFUZZ_TRANSITIONS", "a", buffers[0]);
+
+    options.trace = open_output("ROCEFUZZ_TRACE", "w", buffers[1]);
+    options.pcap = open_output("ROCEFUZZ_PCAP", "wb", buffers[2]);
+    if (options.pcap)
+        rf_pcap_begin(options.pcap);
+    if (transitions)
+        rf_count_transitions(transitions);
+}
+
+static const char *comma(size_t index)
+{
+    return index ? "," : "";
+}
+
+/* The registry admits only names that need no escaping. */
+static void describe_plugin(const struct rf_plugin *plugin)
+{
+    printf("{\"name\":\"%s\",\"operations\":[", plugin->name);
+    for (size_t i = 0; i < plugin->operation_count; i++) {
+        const struct rf_operation *operation = &plugin->operations[i];
+
+        printf("%s{\"name\":\"%s\",\"arguments\":[", comma(i), operation->name);
+        for (size_t j = 0; j < RF_MAX_ARGUMENTS && operation->arguments[j].name; j++)
+            printf("%s\"%s\"", comma(j), operation->arguments[j].name);
+        printf("]}");
+    }
+    printf("]}");
+}
+
+static void describe(const char *name, const char *input, size_t max_len)
+{
+    size_t count;
+    const struct rf_plugin *const *plugins = rf_plugins(&count);
+
+    printf("{\"version\":%d,\"name\":\"%s\",\"input\":\"%s\",\"sanitizer\":\"%s\","
+           "\"commit\":\"%s\",\"max_len\":%zu,\"plugins\":[",
+           DESCRIPTION_VERSION, name, input, RF_SANITIZERS, rf_commit, max_len);
+    for (size_t i = 0; i < count; i++) {
+        printf("%s", comma(i));
+        describe_plugin(plugins[i]);
+    }
+    printf("]}\n");
+}
+
+void rf_harness_init(const char *name, const char *input, size_t max_len)
+{
+    load_plugins(setting("ROCEFUZZ_PLUGINS"));
+    if (is_on("ROCEFUZZ_DESCRIBE")) {
+        describe(name, input, max_len);
+        fflush(stdout);
+        _Exit(0);
+    }
+    explain = is_on("ROCEFUZZ_EXPLAIN");
+    open_outputs();
+    options.plugins = rf_plugins(&options.plugin_count);
+#if __has_feature(address_sanitizer)
+    /* It is called after the report, so a broken list of ids cannot spoil that. */
+    __asan_set_error_report_callback(trace_sanitizer_report);
+#endif
+}
+
+struct rf_run *rf_harness_begin(void)
+{
+    current_run = rf_sim_create(&options);
+    return current_run;
+}
+
+void rf_harness_end(struct rf_run *run)
+{
+    rf_sim_finish(run);
+    current_run = NULL;
+}
+
+void rf_harness_explain(const char *verdict, const char *why)
+{
+    if (explain)
+        fprintf(stderr, "rocefuzz: %s: %s\n", verdict, why);
+}

@@ -1,0 +1,28 @@
+/* What all fuzz targets share: their environment variables, and a run with all plugins. */
+#ifndef RF_TARGETS_HARNESS_H
+#define RF_TARGETS_HARNESS_H
+
+#include "sim/sim.h"
+
+/* The entry points that fuzzing engines call. */
+int LLVMFuzzerInitialize(int *argc, char ***argv);
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+/* The commit that was built, or "unknown". */
+extern const char rf_commit[];
+
+/* Loads the plugins and opens the trace and the pcap file. It exits after ROCEFUZZ_DESCRIBE, and
+ * on a broken set-up. `input` is "program" or "raw". */
+void rf_harness_init(const char *name, const char *input, size_t max_len);
+
+/* The caller ends the run with rf_harness_end. */
+struct rf_run *rf_harness_begin(void);
+void rf_harness_end(struct rf_run *run);
+
+/* Says, if asked to, that an input was "refused" or "cut short". */
+void rf_harness_explain(const char *verdict, const char *why);
+
+/* Counts the protocol's transitions from now on, and appends them to a file at exit. */
+void rf_count_transitions(FILE *file);
+
+#endif

@@ -1,0 +1,60 @@
+/* The fuzzing engine's entry points, for every target that runs programs. */
+#include "sim/registry.h"
+#include "targets/harness.h"
+#include "targets/target.h"
+
+size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t max_size, unsigned seed);
+size_t LLVMFuzzerCustomCrossOver(const uint8_t *first, size_t first_size, const uint8_t *second,
+                                 size_t second_size, uint8_t *out, size_t max_size, unsigned seed);
+/* Engines other than libFuzzer may lack it. */
+__attribute__((weak)) size_t LLVMFuzzerMutate(uint8_t *data, size_t size, size_t max_size);
+
+static struct rf_mutator *mutator;
+
+int LLVMFuzzerInitialize(int *argc, char ***argv)
+{
+    struct rf_profile profile = rf_target.profile;
+
+    (void)argc;
+    (void)argv;
+    rf_harness_init(profile.target, "program", RF_MAX_PROGRAM_BYTES);
+    profile.plugins = rf_plugins(&profile.plugin_count);
+    profile.mutate_bytes = LLVMFuzzerMutate;
+    if (rf_mutator_create(&profile, &mutator))
+        rf_fatal(
+            "the mutator cannot start: each weight of a profile must name a part of the schema");
+    return 0;
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    const Rocefuzz__Program *program;
+    const char *why;
+
+    /* libFuzzer starts every process with it: a bug in the usual set-up would block all others. */
+    if (!size)
+        return 0;
+    if (rf_program_decode(data, size, &program, &why)) {
+        rf_harness_explain("refused", why);
+        return 0;
+    }
+
+    struct rf_run *run = rf_harness_begin();
+
+    why = rf_program_run(run, program, rf_target.partner);
+    rf_harness_end(run);
+    if (why)
+        rf_harness_explain("cut short", why);
+    return 0;
+}
+
+size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t max_size, unsigned seed)
+{
+    return rf_mutate(mutator, data, size, max_size, seed);
+}
+
+size_t LLVMFuzzerCustomCrossOver(const uint8_t *first, size_t first_size, const uint8_t *second,
+                                 size_t second_size, uint8_t *out, size_t max_size, unsigned seed)
+{
+    return rf_cross_over(mutator, first, first_size, second, second_size, out, max_size, seed);
+}

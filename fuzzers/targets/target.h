@@ -1,0 +1,25 @@
+/* What sets one target for programs apart from the others. Each defines rf_target. */
+#ifndef RF_TARGETS_TARGET_H
+#define RF_TARGETS_TARGET_H
+
+#include "mutate/mutate.h"
+#include "program/program.h"
+
+struct rf_target {
+    Rocefuzz__Pair__Partner partner; /* of a set-up that names none */
+    struct rf_profile profile;       /* its plugins and mutate_bytes are filled in */
+};
+
+extern const struct rf_target rf_target;
+
+/* The build gives each target's own sources its name, without "fuzz_". */
+#define RF_TARGET(usual_partner, weight_table, others)                                             \
+    const struct rf_target rf_target = {                                                           \
+        ROCEFUZZ__PAIR__PARTNER__##usual_partner,                                                  \
+        {.target = RF_TARGET_NAME,                                                                 \
+         .weights = (weight_table),                                                                \
+         .weight_count = sizeof(weight_table) / sizeof(*(weight_table)),                           \
+         .other_steps = (others)},                                                                 \
+    }
+
+#endif
