@@ -8,7 +8,7 @@
 #include <string.h>
 
 enum {
-    BLOCK_BYTES = 256 * 1024,
+    BLOCK_BYTES = 1024 * 1024,
     ALIGNMENT = alignof(max_align_t),
     GAP_BYTES = 32,
 };
@@ -20,14 +20,15 @@ struct rf_arena_block {
     alignas(max_align_t) unsigned char bytes[];
 };
 
-static _Thread_local struct rf_arena_block *spare_blocks;
+/* No more than one is kept, so that each run's mallocs and frees balance. */
+static _Thread_local struct rf_arena_block *spare_block;
 
 static struct rf_arena_block *take_block(size_t size)
 {
-    struct rf_arena_block *block = spare_blocks;
+    struct rf_arena_block *block = spare_block;
 
     if (block && size <= BLOCK_BYTES) {
-        spare_blocks = block->next;
+        spare_block = NULL;
         return block;
     }
     size = size > BLOCK_BYTES ? size : BLOCK_BYTES;
@@ -41,13 +42,12 @@ static struct rf_arena_block *take_block(size_t size)
 
 static void give_back(struct rf_arena_block *block)
 {
-    if (block->size > BLOCK_BYTES) {
+    if (spare_block || block->size > BLOCK_BYTES) {
         free(block);
         return;
     }
     ASAN_POISON_MEMORY_REGION(block->bytes, block->used);
-    block->next = spare_blocks;
-    spare_blocks = block;
+    spare_block = block;
 }
 
 void *rf_arena_allocate(struct rf_arena *arena, size_t size)
@@ -84,4 +84,12 @@ void rf_arena_clear(struct rf_arena *arena)
         give_back(block);
         block = next;
     }
+}
+
+void rf_arena_warm_up(void)
+{
+    struct rf_arena arena = {0};
+
+    rf_arena_allocate(&arena, 0);
+    rf_arena_clear(&arena);
 }

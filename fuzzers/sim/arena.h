@@ -1,4 +1,4 @@
-/* A bump allocator whose blocks are kept from run to run, because malloc is slow under ASan. */
+/* A bump allocator whose first block is kept from run to run, because malloc is slow under ASan. */
 #ifndef RF_SIM_ARENA_H
 #define RF_SIM_ARENA_H
 
@@ -14,5 +14,8 @@ void *rf_arena_allocate(struct rf_arena *arena, size_t size);
 
 /* The arena may lie in its own memory. */
 void rf_arena_clear(struct rf_arena *arena);
+
+/* Allocates the block that is kept, so that the first run does not seem to leak it. */
+void rf_arena_warm_up(void);
 
 #endif

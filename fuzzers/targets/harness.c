@@ -1,5 +1,6 @@
 #include "targets/harness.h"
 
+#include "sim/arena.h"
 #include "sim/registry.h"
 
 #include <errno.h>
@@ -152,6 +153,7 @@ void rf_harness_init(const char *name, const char *input, size_t max_len)
     }
     explain = is_on("ROCEFUZZ_EXPLAIN");
     open_outputs();
+    rf_arena_warm_up();
     options.plugins = rf_plugins(&options.plugin_count);
 #if __has_feature(address_sanitizer)
     /* It is called after the report, so a broken list of ids cannot spoil that. */
@@ -169,6 +171,14 @@ void rf_harness_end(struct rf_run *run)
 {
     rf_sim_finish(run);
     current_run = NULL;
+}
+
+void rf_harness_pass_over(const char *why)
+{
+    /* libFuzzer gives up if none of its first inputs has any coverage. */
+    rf_feature(NULL, 0);
+    if (why)
+        rf_harness_explain("refused", why);
 }
 
 void rf_harness_explain(const char *verdict, const char *why)

@@ -19,6 +19,10 @@ void rf_harness_init(const char *name, const char *input, size_t max_len);
 struct rf_run *rf_harness_begin(void);
 void rf_harness_end(struct rf_run *run);
 
+/* For an input that is not run: one that is refused, or with NULL the empty one. libFuzzer starts
+ * every process with that, so a bug in the usual set-up would otherwise block all other inputs. */
+void rf_harness_pass_over(const char *why);
+
 /* Says, if asked to, that an input was "refused" or "cut short". */
 void rf_harness_explain(const char *verdict, const char *why);
 

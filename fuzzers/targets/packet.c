@@ -118,10 +118,10 @@ int LLVMFuzzerInitialize(int *argc, char ***argv)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    if (size > MAX_PACKET_BYTES)
-        rf_harness_explain("refused", "it is longer than any RoCE packet");
-    if (!size || size > MAX_PACKET_BYTES)
+    if (!size || size > MAX_PACKET_BYTES) {
+        rf_harness_pass_over(size ? "it is longer than any RoCE packet" : NULL);
         return 0;
+    }
     parse(data, size);
     parse_mad(data, size);
 

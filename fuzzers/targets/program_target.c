@@ -29,13 +29,10 @@ int LLVMFuzzerInitialize(int *argc, char ***argv)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     const Rocefuzz__Program *program;
-    const char *why;
+    const char *why = NULL;
 
-    /* libFuzzer starts every process with it: a bug in the usual set-up would block all others. */
-    if (!size)
-        return 0;
-    if (rf_program_decode(data, size, &program, &why)) {
-        rf_harness_explain("refused", why);
+    if (!size || rf_program_decode(data, size, &program, &why)) {
+        rf_harness_pass_over(why);
         return 0;
     }
 
