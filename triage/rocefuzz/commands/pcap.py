@@ -8,9 +8,9 @@ from __future__ import annotations
 
 import argparse
 import json
-from pathlib import Path
 
-from rocefuzz.captures import reader, verdict
+from rocefuzz import console, files, layout, options, programs
+from rocefuzz.captures import importer, reader, verdict
 from rocefuzz.errors import FOUND, NOTHING_FOUND, UserError
 
 _LAST_PORT = 65535
@@ -26,7 +26,7 @@ def _add_action(
     actions: argparse._SubParsersAction[argparse.ArgumentParser], name: str, summary: str
 ) -> argparse.ArgumentParser:
     parser = actions.add_parser(name, help=summary, description=summary)
-    parser.add_argument("file", type=Path, metavar="FILE", help="a pcap or pcapng file")
+    parser.add_argument("file", type=options.path, metavar="FILE", help="a pcap or pcapng file")
     parser.add_argument(
         "--port",
         type=_port,
@@ -43,6 +43,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
         actions, "check", "judge a capture; exit 1 for a finding, and 2 if nothing could be judged"
     )
     check.add_argument("--json", action="store_true", help="print the verdict as JSON")
+    convert = _add_action(actions, "import", "turn a capture into seed programs")
+    options.add_output(convert, "DIR", "the folder that the programs are added to")
+    convert.add_argument("--text", action="store_true", help="write protobuf text, not bytes")
 
 
 def _check(args: argparse.Namespace) -> int:
@@ -57,5 +60,24 @@ def _check(args: argparse.Namespace) -> int:
     return FOUND if summary["finding_count"] else NOTHING_FOUND
 
 
+def _import(args: argparse.Namespace) -> int:
+    if args.output.exists() and not args.output.is_dir():
+        raise UserError(f"{args.output}: it is not a folder")
+    schema = programs.Schema(layout.Build.at(None).schema())
+    reading = reader.read("list", args.file, args.port)
+    reading.raise_if_damaged()
+    written = importer.write_programs(reading, schema, args.output, args.text)
+    if not written:
+        why = "it holds no whole request" if reading.records["packet"] else reading.why_nothing()
+        raise UserError(f"{args.file}: nothing to import: {why}")
+    print("\n".join(map(files.shown, written)))
+    console.note(
+        f"{verdict.counted(len(written), 'program')} from "
+        f"{verdict.counted(reading.counts['packets'], 'RoCEv2 packet')} in "
+        f"{verdict.counted(reading.counts['frames'], 'frame')}"
+    )
+    return NOTHING_FOUND
+
+
 def run(args: argparse.Namespace) -> int:
-    return _check(args)
+    return _check(args) if args.action == "check" else _import(args)

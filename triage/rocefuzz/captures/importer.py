@@ -1,0 +1,37 @@
+"""Writes a capture's programs into a folder."""
+
+from __future__ import annotations
+
+import itertools
+from pathlib import Path
+from typing import Iterator
+
+from google.protobuf import json_format
+
+from rocefuzz import files
+from rocefuzz.captures import seeds, traffic
+from rocefuzz.captures.reader import Reading
+from rocefuzz.programs import FORMAT_VERSION, Message, Schema
+
+MAX_PROGRAM_BYTES = 32 * 1024  # Half of what a target takes, which leaves room to mutate.
+_NAME_DIGITS = 12
+
+
+def _programs(reading: Reading, schema: Schema) -> Iterator[Message]:
+    for fields in itertools.chain.from_iterable(map(seeds.programs, traffic.streams(reading))):
+        program = json_format.ParseDict(fields, schema.program_class(version=FORMAT_VERSION))
+        while program.ByteSize() > MAX_PROGRAM_BYTES:
+            del program.steps[-1]
+        yield program
+
+
+def write_programs(reading: Reading, schema: Schema, folder: Path, as_text: bool) -> list[Path]:
+    """Returns the files. Each is named by its content, so none replaces a different one."""
+    written: dict[Path, None] = {}
+    for program in _programs(reading, schema):
+        data = schema.to_text(program).encode() if as_text else program.SerializeToString()
+        name = f"{program.target}-{files.digest(data)[:_NAME_DIGITS]}{'.txtpb' if as_text else ''}"
+        if not (folder / name).exists():
+            files.write_atomically(folder / name, data)
+        written[folder / name] = None
+    return list(written)
