@@ -11,7 +11,7 @@ from google.protobuf import json_format
 from rocefuzz import files
 from rocefuzz.captures import seeds, traffic
 from rocefuzz.captures.reader import Reading
-from rocefuzz.programs import FORMAT_VERSION, Message, Schema
+from rocefuzz.programs import FORMAT_VERSION, Message, Schema, to_text
 
 MAX_PROGRAM_BYTES = 32 * 1024  # Half of what a target takes, which leaves room to mutate.
 _NAME_DIGITS = 12
@@ -29,7 +29,7 @@ def write_programs(reading: Reading, schema: Schema, folder: Path, as_text: bool
     """Returns the files. Each is named by its content, so none replaces a different one."""
     written: dict[Path, None] = {}
     for program in _programs(reading, schema):
-        data = schema.to_text(program).encode() if as_text else program.SerializeToString()
+        data = to_text(program).encode() if as_text else program.SerializeToString()
         name = f"{program.target}-{files.digest(data)[:_NAME_DIGITS]}{'.txtpb' if as_text else ''}"
         if not (folder / name).exists():
             files.write_atomically(folder / name, data)

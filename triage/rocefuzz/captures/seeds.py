@@ -49,6 +49,8 @@ def _setup(stream: Stream, partner: str) -> Fields:
     if stream.service == "RC":
         attributes.update(retry_cnt=_MOST_RETRIES, rnr_retry=_MOST_RETRIES - 1)
         attributes.update(max_rd_atomic=_MOST_READS, max_dest_rd_atomic=_MOST_READS)
+    for event in filter(_is_rnr, stream.events):
+        attributes["min_rnr_timer"] = event.packet["syndrome"] & _SYNDROME_VALUE
     sizes = {"max_send_wr": _QUEUE_SIZE, "max_recv_wr": _QUEUE_SIZE}
     pair: Fields = {"partner": partner, "type": stream.service, "mtu": f"MTU_{stream.mtu}"}
     if stream.first["ip_version"] == 6:
@@ -136,19 +138,34 @@ def _peer_request(stream: Stream, run: list[Event], regular: bool) -> Fields:
         header["ecn_mark"] = True
     if not regular:
         fields.update(psn=_psn(stream, event.position), with_receive=False)
-    if _is_multicast(stream):
-        step = {"length": fields["length"], "group": {"host": "GROUP_1"}}
-        return {"peer_datagram": {**step, "data": data_of(event.packet["payload"])}}
     extras = {"header": header, "data": data_of(event.packet["payload"])}
     return {"peer_request": {**fields, **{name: value for name, value in extras.items() if value}}}
+
+
+def _peer_datagram(stream: Stream, message: Message) -> Fields:
+    packet = message.packets[0]
+    fields: Fields = {
+        "length": _length(message.length, stream.mtu),
+        "header": {"psn": {"raw": packet["psn"]}, "solicited": bool(packet["solicited"])},
+        "data": data_of(packet["payload"]),
+    }
+    if message.operation == "SEND_WITH_IMM":
+        fields["immediate"] = packet["immediate"]
+    if _is_multicast(stream):
+        fields["group"] = {"host": "GROUP_1"}
+    return {"peer_datagram": fields}
+
+
+def _as_receiver(stream: Stream) -> Iterator[Fields]:
+    if _is_multicast(stream):
+        yield {"attach_qp": {}}
+    yield from (_peer_datagram(stream, message) for message in stream.messages)
 
 
 def _as_responder(stream: Stream) -> Iterator[Fields]:
     regular = stream.is_regular
     not_ready_until = {e.message: e.packet["frame"] for e in stream.events if _is_rnr(e)}
     unprepared = list(stream.messages)
-    if _is_multicast(stream):
-        yield {"attach_qp": {}}
     for run in _runs(stream.events):
         while unprepared and unprepared[0].start <= run[0].position:
             if run[-1].packet["frame"] < not_ready_until.get(unprepared[0], 0):
@@ -237,7 +254,8 @@ def _as_both(stream: Stream) -> Iterator[Fields]:
 
 def programs(stream: Stream) -> Iterator[Fields]:
     """The engine answers the captured requests; takes the captured responses; or plays both."""
-    parts = [("responder", "PEER", _as_responder), ("post_send", "NODE_B", _as_both)]
+    answer = _as_receiver if stream.service == "UD" else _as_responder
+    parts = [("responder", "PEER", answer), ("post_send", "NODE_B", _as_both)]
     if any(event.reply for event in stream.events):
         parts.append(("completer", "PEER", _as_requester))
     for target, partner, steps in parts:

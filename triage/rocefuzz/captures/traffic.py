@@ -99,7 +99,7 @@ class Event:
     message: Message
     index: int  # Of its PSN in the message.
     reply: Reply | None
-    repeats: bool = False
+    repeats: bool = False  # The requester has gone back.
     lost: bool = False
 
     @property
@@ -123,9 +123,8 @@ class Stream:
     @property
     def is_regular(self) -> bool:
         """Whether each request was sent once, in order, and none was refused."""
-        positions = [event.position for event in self.events if event.reply is None]
-        return positions == sorted(set(positions)) and all(
-            event.reply in (None, Reply.ACK, *FETCHED) for event in self.events
+        return not any(
+            event.repeats or event.reply not in (None, Reply.ACK, *FETCHED) for event in self.events
         )
 
 
@@ -177,15 +176,21 @@ def _blame_for_retry(earlier: list[Event], retry: Event) -> None:
         )
 
 
+def _mark_repeats(events: list[Event]) -> None:
+    cursor = 0
+    for event in events:
+        if event.reply is None:
+            event.repeats = event.position < cursor
+            is_read = event.message.operation == "READ"
+            cursor = event.message.start + (event.message.span if is_read else event.index + 1)
+
+
 def _infer_losses(events: list[Event]) -> None:
     latest: dict[int, Event] = {}
-    previous = -1
     for number, event in enumerate(events):
         if event.reply is None:
-            event.repeats = event.position <= previous
             if event.repeats:
                 _blame_for_retry(events[:number], event)
-            previous = event.position
             latest[event.position] = event
         elif event.reply == Reply.SEQUENCE_NAK and event.position in latest:
             latest[event.position].lost = True
@@ -205,6 +210,7 @@ def _connection(requests: list[Record], responses: list[Record], mtu: int) -> St
         if place := places.get(_unwrapped(packet, stream.first)):
             reply = reply_of(packet) if _RESPONSE.fullmatch(packet["name"]) else None
             stream.events.append(Event(packet, *place, reply))
+    _mark_repeats(stream.events)
     if stream.service == "RC":
         _infer_losses(stream.events)
     return stream
