@@ -12,7 +12,7 @@ struct roce_list {
 
 /* The body must not remove any member, and must not yield. */
 #define ROCE_LIST_EACH(link, head)                                                                 \
-    for (struct roce_list *link = (head)->next; (link) != (head); (link) = (link)->next)
+    for (struct roce_list * (link) = (head)->next; (link) != (head); (link) = (link)->next)
 
 static inline void roce_list_init(struct roce_list *list)
 {

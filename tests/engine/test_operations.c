@@ -187,11 +187,13 @@ TEST(psns_wrap_within_a_message)
 
 TEST(traffic_flows_over_ipv6_and_between_two_qps_of_one_device)
 {
-    struct fixture *pairs[] = {OPEN(.ipv6 = true), OPEN(.partner = FIXTURE_LOOPBACK)};
+    const struct fixture_options pairs[] = {{.ipv6 = true}, {.partner = FIXTURE_LOOPBACK}};
 
     for (size_t i = 0; i < COUNT_OF(pairs); i++) {
-        check_write_and_read_back(pairs[i]);
-        fixture_close(pairs[i]);
+        struct fixture *f = fixture_open(&pairs[i]);
+
+        check_write_and_read_back(f);
+        fixture_close(f);
     }
 }
 

@@ -19,6 +19,7 @@ enum {
     ACCESS_ERR = ROCE_ASYNC_QP_ACCESS_ERR
 };
 
+/* In the order that reads best. NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding) */
 struct error_case {
     const char *name;
     enum setting setting;
