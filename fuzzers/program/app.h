@@ -18,6 +18,7 @@ enum {
 
 /* In the order of their destruction. */
 enum rf_kind {
+    RF_CM,
     RF_QP,
     RF_AH,
     RF_MW,
@@ -114,6 +115,7 @@ struct rf_app {
 
     struct rf_region peer_region; /* what requests to the scripted peer aim at */
     uint8_t *peer_packet;
+    uint32_t peer_cm_messages;
 };
 
 static inline unsigned rf_node_of(const struct rf_object *object)
@@ -200,6 +202,10 @@ struct rf_qp *rf_make_qp(struct rf_app *app, struct rf_object *pd, struct rf_srq
                          const Rocefuzz__CreateQp *step);
 struct rf_qp *rf_make_pair(struct rf_app *app, const Rocefuzz__Pair *pair,
                            Rocefuzz__Pair__Partner usual_partner);
+
+/* The QP with this address and number, destroyed or not; or NULL. */
+struct rf_qp *rf_qp_at(struct rf_app *app, const struct roce_gid *gid, uint32_t number);
+
 bool rf_is_member(struct rf_qp *qp, const struct roce_gid *group);
 void rf_leave_groups(struct rf_qp *qp);
 

@@ -1,4 +1,5 @@
 /* Runs a program: its set-up, its steps, and its end. */
+#include "program/cm.h"
 #include "program/peer.h"
 #include "program/requests.h"
 #include "program/steps.h"
@@ -91,6 +92,7 @@ static void on_peer_receive(void *context, const uint8_t *packet, size_t length)
     if (roce_wire_decode(packet, length, &headers, &payload))
         return;
     rf_peer_receive(context, &headers);
+    rf_cm_peer_receive(context, &headers, packet + payload);
 }
 
 /* The CM moves QPs too, so the peer learns their PSNs here and not in the steps. */

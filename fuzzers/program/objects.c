@@ -1,5 +1,5 @@
 /* The records of the application's objects, and what a reference means. */
-#include "program/app.h"
+#include "program/cm.h"
 
 #include <errno.h>
 
@@ -7,6 +7,7 @@ static const struct {
     size_t record_size;
     unsigned slots; /* as many as the kind's Ref enum has values */
 } kinds[RF_KINDS] = {
+    [RF_CM] = {sizeof(struct rf_cm_id), RF_SLOTS},
     [RF_QP] = {sizeof(struct rf_qp), RF_SLOTS},
     [RF_AH] = {sizeof(struct rf_ah), RF_SLOTS / 2},
     [RF_MW] = {sizeof(struct rf_region), RF_SLOTS / 2},
@@ -120,6 +121,9 @@ struct roce_device *rf_app_device(struct rf_app *app, unsigned device)
 static int call_destroy(enum rf_kind kind, void *live)
 {
     switch (kind) {
+    case RF_CM:
+        rf_cm_destroy(live);
+        return 0;
     case RF_QP:
         return roce_qp_destroy(live);
     case RF_AH:

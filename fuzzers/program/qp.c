@@ -87,7 +87,7 @@ void rf_do_destroy_qp(struct rf_app *app, const Rocefuzz__DestroyQp *step)
     rf_destroy(app, rf_find(app, RF_QP, RF_REF(step, qp)));
 }
 
-static struct rf_qp *qp_at(struct rf_app *app, const struct roce_gid *gid, uint32_t number)
+struct rf_qp *rf_qp_at(struct rf_app *app, const struct roce_gid *gid, uint32_t number)
 {
     unsigned device = rf_host_of(gid);
 
@@ -120,7 +120,7 @@ void rf_view(struct rf_app *app, struct rf_qp *qp, struct rf_connection *connect
     if (qp->type != ROCE_QPT_UD && !roce_gid_is_any(&attr->ah_attr.dgid)) {
         connection->remote = attr->ah_attr.dgid;
         connection->remote_number = attr->dest_qp_num;
-        connection->partner = qp_at(app, &connection->remote, attr->dest_qp_num);
+        connection->partner = rf_qp_at(app, &connection->remote, attr->dest_qp_num);
     } else {
         rf_view_plan(qp, connection);
     }

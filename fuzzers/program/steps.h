@@ -59,7 +59,29 @@ enum rf_nesting {
     STEP(DESTROY_QP, destroy_qp, DestroyQp, RF_IN_TASKS)                                           \
     STEP(ATTACH_QP, attach_qp, Multicast, RF_ANYWHERE)                                             \
     STEP(DETACH_QP, detach_qp, Multicast, RF_ANYWHERE)                                             \
-    STEP(QUERY, query, Query, RF_ANYWHERE)
+    STEP(QUERY, query, Query, RF_ANYWHERE)                                                         \
+    STEP(CM_OPEN, cm_open, CmOpen, RF_IN_TASKS)                                                    \
+    STEP(PEER_CM, peer_cm, PeerCm, RF_ANYWHERE)                                                    \
+    STEP(CM_CREATE_ID, cm_create_id, CmCreateId, RF_ANYWHERE)                                      \
+    STEP(CM_DESTROY_ID, cm_destroy_id, CmCall, RF_IN_TASKS)                                        \
+    STEP(CM_SET_OPTION, cm_set_option, CmSetOption, RF_IN_TASKS)                                   \
+    STEP(CM_BIND, cm_bind, CmBind, RF_IN_TASKS)                                                    \
+    STEP(CM_LISTEN, cm_listen, CmListen, RF_IN_TASKS)                                              \
+    STEP(CM_RESOLVE_ADDR, cm_resolve_addr, CmResolveAddr, RF_IN_TASKS)                             \
+    STEP(CM_RESOLVE_ROUTE, cm_resolve_route, CmCall, RF_IN_TASKS)                                  \
+    STEP(CM_CONNECT, cm_connect, CmOffering, RF_IN_TASKS)                                          \
+    STEP(CM_ACCEPT, cm_accept, CmOffering, RF_IN_TASKS)                                            \
+    STEP(CM_REJECT, cm_reject, CmReject, RF_IN_TASKS)                                              \
+    STEP(CM_ESTABLISH, cm_establish, CmCall, RF_IN_TASKS)                                          \
+    STEP(CM_NOTIFY, cm_notify, CmCall, RF_IN_TASKS)                                                \
+    STEP(CM_DISCONNECT, cm_disconnect, CmCall, RF_IN_TASKS)                                        \
+    STEP(CM_LEAVE_BACKLOG, cm_leave_backlog, CmCall, RF_IN_TASKS)                                  \
+    STEP(CM_ATTACH_QP, cm_attach_qp, CmAttachQp, RF_IN_TASKS)                                      \
+    STEP(CM_DETACH_QP, cm_detach_qp, CmCall, RF_IN_TASKS)                                          \
+    STEP(CM_MOVE_QP, cm_move_qp, CmMoveQp, RF_IN_TASKS)                                            \
+    STEP(CM_JOIN, cm_join, CmGroup, RF_IN_TASKS)                                                   \
+    STEP(CM_LEAVE, cm_leave, CmGroup, RF_IN_TASKS)                                                 \
+    STEP(CM_LIST, cm_list, CmList, RF_ANYWHERE)
 
 #define RF_DECLARE_STEP(label, field, message, nesting)                                            \
     void rf_do_##field(struct rf_app *app, const Rocefuzz__##message *step);
