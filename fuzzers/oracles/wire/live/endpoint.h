@@ -44,6 +44,7 @@ struct rf_sending {
     uint32_t unanswered; /* READs, atomics and the like */
     uint64_t timer_from; /* the ACK timer cannot have been started before this, */
     uint64_t active_at;  /* nor after this */
+    bool may_go_back;    /* a late ACK may change where to, but need not call the retry off */
 
     /* All this starts again from zero when a PSN is acknowledged. */
     struct rf_setbacks {

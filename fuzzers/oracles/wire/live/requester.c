@@ -41,13 +41,13 @@ static void count_retry(struct rf_judge *judge, struct rf_endpoint *endpoint,
         if (++setbacks->rnr_retries > attr->rnr_retry && attr->rnr_retry != ENDLESS_RNR_RETRIES)
             rf_breach(judge, RF_RULE_retry_count, packet, "RNR retry %u, and the QP allows %u",
                       setbacks->rnr_retries, attr->rnr_retry);
-    } else if (!setbacks->lost) {
+    } else if (!endpoint->sending.may_go_back) {
         rf_breach(judge, RF_RULE_retry_uncaused, packet, "no timeout or NAK came before it");
-    } else if (++setbacks->retries > attr->retry_cnt) {
+    } else if (setbacks->lost && ++setbacks->retries > attr->retry_cnt) {
         rf_breach(judge, RF_RULE_retry_count, packet, "retry %u, and the QP allows %u",
                   setbacks->retries, attr->retry_cnt);
     }
-    setbacks->lost = setbacks->not_ready = false;
+    setbacks->lost = setbacks->not_ready = endpoint->sending.may_go_back = false;
 }
 
 static void judge_retry(struct rf_judge *judge, struct rf_endpoint *endpoint,
@@ -128,14 +128,15 @@ static const struct rf_request *acknowledge_until(struct rf_judge *judge,
 static void suffer_loss(struct rf_sending *sending)
 {
     sending->setbacks.losses++;
-    sending->setbacks.lost = true;
+    sending->setbacks.lost = sending->may_go_back = true;
 }
 
 /* Further RNR NAKs during the wait answer packets that were sent before it. */
-static void take_rnr_nak(struct rf_judge *judge, struct rf_setbacks *setbacks, uint8_t syndrome)
+static void take_rnr_nak(struct rf_judge *judge, struct rf_sending *sending, uint8_t syndrome)
 {
+    struct rf_setbacks *setbacks = &sending->setbacks;
     setbacks->rnr_naks++;
-    setbacks->not_ready = true;
+    setbacks->not_ready = sending->may_go_back = true;
     if (!setbacks->waiting)
         setbacks->wait_until = judge->now + rf_rnr_delay_ns(rf_syndrome_value(syndrome));
     setbacks->waiting = true;
@@ -157,7 +158,7 @@ void rf_requester_takes(struct rf_judge *judge, struct rf_endpoint *endpoint,
     if (sending->oldest != end || rf_is_nak(response, RF_NAK_SEQUENCE))
         suffer_loss(sending);
     else if (rf_is_rnr_nak(response))
-        take_rnr_nak(judge, &sending->setbacks, response->syndrome);
+        take_rnr_nak(judge, sending, response->syndrome);
     else if (response->action != RF_ACTION_ACK && rf_response_completes(response, request))
         acknowledge(judge, sending, request);
 }
