@@ -40,6 +40,7 @@ _REMEDIES = (
         "LeakSanitizer needs ptrace: run outside strace and gdb, give the container "
         "--cap-add SYS_PTRACE, or set ASAN_OPTIONS=detect_leaks=0",
     ),
+    (r"ERROR: no interesting inputs", "fuzz a build with coverage feedback, as the asan preset is"),
     (r"runtime does not come first|incompatible ASan runtimes", "unset LD_PRELOAD"),
     (r"error while loading shared libraries", "install that library (ci/setup does), or rebuild"),
     (

@@ -42,7 +42,8 @@ def _text(item: Input, catalog: Catalog) -> str:
     if program is None:
         if _is_raw(item, catalog):
             return programs.to_hex(item.data)
-        raise UserError(f"{item.path}: {inputs.why_no_program(item, catalog)}")
+        why = inputs.why_no_program(item, catalog)
+        raise UserError(f"{item.path}: {why} (for raw input, such as a packet, name its --target)")
     opinion = vetting.opinion(item, catalog)
     remarks = _remarks(program, opinion)
     if not sys.stdout.isatty():

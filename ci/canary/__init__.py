@@ -1,0 +1,1 @@
+"""The canary benchmark behind ci/canaries."""

@@ -1,0 +1,101 @@
+"""The patches in fuzzers/canaries, and builds that have one of them in."""
+
+from __future__ import annotations
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Sequence
+
+from rocefuzz.errors import UserError
+from rocefuzz.layout import TARGET_PREFIX
+
+ROOT = Path(__file__).resolve().parents[2]
+PATCHES = ROOT / "fuzzers" / "canaries"
+SOURCES = ("engine", "fuzzers")
+
+
+def _run(command: Sequence[str], folder: Path, failure: str) -> str:
+    # Without a ceiling, `git apply` would take its paths from the checkout around the copy.
+    env = {**os.environ, "GIT_CEILING_DIRECTORIES": str(folder.parent)}
+    result = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True)
+    if result.returncode != 0:
+        raise UserError(f"{failure}:\n{result.stdout}{result.stderr}".rstrip())
+    return result.stdout
+
+
+@dataclass(frozen=True)
+class Canary:
+    """One planted mistake."""
+
+    name: str
+    #: The targets that run the code which it is in, from the patch's `Targets:` line.
+    targets: tuple[str, ...]
+    files: tuple[str, ...]
+
+    @staticmethod
+    def named(name: str) -> Canary:
+        name = Path(name).name.removesuffix(".patch")
+        if name not in names():
+            raise UserError(f"there is no canary {name!r}; {PATCHES} has {', '.join(names())}")
+        text = (PATCHES / f"{name}.patch").read_text()
+        targets = re.search(r"^Targets: (.+)", text, re.MULTILINE)
+        files = re.findall(r"^\+\+\+ b/(\S+)", text, re.MULTILINE)
+        if not targets or not files or not all(file.endswith((".c", ".h")) for file in files):
+            raise UserError(f"{name}.patch needs a `Targets:` line, and must change C files only")
+        return Canary(name, tuple(targets[1].replace(",", " ").split()), tuple(files))
+
+    def plant(self, copy: Path) -> None:
+        """Copies the sources to the new folder `copy`, and applies the patch there."""
+        for part in SOURCES:
+            shutil.copytree(ROOT / part, copy / part)
+        patch = str(PATCHES / f"{self.name}.patch")
+        _run(["git", "apply", patch], copy, f"{self.name}.patch no longer applies")
+
+    def build(self, clean: Path, folder: Path) -> None:
+        """Makes `folder` a build of the canary's targets, from the objects of the build `clean`.
+
+        It repeats the clean build's own commands, but compiles only what the patch touches.
+        """
+        goals = [TARGET_PREFIX + name for name in self.targets]
+        _run(["ninja", *goals], clean, "the clean build failed")
+        shutil.rmtree(folder, ignore_errors=True)
+        self.plant(folder / "source")
+        shutil.copytree(clean / "share", folder / "share")
+        for name in ("bin", "lib"):
+            (folder / name).mkdir()
+        stale = _objects_that_use(self.files, clean)
+        for command in _run(["ninja", "-t", "commands", *goals], clean, "ninja").splitlines():
+            words = shlex.split(command)
+            if words[0] == ":":  # CMake starts the commands that archive or link so.
+                _run(["sh", "-c", command], folder, f"{self.name} does not link")
+            elif "-c" in words and "-o" in words:
+                self._compile(words, stale, clean, folder)
+
+    def _compile(self, words: list[str], stale: set[str], clean: Path, folder: Path) -> None:
+        output = words[words.index("-o") + 1]
+        (folder / output).parent.mkdir(parents=True, exist_ok=True)
+        if output not in stale:
+            (folder / output).symlink_to(clean / output)
+            return
+        for part in SOURCES:
+            words = [word.replace(f"{ROOT}/{part}", f"{folder}/source/{part}") for word in words]
+        _run(words, folder, f"{self.name} does not compile")
+
+
+def _objects_that_use(files: Sequence[str], build: Path) -> set[str]:
+    changed = {str(ROOT / file) for file in files}
+    objects = set()
+    for entry in _run(["ninja", "-t", "deps"], build, "ninja").split("\n\n"):
+        head, *sources = entry.strip().split("\n")
+        if changed & {os.path.normpath(build / source.strip()) for source in sources}:
+            objects.add(head.partition(": #deps")[0])
+    return objects
+
+
+def names() -> list[str]:
+    return sorted(path.stem for path in PATCHES.glob("*.patch"))

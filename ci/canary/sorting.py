@@ -1,0 +1,93 @@
+"""How well triage does: one bucket for each canary, and a short program for each bucket."""
+
+from __future__ import annotations
+
+import collections
+import json
+import statistics
+import subprocess
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Sequence
+
+from canary.hunt import LAUNCHER, Hunt
+from rocefuzz import console
+from rocefuzz.errors import FOUND, NOTHING_FOUND, UserError
+from rocefuzz.layout import Build
+from rocefuzz.programs import Schema
+
+INPUTS = 20
+MAX_BUCKETS_A_CANARY = 8 / 6
+MAX_MEDIAN_STEPS = 5
+
+
+@dataclass(frozen=True)
+class Sorted:
+    """One bucket of one canary."""
+
+    canary: str
+    bucket: str
+    title: str
+    #: For each input, its steps before and after minimizing, and the seconds that this took.
+    inputs: list[tuple[int, int, float]]
+
+
+def _rocefuzz(hunt: Hunt, command: str, *arguments: object) -> str:
+    words = [str(LAUNCHER), command, f"--build={hunt.build}", *map(str, arguments)]
+    result = subprocess.run(words, capture_output=True, text=True)
+    if result.returncode != 0:
+        raise UserError(result.stderr.strip())
+    return result.stdout
+
+
+def _minimize(hunt: Hunt, path: Path, target: str) -> tuple[int, int, float]:
+    schema, small = Schema(Build(hunt.build).schema()), hunt.build / "minimized" / path.name
+    began = time.monotonic()
+    _rocefuzz(hunt, "minimize", path, "--target", target, "-o", small)
+    seconds = time.monotonic() - began
+    before, after = (schema.program_class.FromString(p.read_bytes()) for p in (path, small))
+    return len(before.steps), len(after.steps), seconds
+
+
+def sort(hunt: Hunt) -> list[Sorted]:
+    """Collects a canary's crash inputs, triages them afresh, and minimizes every one."""
+    hunt.fuzz_until(lambda: len(hunt.crash_inputs()) >= INPUTS)
+    if not hunt.crash_inputs():
+        return []
+    triage = json.loads(_rocefuzz(hunt, "triage", "--json", *hunt.crash_inputs()))
+    return [
+        Sorted(
+            hunt.canary.name,
+            bucket["id"],
+            bucket["title"],
+            [_minimize(hunt, Path(one["path"]), one["target"]) for one in bucket["reports"]],
+        )
+        for bucket in triage["buckets"]
+    ]
+
+
+def _medians(inputs: Sequence[tuple[int, int, float]]) -> list[str]:
+    before, after, seconds = (statistics.median(column) for column in zip(*inputs))
+    return [f"{before:g}", f"{after:g}", f"{seconds:.1f}"]
+
+
+def report(names: Sequence[str], results: Sequence[Sorted]) -> int:
+    """Prints the table and the verdict, and returns the exit status."""
+    heads = ("canary", "bucket", "title", "inputs", "steps", "minimized", "seconds")
+    rows = [(r.canary, r.bucket, r.title, len(r.inputs), *_medians(r.inputs)) for r in results]
+    print(console.table(heads, rows, left=3))
+    owners = collections.Counter(result.bucket for result in results)
+    counts = {name: sum(len(r.inputs) for r in results if r.canary == name) for name in names}
+    steps = statistics.median([after for r in results for _, after, _ in r.inputs] or [0])
+    limit = round(MAX_BUCKETS_A_CANARY * len(names))
+    mixed = sum(count > 1 for count in owners.values())
+    checks = [
+        (f"Fewest inputs of a canary: {min(counts.values())}", min(counts.values()) >= INPUTS),
+        (f"Buckets: {len(owners)}, of at most {limit}", len(owners) <= limit),
+        (f"Buckets that hold two canaries: {mixed}", not mixed),
+        (f"Median steps of a minimized program: {steps:g}", steps <= MAX_MEDIAN_STEPS),
+    ]
+    for line, good in checks:
+        print(line if good else f"{line}: NOT MET")
+    return NOTHING_FOUND if all(good for _, good in checks) else FOUND
