@@ -115,7 +115,7 @@ struct rf_app {
 
     struct rf_region peer_region; /* what requests to the scripted peer aim at */
     uint8_t *peer_packet;
-    uint32_t peer_cm_messages;
+    uint32_t peer_cm_requests;
 };
 
 static inline unsigned rf_node_of(const struct rf_object *object)

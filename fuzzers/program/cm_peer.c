@@ -12,6 +12,7 @@ enum {
     FIRST_COMM_ID = 0xc000,
     FIRST_QP_NUMBER = 0x2000,
     FIRST_PORT = 60000,
+    CLIENTS = 0x100, /* the serial numbers below this are for ids that have sent a request */
     FIRST_PSN = 0x8000,
     DEFAULT_PKEY = 0xffff,
     KINDS = ROCEFUZZ__PEER_CM__KIND__APR + 1,
@@ -105,7 +106,9 @@ static struct roce_cm_info view(struct rf_app *app, const struct rf_cm_id *id,
     struct roce_cm_info info = rf_cm_info(id);
     const struct rf_cm_id *model =
         step->has_same_qp_as ? rf_recall(app, RF_CM, RF_REF(step, same_qp_as), NULL) : NULL;
-    uint32_t serial = ++app->peer_cm_messages;
+    /* The peer's numbers stay the same through one connection, and differ between requests. */
+    uint32_t serial =
+        info.local_comm_id ? info.local_comm_id % CLIENTS : CLIENTS + app->peer_cm_requests++;
 
     if (roce_gid_is_any(&info.source.ip))
         info.source.ip = rf_host_gid(id->object.device, false);
