@@ -3,7 +3,29 @@
 ROCE_CHECK(refcount_revived, "refcount-increment-on-zero")
 ROCE_CHECK(refcount_saturated, "refcount-saturated")
 ROCE_CHECK(refcount_underflow, "refcount-underflow")
-ROCE_CHECK(refcount_dropped_early, "refcount-zero-on-live-object")
+ROCE_CHECK(device_dropped_early, "refcount-zero-on-live-device")
+ROCE_CHECK(pd_dropped_early, "refcount-zero-on-live-pd")
+ROCE_CHECK(cq_dropped_early, "refcount-zero-on-live-cq")
+ROCE_CHECK(qp_dropped_early, "refcount-zero-on-live-qp")
+ROCE_CHECK(object_dropped_early, "refcount-zero-on-live-object")
+
+/* Whoever drops the last reference is seldom the one who lost count. So the stack cannot tell such
+ * faults apart, and the name must: the kinds that many others hold have one each. */
+static void report_dropped_early(const struct roce_object *object)
+{
+    switch (object->kind) {
+    case ROCE_OBJECT_DEVICE:
+        roce_check_device_dropped_early(object->engine, object->handle);
+    case ROCE_OBJECT_PD:
+        roce_check_pd_dropped_early(object->engine, object->handle);
+    case ROCE_OBJECT_CQ:
+        roce_check_cq_dropped_early(object->engine, object->handle);
+    case ROCE_OBJECT_QP:
+        roce_check_qp_dropped_early(object->engine, object->handle);
+    default:
+        roce_check_object_dropped_early(object->engine, object->handle);
+    }
+}
 
 void *roce_object_create(struct roce_engine *engine, enum roce_object_kind kind, size_t size,
                          void (*finalize)(struct roce_object *object))
@@ -43,7 +65,7 @@ void roce_put(struct roce_object *object)
     if (--object->references)
         return;
     if (!object->dead)
-        roce_check_refcount_dropped_early(engine, object->handle);
+        report_dropped_early(object);
 
     roce_yield(engine);
     roce_emit(engine, &(struct roce_event){ROCE_EVENT_FREE, object->handle, .kind = object->kind});

@@ -125,8 +125,7 @@ static void drop_a_reference_too_many(struct fixture *f)
 
 TEST(each_misuse_of_a_reference_count_is_a_finding)
 {
-    expect_finding(fixture_open(NULL), "refcount-zero-on-live-object",
-                   drop_a_live_objects_reference);
+    expect_finding(fixture_open(NULL), "refcount-zero-on-live-cq", drop_a_live_objects_reference);
     expect_finding(fixture_open(NULL), "refcount-increment-on-zero", revive_an_object);
     expect_finding(fixture_open(NULL), "refcount-saturated", saturate_an_object);
     expect_finding(fixture_open(NULL), "refcount-underflow", drop_a_reference_too_many);
