@@ -66,6 +66,8 @@ def _tell(verdict: Verdict, catalog: Catalog, alone: bool) -> int:
     if alone and program is not None:
         for part in programs.hidden_parts(program):
             console.note(f"{path}: note: {part}")
+    if not verdict.item.data:
+        console.note(f"{path}: note: the input is empty, so nothing runs")
     if outcome.findings:
         console.note(outcome.log.rstrip())
     results = [f"{title(report)}, bucket {id}" for id, report in outcome.findings.items()]
