@@ -88,8 +88,9 @@ static struct rf_peer_requester *requester_for(struct rf_app *app,
 
     if (fresh)
         qp->requester = rf_scratch(app->run, sizeof(*qp->requester));
-    /* While packets are under way, the QP's PSN says nothing about them. */
-    if (qp->requester->progress.psn != connection->attr.rq_psn && (fresh || rf_sim_idle(app->run)))
+    /* While packets are under way, the QP's PSN says nothing about them; and UC never goes back. */
+    if (qp->requester->progress.psn != connection->attr.rq_psn &&
+        (fresh || (qp->type == ROCE_QPT_RC && rf_sim_idle(app->run))))
         fall_in_step(qp->requester, connection->attr.rq_psn);
     return qp->requester;
 }
