@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.16)
+cmake_minimum_required(VERSION 3.25)
 project(rocefuzz VERSION 0.1.0 LANGUAGES C CXX
         DESCRIPTION "A software RoCEv2 engine, and a harness that fuzzes it")
 
@@ -10,15 +10,17 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
-option(ROCEFUZZ_TESTS "Build the tests" ON)
+option(ROCEFUZZ_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 
 include(cmake/Instrumentation.cmake)
+include(cmake/AddTarget.cmake)
+include(cmake/Install.cmake)
 
-foreach(part engine proto fuzzers triage)
-  if(EXISTS ${PROJECT_SOURCE_DIR}/${part}/CMakeLists.txt)
-    add_subdirectory(${part})
-  endif()
-endforeach()
+add_subdirectory(engine)
+add_subdirectory(proto)
+add_subdirectory(fuzzers)
+add_subdirectory(triage)
+rocefuzz_install_project()
 
 if(ROCEFUZZ_TESTS)
   enable_testing()

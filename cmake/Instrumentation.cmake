@@ -1,15 +1,26 @@
 # Warnings, sanitizers and coverage, for everything that the project compiles.
 
-set(ROCEFUZZ_SANITIZERS "" CACHE STRING "What to pass to -fsanitize=, such as address,undefined")
+set(ROCEFUZZ_SANITIZERS address,undefined CACHE STRING "What to pass to -fsanitize=; may be empty")
+set(ROCEFUZZ_FUZZING_ENGINE -fsanitize=fuzzer CACHE STRING
+    "What links a fuzzing engine into the targets, such as OSS-Fuzz's $LIB_FUZZING_ENGINE")
 option(ROCEFUZZ_SOURCE_COVERAGE "Instrument for llvm-cov" OFF)
 option(ROCEFUZZ_FEEDBACK "Give the fuzzer coverage feedback from the code under test" ON)
+
+if(NOT CMAKE_C_COMPILER_ID MATCHES Clang)
+  message(FATAL_ERROR "rocefuzz needs clang: use a preset, or -DCMAKE_C_COMPILER=clang and "
+                      "-DCMAKE_CXX_COMPILER=clang++")
+endif()
 
 add_compile_options(-Wall -Wextra -Wshadow -Wvla -Wformat=2 -Wstrict-prototypes
                     -Wmissing-prototypes -Werror=implicit-function-declaration)
 
+if(NOT CMAKE_BUILD_TYPE)
+  add_compile_options(-O2 -g)
+endif()
+
 if(ROCEFUZZ_SANITIZERS)
   # A tail call would drop a caller from the stack that a finding is bucketed by.
-  add_compile_options(-fsanitize=${ROCEFUZZ_SANITIZERS} -fno-sanitize-recover=all
+  add_compile_options(-fsanitize=${ROCEFUZZ_SANITIZERS} -fno-sanitize-recover=${ROCEFUZZ_SANITIZERS}
                       -fno-omit-frame-pointer -fno-optimize-sibling-calls)
   add_link_options(-fsanitize=${ROCEFUZZ_SANITIZERS})
 endif()
@@ -18,14 +29,6 @@ if(ROCEFUZZ_SOURCE_COVERAGE)
   add_compile_options(-fprofile-instr-generate -fcoverage-mapping)
   add_link_options(-fprofile-instr-generate)
 endif()
-
-# Marks a target as code under test. The harness goes without: its branches would only add noise.
-function(rocefuzz_under_test target)
-  if(ROCEFUZZ_FEEDBACK)
-    target_compile_options(${target} PRIVATE -fsanitize=fuzzer-no-link)
-    target_link_options(${target} PUBLIC -fsanitize=fuzzer-no-link)
-  endif()
-endfunction()
 
 # Builds a target without sanitizers, whatever the preset.
 function(rocefuzz_plain target)

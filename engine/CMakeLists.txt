@@ -5,7 +5,7 @@ file(GLOB core_sources CONFIGURE_DEPENDS
      base/*.c wire/*.c objects/*.c transport/*.c cm/*.c device/*.c)
 
 function(rocefuzz_add_core name deflate)
-  add_library(${name} STATIC ${ARGN} ${core_sources})
+  add_library(${name} STATIC ${core_sources})
   target_include_directories(${name} PUBLIC include PRIVATE .)
   target_link_libraries(${name} PUBLIC ${deflate})
 endfunction()
@@ -14,8 +14,10 @@ rocefuzz_add_core(roce ${DEFLATE_LIBRARY})
 rocefuzz_under_test(roce)
 
 # For libraries that are loaded into programs which have no sanitizer runtime, or their own.
-rocefuzz_add_core(roce_plain ${DEFLATE_SHARED_LIBRARY} EXCLUDE_FROM_ALL)
+rocefuzz_add_core(roce_plain ${DEFLATE_SHARED_LIBRARY})
 rocefuzz_plain(roce_plain)
+rocefuzz_install(roce_plain)
+add_library(rocefuzz::roce ALIAS roce_plain)
 
 foreach(part uverbs host)
   if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${part}/CMakeLists.txt)

@@ -6,6 +6,7 @@ add_library(rocefuzz_headers INTERFACE)
 target_include_directories(rocefuzz_headers INTERFACE
   ${CMAKE_CURRENT_SOURCE_DIR}/include ${CMAKE_CURRENT_SOURCE_DIR}
   ${PROJECT_SOURCE_DIR}/engine/include)
+add_library(rocefuzz::headers ALIAS rocefuzz_headers)
 
 foreach(part sim program mutate oracles capture plugins targets)
   if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${part}/CMakeLists.txt)

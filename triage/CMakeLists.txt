@@ -23,3 +23,11 @@ set(ROCEFUZZ_PACKAGE_DIR "${CMAKE_CURRENT_SOURCE_DIR}")
 configure_file(launcher.in "${PROJECT_BINARY_DIR}/bin/rocefuzz" @ONLY
                FILE_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ GROUP_EXECUTE
                                 WORLD_READ WORLD_EXECUTE)
+
+set(ROCEFUZZ_PACKAGE_DIR share/python)
+configure_file(launcher.in installed/rocefuzz @ONLY)
+file(CREATE_LINK ../${ROCEFUZZ_HOME}/bin/rocefuzz ${CMAKE_CURRENT_BINARY_DIR}/rocefuzz SYMBOLIC)
+install(PROGRAMS ${CMAKE_CURRENT_BINARY_DIR}/installed/rocefuzz DESTINATION ${ROCEFUZZ_HOME}/bin)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/rocefuzz DESTINATION bin)
+install(DIRECTORY rocefuzz DESTINATION ${ROCEFUZZ_HOME}/${ROCEFUZZ_PACKAGE_DIR}
+        PATTERN __pycache__ EXCLUDE)

@@ -13,6 +13,7 @@ target_link_libraries(rocefuzz_capture PUBLIC rocefuzz_headers ${PCAP_LIBRARY} d
 
 add_executable(rocefuzz-capture json.c main.c)
 target_link_libraries(rocefuzz-capture PRIVATE rocefuzz_capture)
+rocefuzz_install(rocefuzz-capture)
 
 # libpcap is not instrumented, so MSan would take all that it reads for uninitialized.
 target_compile_options(rocefuzz_capture PUBLIC -fno-sanitize=memory)

@@ -11,6 +11,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 /* The commit that was built, or "unknown". */
 extern const char rf_commit[];
 
+/* The build gives each target its name, without "fuzz_". */
+extern const char rf_target_name[];
+
 /* Loads the plugins and opens the trace and the pcap file. It exits after ROCEFUZZ_DESCRIBE, and
  * on a broken set-up. `input` is "program" or "raw". */
 void rf_harness_init(const char *name, const char *input, size_t max_len);

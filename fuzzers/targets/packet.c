@@ -112,7 +112,7 @@ int LLVMFuzzerInitialize(int *argc, char ***argv)
 {
     (void)argc;
     (void)argv;
-    rf_harness_init(RF_TARGET_NAME, "raw", MAX_PACKET_BYTES);
+    rf_harness_init(rf_target_name, "raw", MAX_PACKET_BYTES);
     return 0;
 }
 

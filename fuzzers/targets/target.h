@@ -4,6 +4,7 @@
 
 #include "mutate/mutate.h"
 #include "program/program.h"
+#include "targets/harness.h"
 
 struct rf_target {
     Rocefuzz__Pair__Partner partner; /* of a set-up that names none */
@@ -12,11 +13,10 @@ struct rf_target {
 
 extern const struct rf_target rf_target;
 
-/* The build gives each target's own sources its name, without "fuzz_". */
 #define RF_TARGET(usual_partner, weight_table, others)                                             \
     const struct rf_target rf_target = {                                                           \
         ROCEFUZZ__PAIR__PARTNER__##usual_partner,                                                  \
-        {.target = RF_TARGET_NAME,                                                                 \
+        {.target = rf_target_name,                                                                 \
          .weights = (weight_table),                                                                \
          .weight_count = sizeof(weight_table) / sizeof(*(weight_table)),                           \
          .other_steps = (others)},                                                                 \
