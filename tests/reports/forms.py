@@ -100,6 +100,8 @@ OTHERS = {
     "cloud-build": prefixed('Step #4 - "fuzz": '),
     "buildkit": prefixed("#12 34.56 "),
     "ctest": prefixed("17: "),
+    "line-numbers": each_line(lambda n, line: f"{n + 1:4}: {line}"),
+    "log-levels": each_line(lambda _, line: f"[{'ERROR' if 'ERROR' in line else 'INFO'}] {line}"),
     "pytest": prefixed("E       "),
     "comment": prefixed(" * "),
     "json-string": json.dumps,

@@ -123,3 +123,8 @@ def test_a_leaked_cycle_is_one_report():
 def test_the_most_severe_bucket_comes_first():
     found = buckets(LOGS["libfuzzer-timeout"], asan(*STACK), asan(*STACK, access="WRITE"))
     assert [bucket.severity for bucket in found] == [Severity.HIGH, Severity.MEDIUM, Severity.LOW]
+
+
+def test_the_simulators_count_of_objects_left_adds_nothing_to_a_leak_report():
+    check = LOGS["check-refcount"].replace("refcount-underflow", "packet-left")
+    assert ids(LOGS["lsan-two-sites"] + check) == ids(LOGS["lsan-two-sites"])

@@ -1,4 +1,4 @@
-"""Real reports: each fault of faults.c is one bucket, whatever built it and however it is reached."""
+"""Each fault of faults.c is one bucket, whatever built it and however it is reached."""
 
 import os
 import shutil

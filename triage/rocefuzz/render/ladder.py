@@ -19,7 +19,15 @@ _NOTE_LENGTH = 48
 
 _EVENT = re.compile(r"(?P<time>\d+\.\d+) +(?P<node>\S+) +(?P<kind>\S+) *(?P<details>.*)")
 _PACKET = re.compile(r"(?P<source>\S+) > (?P<destination>\S+) *(?P<label>.*)")
+_ADDRESSES = re.compile(r"(?<=ed )\S+[.:]\S+ > \S+ ")
 _PACKET_KINDS = ("tx", "rx", "lost")
+#: The node of a program's steps and phases, which are drawn across all the rails.
+_WHOLE_RUN = "-"
+#: Events that would crowd out the packets. Just before the fault, they are shown too.
+_DETAIL = re.compile(
+    r"(?:read|write|app_write|buffer|buffer_freed|free|begin|take_recv|notify) |.* ok$"
+)
+_DETAILED_END = 8
 
 
 @dataclass
@@ -49,7 +57,7 @@ class Row:
     x: int
     to: int
     time: str
-    #: "delivered", "lost", "sent" (not delivered when the trace ends), "arrived" or "note".
+    #: "delivered", "lost", "sent" (still under way at the end), "arrived", "note" or "heading".
     fate: str
     label: str
     full_text: str
@@ -71,7 +79,9 @@ class Ladder:
 def lay_out(trace: str) -> Ladder | None:
     """The diagram of a trace's last rows; None if it has no event. Other lines are ignored."""
     events = [event for event in map(_parse, trace.splitlines()) if event]
-    if not events:
+    early, last = events[:-_DETAILED_END], events[-_DETAILED_END:]
+    events = [e for e in early if not (e.kind == "note" and _DETAIL.match(e.text))] + last
+    if all(event.node == _WHOLE_RUN for event in events):
         return None
     owners = _owners(events)
     steps = _steps(events)
@@ -94,7 +104,8 @@ def _parse(line: str) -> _Event | None:
     time, node, kind, details = event.groups()
     packet = _PACKET.match(details) if kind in _PACKET_KINDS else None
     if not packet:
-        return _Event(time, node, "note", f"{kind} {details}".strip())
+        text = _ADDRESSES.sub("", f"{kind} {details}".strip())
+        return _Event(time, node, "heading" if node == _WHOLE_RUN else "note", text)
     return _Event(time, node, kind, packet["label"], packet["source"], packet["destination"])
 
 
@@ -119,7 +130,7 @@ def _steps(events: list[_Event]) -> list[_Event]:
         if event.kind == "tx":
             event.kind = "sent"
             waiting.append((len(steps), event))
-        elif event.kind != "note" and waiting:
+        elif event.kind in _PACKET_KINDS and waiting:
             row, sent = waiting.popleft()
             sent.kind = "lost" if event.kind == "lost" else "delivered"
             if event.kind == "lost":
@@ -136,7 +147,7 @@ def _steps(events: list[_Event]) -> list[_Event]:
 
 
 def _ends(event: _Event, owners: dict[str, str]) -> tuple[str, str]:
-    if event.kind in ("note", "arrived"):
+    if event.kind in ("note", "arrived", "heading"):
         return event.node, event.node
     return owners.get(event.source, event.source), owners.get(event.destination, event.destination)
 
@@ -144,9 +155,8 @@ def _ends(event: _Event, owners: dict[str, str]) -> tuple[str, str]:
 def _rails(events: list[_Event], owners: dict[str, str]) -> dict[str, Rail]:
     """Nodes by name, then bare addresses. Any beyond the limit share the last rail."""
     nodes = set(owners.values())
-    names = sorted(
-        {end for e in events for end in _ends(e, owners)}, key=lambda n: (n not in nodes, n)
-    )
+    ends = {end for event in events for end in _ends(event, owners)} - {_WHOLE_RUN}
+    names = sorted(ends or {""}, key=lambda name: (name not in nodes, name))
     if len(names) > _RAILS:
         names[_RAILS - 1 :] = ["others"]
     addresses = {node: address for address, node in reversed(owners.items())}
@@ -160,7 +170,7 @@ def _row(number: int, event: _Event, owners: dict[str, str], rails: dict[str, Ra
     places = [rail.x for rail in rails.values()]
     x, to = (rails[end].x if end in rails else places[-1] for end in _ends(event, owners))
     text = event.text
-    if x == to and event.kind != "note":
+    if x == to and event.kind in ("arrived", "sent", "delivered", "lost"):
         text = f"{'rx' if event.kind == 'arrived' else 'loopback ' + event.kind} {text}"
     room = _NOTE_LENGTH if x == to else _LABEL_LENGTH
     label = text if len(text) <= room else text[: room - 1] + "\u2026"

@@ -95,7 +95,7 @@ def severity(report: Report) -> Severity:
     """High where memory is corrupted, low for exhaustion and arithmetic, else medium."""
     if _MILD.search(report.kind):
         return Severity.LOW
-    if _CORRUPTING.search(report.kind):
+    if _CORRUPTING.search(report.kind) or report.detail.startswith("refcount-"):
         return Severity.HIGH
     if _OUT_OF_BOUNDS.search(report.kind) and report.access == "write":
         return Severity.HIGH

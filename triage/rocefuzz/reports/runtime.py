@@ -61,6 +61,7 @@ _KERNEL_RUNTIME = _any_of(
     no_context _*bad_area\w* do_(user|kern)_addr_fault kernelmode_fixup_or_oops
     _*refcount_\w+ kref_(get|put)\w* (arch_|raw_)?atomic(64|_long)?_\w+ _*(read|write)_once\w*
     _*list_(add|del)(_entry)?(_valid\w*)? _*fortify_\w+ _*copy_(from|to)_user\w*
+    print_(deadlock|circular)_bug check_(noncircular|prevs?_add|deadlock) validate_chain
     _*lock_(acquire|release) _*(do_)?raw_(spin|read|write)_\w+ _*mutex_(un|try)?lock\w*
     _*(kv?|v)free(_sensitive)? _*kmem_cache_\w+ _*slab_\w+ poison_slab_object
     _*(do_)?(kv?|v)[mzc]alloc\w* krealloc\w* kmemdup\w* kstrdup _*might_(sleep|resched|fault)

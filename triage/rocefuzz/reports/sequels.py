@@ -13,6 +13,7 @@ from .sections import Piece
 
 _DELIBERATE = {"abort", "illegal-instruction", "trap", "deadly-signal", "crash"}
 _SANITIZER_EXIT = re.compile(r"__sanitizer::(?:Die|Abort)|__(?:asan|ubsan|msan)_(?:report|handle)_")
+_LEFT = re.compile(r"-left\b|leak|-referenced-after-teardown")
 _DYING = re.compile(r"<signal handler called>|_*(?:GI_+)?(?:abort|raise)$")
 #: What UBSan sees coming, if it is allowed to go on; some of it only in optimized builds.
 _FOREBODING = {
@@ -118,6 +119,14 @@ def _leaks(first: Piece, second: Piece) -> Piece | None:
     return first if indirect else None
 
 
+def _leak_and_its_check(first: Piece, second: Piece) -> Piece | None:
+    """The simulator counts the objects left at the end; LSan knows where they were allocated."""
+    if first.role in ("leak", "indirect leak") and second.report.tool == "check":
+        return Piece("checked leak", first.report) if _LEFT.search(second.report.detail) else None
+    trapped = first.role == "checked leak" and second.report.kind in _DELIBERATE
+    return Piece("asserted", first.report, second.stack) if trapped else None
+
+
 def _kernel_lead_and_its_dump(first: Piece, second: Piece) -> Piece | None:
     if first.role != "kernel lead" or len(first.report.frames) > 1:
         return None
@@ -143,5 +152,6 @@ _RULES: tuple[_Rule, ...] = (
     _error_and_its_summary,
     _foreboding_and_its_crash,
     _leaks,
+    _leak_and_its_check,
     _kernel_lead_and_its_dump,
 )
