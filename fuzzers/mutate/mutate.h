@@ -11,7 +11,8 @@ enum {
 };
 
 /* How often something is chosen, against its siblings; 0 is never. The name is a kind of step
- * ("post_send"), a field ("Setup.loopback") or an enum's value ("Opcode.SEND"). */
+ * ("post_send"), a field ("Setup.loopback") or an enum's value ("Opcode.SEND"). One that ends in
+ * `*` means all the steps or fields that start so ("cm_*"). A later entry overrides an earlier. */
 struct rf_weight {
     const char *name;
     unsigned weight;

@@ -151,12 +151,18 @@ static int describe(struct rf_schema *schema, const ProtobufCMessageDescriptor *
     return error;
 }
 
+static bool member_matches(const char *pattern, const char *member)
+{
+    size_t length = strcspn(pattern, "*");
+    return pattern[length] ? strncmp(pattern, member, length) == 0 : strcmp(pattern, member) == 0;
+}
+
 /* Whether `name` is OWNER.member, where OWNER is one or more of the last parts of `owner`. A name
  * without a dot is a member of Step. */
 static bool is_named(const char *name, const char *owner, const char *member)
 {
     const char *dot = strrchr(name, '.');
-    if (strcmp(dot ? dot + 1 : name, member) != 0)
+    if (!member_matches(dot ? dot + 1 : name, member))
         return false;
     if (!dot)
         return strcmp(owner, rocefuzz__step__descriptor.name) == 0;

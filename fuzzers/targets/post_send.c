@@ -13,6 +13,8 @@ static const struct rf_weight weights[] = {
     {"peer_response", 0}, {"peer_resend", 0},
     {"peer_raw", 0},      {"peer_cnp", 0},
     {"peer_datagram", 0}, {"Pair.Partner.PEER", 0},
+    {"cm_*", 0},          {"peer_cm", 0},
+    {"cm_open", 4},       {"cm_disconnect", 2},
 };
 
 RF_TARGET(NODE_B, weights, 4);

@@ -414,7 +414,7 @@ static void a_weight_of_zero_rules_out_a_step_a_field_or_a_value(void **state)
 {
     (void)state;
     static const struct rf_weight weights[] = {
-        {"link_state", 1}, {"Step.repeat", 0}, {"LinkState.State.CUT", 0}};
+        {"link_st*", 1}, {"Step.repeat", 0}, {"LinkState.State.CUT", 0}};
     struct rf_profile profile = {.weights = weights, .weight_count = RF_COUNT(weights)};
     size_t steps = 0;
     wander(&profile, SEEDS, expect_only_what_is_weighted, &steps);
@@ -424,7 +424,8 @@ static void a_weight_of_zero_rules_out_a_step_a_field_or_a_value(void **state)
 static void a_weight_must_name_something(void **state)
 {
     (void)state;
-    static const char *const names[] = {"post_sned", "tep.repeat", "Step.", "", "qp", "Step.SEND"};
+    static const char *const names[] = {"post_sned", "tep.repeat", "Step.", "",
+                                        "qp",        "Step.SEND",  "mc_*"};
     for (size_t i = 0; i < RF_COUNT(names); i++) {
         struct rf_profile profile = {.weights = &(struct rf_weight){names[i], 1},
                                      .weight_count = 1};
