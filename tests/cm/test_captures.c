@@ -158,8 +158,8 @@ static void set_stage(struct replay *replay)
     const struct roce_mad *answer = &replay->packets[1].mad;
     bool udp = answer->kind == ROCE_MAD_SIDR_REP;
 
-    replay->s =
-        scene_open(&(struct fixture_options){FIXTURE_BARE, udp ? ROCE_QPT_UD : ROCE_QPT_RC});
+    replay->s = scene_open(
+        &(struct fixture_options){FIXTURE_BARE, .type = udp ? ROCE_QPT_UD : ROCE_QPT_RC});
     for (unsigned node = 0; node < RF_NODES; node++)
         rf_sim_remove_device(replay->s->run, node);
     assert_ok(rf_sim_add_device(replay->s->run, replay->node, ROCE_MTU_1024));

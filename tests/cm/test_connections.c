@@ -3,6 +3,10 @@
 
 #include <string.h>
 
+enum {
+    MANY_CLIENTS = 40
+};
+
 static struct roce_qp_attr attr_of(const struct side *side)
 {
     struct roce_qp_attr attr;
@@ -257,14 +261,14 @@ static void more_requests_than_qp1_holds_all_go_out(void **unused)
 {
     struct scene *s = scene_open(NULL);
     struct roce_cm_id *listener = new_listener(s, NODE_B, 0);
-    struct roce_cm_id *clients[40];
+    struct roce_cm_id *clients[MANY_CLIENTS];
 
     (void)unused;
-    for (size_t i = 0; i < COUNT_OF(clients); i++)
+    for (size_t i = 0; i < MANY_CLIENTS; i++)
         clients[i] = new_client(s, RF_HOST_B);
-    for (uint32_t i = 0; i < COUNT_OF(clients); i++)
+    for (uint32_t i = 0; i < MANY_CLIENTS; i++)
         assert_ok(roce_cm_connect(clients[i], &(struct roce_cm_param){.qp_num = 0x100 + i}));
-    for (uint32_t i = 0; i < COUNT_OF(clients); i++)
+    for (uint32_t i = 0; i < MANY_CLIENTS; i++)
         assert_int_equal(info_of(expect_request(s, listener)).remote_qp_num, 0x100 + i);
     scene_close(s);
 }
@@ -305,13 +309,13 @@ static void a_handler_destroys_its_id_and_the_listener_with_an_unseen_request(vo
 
     (void)unused;
     s->also = destroy_id_and_listener;
-    for (uint32_t i = 0; i < COUNT_OF(clients); i++)
+    for (uint32_t i = 0; i < 2; i++)
         assert_ok(roce_cm_connect(clients[i], &(struct roce_cm_param){.qp_num = 0x100 + i}));
     hand_over_without_callbacks(s);
     assert_int_equal(roce_engine_live_objects(server, ROCE_OBJECT_CM_ID), 3);
     assert_null(roce_cm_next_id(server, listener));
 
-    for (size_t i = 0; i < COUNT_OF(clients); i++)
+    for (size_t i = 0; i < 2; i++)
         expect_event(s, clients[i], ROCE_CM_EVENT_REJECTED, ROCE_REJECT_CONSUMER);
     assert_int_equal(roce_engine_live_objects(server, ROCE_OBJECT_CM_ID), 0);
     scene_close(s);

@@ -65,16 +65,16 @@ enum roce_apr_status {
 /* All fields of a message, in host byte order; local means the sender's. The kind says which of
  * them it carries. Encoding cuts each to its width. Times are 4.096 us * 2^value. */
 struct roce_mad {
-    uint16_t kind; /* a roce_mad_kind */
+    uint16_t kind;   /* a roce_mad_kind */
+    uint16_t pkey;   /* REQ, SIDR_REQ */
+    uint32_t qp_num; /* the sender's in REQ, REP and SIDR_REP; the receiver's in DREQ and LAP */
     uint64_t transaction_id;
     uint32_t local_comm_id; /* in both SIDR messages, the request id */
     uint32_t remote_comm_id;
     uint64_t service_id; /* REQ, SIDR_REQ, SIDR_REP */
-    uint16_t pkey;       /* REQ, SIDR_REQ */
-    uint32_t qkey;       /* REQ, REP, SIDR_REP */
-    uint32_t qp_num;     /* the sender's in REQ, REP and SIDR_REP; the receiver's in DREQ and LAP */
 
     uint64_t guid;         /* REQ and REP */
+    uint32_t qkey;         /* SIDR_REP too */
     uint32_t starting_psn; /* the first that the message's sender expects to receive */
     uint8_t responder_resources;
     uint8_t initiator_depth;
