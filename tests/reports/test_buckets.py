@@ -128,3 +128,24 @@ def test_the_most_severe_bucket_comes_first():
 def test_the_simulators_count_of_objects_left_adds_nothing_to_a_leak_report():
     check = LOGS["check-refcount"].replace("refcount-underflow", "packet-left")
     assert ids(LOGS["lsan-two-sites"] + check) == ids(LOGS["lsan-two-sites"])
+
+
+def test_a_read_past_a_work_request_goes_by_who_posted_it_wherever_it_lies():
+    engine = ("copy_rdma", "copy_typed_fields", "enqueue", "roce_post_send")
+    program = "post_chain /src/fuzzers/program/post_send.c:9"
+    found = buckets(
+        asan(*engine, program, kind="heap-buffer-overflow"),
+        asan(*engine, program, kind="dynamic-stack-buffer-overflow"),
+        asan(*engine, "roce_drain_sq", "close_channel", kind="stack-buffer-overflow"),
+        asan(*engine, "roce_drain_sq", "roce_drain_qp", kind="stack-buffer-overflow"),
+    )
+    assert sorted((bucket.frames, bucket.count) for bucket in found) == [
+        (("copy_rdma", "roce_post_send"), 2),
+        (("copy_rdma", "roce_post_send", "roce_drain_sq"), 2),
+    ]
+
+
+def test_a_missing_reference_is_one_bucket_whoever_drops_the_last():
+    log = LOGS["check-refcount"].replace("refcount-underflow", "refcount-zero-on-live-device")
+    assert ids(log) == ids(log.replace("retire_packet", "finalize_cq"))
+    assert ids(log) != ids(log.replace("live-device", "live-qp"))

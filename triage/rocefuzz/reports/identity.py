@@ -35,6 +35,10 @@ _ANY_ACCESS = {"segv", "bus-error", "null-dereference", "page-fault"}
 #: Wrapping adds white space to an expression, and undoing quotes may take these from it.
 _NOT_IN_A_DETAIL = re.compile(r"[\s>+|]")
 
+_POSTING_VERB = re.compile(r"roce_post_(?:send|recv|srq_recv)")
+#: This check fails in whoever drops the last reference, not in whoever failed to take one.
+_BYSTANDER_CHECK = "refcount-zero-on-live"
+
 _CORRUPTING = re.compile(r"after-(free|return|scope)|(double|bad|invalid)-free|corrupt|refcount")
 _OUT_OF_BOUNDS = re.compile(r"buffer-|out-of-bounds|poison|wild|container-|page-fault|unknown-")
 _MILD = re.compile(
@@ -61,6 +65,10 @@ class Signature(NamedTuple):
 
 def signature(report: Report) -> Signature:
     """What is left of a report without all that varies between runs and builds."""
+    if poster := _posting(report):
+        return Signature("buffer-overflow", report.access, "", poster, ())
+    if report.detail.startswith(_BYSTANDER_CHECK):
+        return Signature(report.kind, "", report.detail, (), ())
     frames = _cycle(report.frames) if report.kind == "stack-overflow" else ()
     frames, other = frames or _nearest(report.frames), _nearest(report.other_frames)
     if other and other < frames:
@@ -112,6 +120,19 @@ def _nearest(frames: Sequence[Frame]) -> tuple[str, ...]:
     names = _names(inside_the_harness(frames))
     symbols = any("+0x" not in name for name in names)
     return tuple(names[: DEPTH if symbols else _DEPTH_WITHOUT_SYMBOLS])
+
+
+def _posting(report: Report) -> tuple[str, ...]:
+    """For a read past a work request: the faulting function, the verb, and who posted it.
+
+    A request is the poster's memory, on its stack or the heap, and may be too small for its
+    opcode. The verb's helpers would push the poster out of the nearest callers.
+    """
+    if report.access != "read" or not report.kind.endswith("buffer-overflow"):
+        return ()
+    names = _names(inside_the_harness(report.frames))
+    verb = next((i for i, name in enumerate(names) if _POSTING_VERB.fullmatch(name)), None)
+    return () if verb is None else tuple(dict.fromkeys([names[0], *names[verb : verb + 2]]))
 
 
 def _cycle(frames: Sequence[Frame]) -> tuple[str, ...]:

@@ -71,7 +71,7 @@ _KERNEL_RUNTIME = _any_of(
 #: Only these words may stand round "alloc": in qp_alloc and alloc_qp the site is the function.
 _GENERIC = (
     "(?:roce|rf|sim|mem|memory|host|hooks?|default|system|heap|checked|safe|tracked|my|do|try"
-    "|x|zero|zeroed|raw|array|bytes|or|die|fail|wrap|wrapper|impl|internal|buf|buffer)"
+    "|must|x|zero|zeroed|raw|array|bytes|or|die|fail|wrap|wrapper|impl|internal|buf|buffer)"
 )
 _ALLOCATOR = _any_of(
     rf"""
