@@ -138,10 +138,12 @@ def test_a_read_past_a_work_request_goes_by_who_posted_it_wherever_it_lies():
         asan(*engine, program, kind="dynamic-stack-buffer-overflow"),
         asan(*engine, "roce_drain_sq", "close_channel", kind="stack-buffer-overflow"),
         asan(*engine, "roce_drain_sq", "roce_drain_qp", kind="stack-buffer-overflow"),
+        asan(*engine, "channel_post", "send_probe", "connected", kind="stack-buffer-overflow"),
     )
     assert sorted((bucket.frames, bucket.count) for bucket in found) == [
         (("copy_rdma", "roce_post_send"), 2),
         (("copy_rdma", "roce_post_send", "roce_drain_sq"), 2),
+        (("copy_rdma", "roce_post_send", "send_probe"), 1),
     ]
 
 

@@ -146,3 +146,12 @@ def test_the_ladder_shows_that_a_packet_was_overtaken():
 def test_the_ladder_of_a_long_run_keeps_the_end():
     diagram = ladder.lay_out("".join(f"0.1 a timer {n}\n" for n in range(ladder.ROWS + 7)))
     assert (diagram.omitted, diagram.rows[-1].label) == (7, f"timer {ladder.ROWS + 6}")
+
+
+def test_the_ladder_starts_with_the_program_and_aims_an_undelivered_packet_at_its_node():
+    diagram = ladder.lay_out(
+        "0.0 b call pd_alloc #1\n0.0 - phase program\n0.0 - step 0 post_send\n"
+        "0.0 a tx 192.0.2.1 > 192.0.2.2 RC_SEND_ONLY\n"
+    )
+    assert [rail.name for rail in diagram.rails] == ["a", "b"]
+    assert [row.label for row in diagram.rows] == ["step 0 post_send", "RC_SEND_ONLY"]

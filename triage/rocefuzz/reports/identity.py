@@ -36,6 +36,7 @@ _ANY_ACCESS = {"segv", "bus-error", "null-dereference", "page-fault"}
 _NOT_IN_A_DETAIL = re.compile(r"[\s>+|]")
 
 _POSTING_VERB = re.compile(r"roce_post_(?:send|recv|srq_recv)")
+_POSTING_WRAPPER = re.compile(r"(?:\w+_)?post")
 #: This check fails in whoever drops the last reference, not in whoever failed to take one.
 _BYSTANDER_CHECK = "refcount-zero-on-live"
 
@@ -132,7 +133,10 @@ def _posting(report: Report) -> tuple[str, ...]:
         return ()
     names = _names(inside_the_harness(report.frames))
     verb = next((i for i, name in enumerate(names) if _POSTING_VERB.fullmatch(name)), None)
-    return () if verb is None else tuple(dict.fromkeys([names[0], *names[verb : verb + 2]]))
+    if verb is None:
+        return ()
+    posters = [name for name in names[verb + 1 :] if not _POSTING_WRAPPER.fullmatch(name)]
+    return tuple(dict.fromkeys([names[0], names[verb], *posters[:1]]))
 
 
 def _cycle(frames: Sequence[Frame]) -> tuple[str, ...]:
