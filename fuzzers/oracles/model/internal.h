@@ -1,0 +1,162 @@
+/* How the parts of the model tell each other of the event in hand. None of these can fail. */
+#ifndef ROCEFUZZ_ORACLES_MODEL_INTERNAL_H
+#define ROCEFUZZ_ORACLES_MODEL_INTERNAL_H
+
+#include "oracles/model/model.h"
+
+static inline void model_allow(struct model_debt *debt, unsigned what)
+{
+    debt->allowed |= MODEL_BIT(what);
+}
+
+static inline void model_require(struct model_debt *debt, unsigned what)
+{
+    debt->allowed |= MODEL_BIT(what);
+    debt->due |= MODEL_BIT(what);
+}
+
+static inline void model_expect(struct model_debt *debt, unsigned what, bool certain)
+{
+    if (certain)
+        model_require(debt, what);
+    else
+        model_allow(debt, what);
+}
+
+static inline void model_pay(struct model_debt *debt, unsigned what)
+{
+    debt->allowed &= ~MODEL_BIT(what);
+    debt->due &= ~MODEL_BIT(what);
+}
+
+static inline uint32_t model_packets(uint64_t length, uint32_t mtu)
+{
+    return length == 0 ? 1 : (uint32_t)((length + mtu - 1) / mtu);
+}
+
+static inline void model_fail(struct model_send *send, enum roce_wc_status status)
+{
+    send->failed = true;
+    send->failures |= MODEL_BIT(status);
+}
+
+static inline bool model_sends(const struct model_qp *qp)
+{
+    return qp->attr.qp_state == ROCE_QPS_RTS || qp->attr.qp_state == ROCE_QPS_SQD;
+}
+
+static inline bool model_receives(const struct model_qp *qp)
+{
+    return qp->attr.qp_state >= ROCE_QPS_RTR && qp->attr.qp_state <= ROCE_QPS_SQE;
+}
+
+/* A PSN as model_send.first counts them, taken to be at or after the oldest unacknowledged one. */
+static inline uint64_t model_position(const struct model_qp *qp, uint32_t psn)
+{
+    uint64_t oldest = qp->sender.acknowledged;
+
+    return oldest + ((psn - qp->attr.sq_psn - oldest) & RF_SERIAL_MASK);
+}
+
+static inline struct roce_sge model_range_of(const struct rf_packet *packet)
+{
+    return (struct roce_sge){packet->address, packet->dma_length, packet->rkey};
+}
+
+/* model.c */
+void *rf_model_copy(struct rf_model *model, const void *bytes, size_t size);
+struct model_object *rf_model_create(struct rf_model *model, const void *real,
+                                     enum roce_object_kind kind, size_t size);
+void rf_model_destroy(struct model_object *object);
+/* A key or a buffer has gone, so work that is under way may now fail. */
+void rf_model_access_revoked(struct model_node *node);
+
+/* calls.c */
+void rf_model_called(struct rf_model *model, const struct roce_call *call);
+
+/* memory.c */
+void rf_model_memory_changed(struct rf_model *model, const struct rf_event *event);
+void rf_model_drop_plan(struct model_node *node);
+/* Adds to the plan that these bytes are written to a list, from `offset` on. One packet's plan
+ * holds at most MODEL_MAX_PAYLOAD. */
+enum model_reach rf_model_plan(const struct model_qp *qp, const struct model_list *list,
+                               uint64_t offset, const void *bytes, uint32_t length);
+struct model_list rf_model_copy_list(struct rf_model *model, const struct roce_sge *entries,
+                                     uint32_t count, uint32_t access);
+
+/* keys.c: each returns whether the operation is valid, and then performs it. */
+bool rf_model_run_local(struct model_qp *qp, const struct model_send *send);
+bool rf_model_invalidate(const struct model_qp *qp, uint32_t key, bool remote);
+void rf_model_unbind(struct model_region *window);
+
+/* queues.c */
+void rf_model_receive_posted(struct rf_model *model, const struct roce_recv_wr *wr);
+void rf_model_receive_taken(struct model_qp *qp);
+void rf_model_completed(struct rf_model *model, const struct roce_event *event);
+void rf_model_notified(struct model_cq *cq);
+void rf_model_polled(struct model_cq *cq);
+void rf_model_purge_completions(const struct model_qp *qp);
+struct roce_wc rf_model_completion_for(const struct model_qp *qp, uint64_t wr_id,
+                                       struct roce_cqe *cqe, enum roce_wc_status status);
+
+/* states.c */
+void rf_model_reset(struct model_qp *qp);
+void rf_model_state_changed(struct model_qp *qp, enum roce_qp_state state);
+void rf_model_modified(struct model_qp *qp, const struct roce_qp_attr *attr, unsigned mask);
+void rf_model_device_removed(struct model_device *device);
+bool rf_model_modify_is_valid(const struct model_qp *qp, const struct roce_qp_attr *attr,
+                              unsigned mask);
+
+/* refusals.c */
+bool rf_model_access_is_valid(uint32_t access);
+bool rf_model_address_is_valid(const struct model_device *device, const struct roce_ah_attr *attr);
+struct model_group **rf_model_membership(struct model_qp *qp, const struct roce_gid *gid);
+
+/* requester.c */
+void rf_model_send_posted(struct rf_model *model, const struct roce_send_wr *wr);
+void rf_model_send_begun(struct model_qp *qp);
+void rf_model_request_sent(struct model_qp *qp, const struct rf_packet *packet, uint64_t now);
+void rf_model_send_retired(struct model_qp *qp, enum roce_wc_status status);
+void rf_model_recheck_sends(struct model_qp *qp);
+void rf_model_condemn_sends(struct model_qp *qp);
+void rf_model_check_drained(struct model_qp *qp);
+/* NULL for an unknown opcode. */
+const struct model_operation *rf_model_operation(enum roce_wr_opcode opcode);
+
+/* completer.c */
+void rf_model_response_taken(struct model_qp *qp, const struct rf_packet *packet, uint64_t now);
+void rf_model_timer_fired(struct model_qp *qp, enum roce_timer_kind timer, uint64_t now);
+
+/* execute.c */
+enum model_verdict {
+    MODEL_EXECUTED,
+    MODEL_NOT_READY,
+    MODEL_UNSUPPORTED, /* an opcode that is unknown, not enabled, or out of order */
+    MODEL_MALFORMED,   /* a bad length or alignment, or no room for a READ or atomic */
+    MODEL_TOO_LONG,
+    MODEL_BAD_RKEY,
+    MODEL_BAD_INVALIDATE,
+    MODEL_BAD_RECEIVE,
+    MODEL_BAD_MEMORY,
+};
+enum model_verdict rf_model_execute(struct rf_model *model, struct model_qp *qp);
+
+/* responder.c */
+/* The connection must end for this reason, or unless it is certain, may. */
+void rf_model_break(struct model_qp *qp, enum model_verdict verdict, bool certain);
+void rf_model_request_taken(struct rf_model *model, struct model_qp *qp);
+
+/* replies.c */
+/* Returns how many PSNs the reply takes. */
+uint32_t rf_model_reply(struct rf_model *model, struct model_qp *qp, uint64_t original);
+void rf_model_forget_answers(struct model_qp *qp);
+void rf_model_replay(struct model_qp *qp, const struct rf_packet *packet);
+void rf_model_response_sent(struct model_qp *qp, const struct rf_packet *packet, bool refused);
+void rf_model_recheck_reply(struct model_qp *qp);
+
+/* port.c */
+void rf_model_fault(struct model_node *node, enum rf_fault fault);
+void rf_model_packet_arrived(struct rf_model *model, const struct model_device *device);
+void rf_model_arrival_taken(struct model_qp *qp, const struct rf_packet *packet);
+
+#endif

@@ -1,0 +1,129 @@
+/* A small model of the verbs, which the completion, data, progress and verbs oracles share.
+ *
+ * It is built from the event stream alone, and judges nothing. From each cause (a call, a packet
+ * that a QP takes, a timer) it works out what the engine must and may do next; the oracles compare
+ * the events that follow with that. Each QP is modelled by the packets that it really got, so a
+ * peer that lies makes nothing unknowable. */
+#ifndef ROCEFUZZ_ORACLES_MODEL_MODEL_H
+#define ROCEFUZZ_ORACLES_MODEL_MODEL_H
+
+#include "oracles/model/memory.h"
+
+struct model_node {
+    struct model_object **by_handle;
+    uint32_t handle_limit;
+    struct model_object *live[ROCE_OBJECT_QP + 1];
+    struct model_buffer *buffers;
+    uint32_t faults; /* rf_fault: those since the last call returned */
+    bool cm_used;
+    struct model_qp *unexplained; /* the QP whose state has changed with no cause so far */
+    struct model_plan plan;
+};
+
+struct rf_model {
+    struct rf_run *run;
+    struct model_node nodes[RF_NODES];
+    bool forged; /* a packet was corrupted, or made by the program */
+    uint64_t now;
+
+    /* Of the event in hand. node is NULL for the peer's, and object unless it is modelled. */
+    struct model_node *node;
+    struct model_object *object;
+    struct model_qp *qp;     /* object, if it is a QP */
+    struct rf_packet packet; /* for the packet events of a modelled object */
+
+    const void *last_oracle;
+    bool prepared;
+};
+
+/* An oracle's judgement of one event. The model does not reflect that event yet. */
+typedef void rf_judge(const struct rf_model *model, const struct rf_event *event);
+
+/* The state of each oracle that uses the model. */
+struct rf_model_reader {
+    struct rf_model *model;
+};
+
+/* The body of such an oracle's observe hook. The last of them to see an event updates the model. */
+void rf_model_observe(struct rf_run *run, struct rf_model_reader *reader,
+                      const struct rf_event *event, rf_judge *judge);
+
+/* Defines and announces the plugin `id`, an oracle that has no state but the model. */
+#define RF_MODEL_ORACLE(id, plugin_name, judge)                                                    \
+    static void observe(struct rf_run *run, void *state, const struct rf_event *event)             \
+    {                                                                                              \
+        rf_model_observe(run, state, event, judge);                                                \
+    }                                                                                              \
+    static const struct rf_plugin id = {                                                           \
+        .version = RF_PLUGIN_VERSION,                                                              \
+        .name = (plugin_name),                                                                     \
+        .state_size = sizeof(struct rf_model_reader),                                              \
+        .observe = observe,                                                                        \
+    };                                                                                             \
+    RF_PLUGIN(id)
+
+/* The modelled object with this handle on the event's node, or NULL. */
+struct model_object *rf_model_find(const struct rf_model *model, uint32_t handle);
+
+/* Calls visit for each object of a kind that the application has, on all nodes. */
+void rf_model_each(const struct rf_model *model, enum roce_object_kind kind,
+                   void (*visit)(const struct rf_model *model, const struct model_object *object));
+
+/* The errors of a call, as masks of MODEL_BIT(enum model_error). */
+enum model_error {
+    MODEL_EINVAL,
+    MODEL_EBUSY,
+    MODEL_ENOMEM,
+    MODEL_ENODEV,
+    MODEL_EFAULT,
+};
+
+/* The errors that the event in hand, which is a call or a post, has earned. 0 if it is valid. */
+uint32_t rf_model_call_errors(const struct rf_model *model, const struct roce_call *call);
+uint32_t rf_model_send_errors(const struct rf_model *model, const struct roce_send_wr *wr);
+uint32_t rf_model_receive_errors(const struct rf_model *model, const struct roce_recv_wr *wr);
+
+/* Copies the attributes that a modify's mask names, other than the state. */
+void rf_model_merge_attributes(struct roce_qp_attr *to, const struct roce_qp_attr *from,
+                               unsigned mask);
+
+/* The receive queue that a QP or SRQ uses. */
+struct model_receive_queue *rf_model_receive_queue(struct model_object *object);
+
+/* What holds back the QP's next request, or NULL if nothing does. In static storage. */
+const char *rf_model_send_obstacle(const struct model_qp *qp);
+
+/* How the QP's oldest request, which must be there, may end now: a mask of roce_wc_status. */
+uint32_t rf_model_send_statuses(const struct model_qp *qp);
+
+/* The request that a packet which the QP sends belongs to, with the packet's place in it; NULL if
+ * there is none. */
+struct model_send *rf_model_send_of(const struct model_qp *qp, const struct rf_packet *packet,
+                                    uint64_t *index);
+
+/* The live QP that a completion names, or NULL. */
+struct model_qp *rf_model_qp_of(const struct rf_model *model, const struct roce_wc *wc);
+
+/* The completion that flushes the receive which the QP holds. */
+struct roce_wc rf_model_flushed_receive(const struct model_qp *qp);
+
+enum model_nak rf_model_nak_of(const struct rf_packet *packet);
+
+static inline uint32_t rf_model_mtu(const struct model_qp *qp)
+{
+    return roce_mtu_bytes(qp->type == ROCE_QPT_UD ? qp->object.device->attr.mtu
+                                                  : qp->attr.path_mtu);
+}
+
+static inline struct model_arrivals *rf_model_arrivals(struct model_qp *qp,
+                                                       const struct rf_packet *packet)
+{
+    return packet->traits & RF_IS_RESPONSE ? &qp->responses : &qp->requests;
+}
+
+static inline bool rf_model_settled(const struct rf_event *event)
+{
+    return event->type == RF_EVENT_PHASE && event->phase == RF_PHASE_SETTLED;
+}
+
+#endif

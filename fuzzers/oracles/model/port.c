@@ -1,0 +1,136 @@
+/* Which QPs a packet that arrives at a device is for. */
+#include "oracles/model/internal.h"
+
+#include <string.h>
+
+enum {
+    PKEY_FULL_MEMBER = 0x8000,
+    WORD_BYTES = 4,
+};
+
+static bool checksum_is_right(const uint8_t *header)
+{
+    uint32_t sum = 0;
+
+    for (unsigned i = 0; i < RF_IPV4_BYTES; i += 2)
+        sum += (uint32_t)rf_big_endian(header + i, 2);
+    return sum % UINT16_MAX == 0;
+}
+
+static bool same_address(const uint8_t *address, const struct roce_gid *gid)
+{
+    return memcmp(address, gid->raw, RF_ADDRESS_BYTES) == 0;
+}
+
+static struct roce_gid gid_of(const uint8_t *address)
+{
+    struct roce_gid gid;
+
+    memcpy(gid.raw, address, RF_ADDRESS_BYTES);
+    return gid;
+}
+
+static bool ip_header_is_valid(const struct rf_packet *packet)
+{
+    struct roce_gid source = gid_of(packet->source);
+    struct roce_gid destination = gid_of(packet->destination);
+
+    if (packet->ip_version != 4)
+        return !roce_gid_is_ipv4(&source) && !roce_gid_is_ipv4(&destination);
+    return packet->ip_header_length == RF_IPV4_BYTES && !packet->more_fragments &&
+           checksum_is_right(packet->data);
+}
+
+/* An opcode that nobody knows passes, for the responder to refuse. */
+static bool is_intact(const struct rf_packet *packet)
+{
+    size_t least = (size_t)packet->ip_header_length + RF_UDP_BYTES + RF_BTH_BYTES + packet->pad +
+                   RF_ICRC_BYTES;
+
+    if (packet->parsed != RF_PARSED_WHOLE && packet->parsed != RF_PARSED_UNKNOWN_OPCODE)
+        return false;
+    return packet->version == 0 && packet->length >= least && packet->length % WORD_BYTES == 0 &&
+           ip_header_is_valid(packet) && rf_packet_icrc(packet) == rf_packet_stored_icrc(packet);
+}
+
+static bool has_address(const struct model_device *device, const uint8_t *address)
+{
+    for (uint32_t i = 0; i < device->attr.gid_count; i++)
+        if (same_address(address, &device->attr.gids[i]))
+            return true;
+    return false;
+}
+
+static bool is_addressed(struct model_qp *qp, const struct rf_packet *packet)
+{
+    const struct model_device *device = qp->object.device;
+    const struct roce_ah_attr *path = &qp->attr.ah_attr;
+
+    if (packet->dest_qp == RF_MULTICAST_QP) {
+        struct roce_gid group = gid_of(packet->destination);
+
+        return *rf_model_membership(qp, &group) != NULL;
+    }
+    if (packet->dest_qp != qp->number)
+        return false;
+    if (qp->type == ROCE_QPT_UD)
+        return has_address(device, packet->destination);
+    return same_address(packet->source, &path->dgid) &&
+           same_address(packet->destination, &device->attr.gids[path->sgid_index]);
+}
+
+static bool is_admitted(const struct model_qp *qp, const struct rf_packet *packet)
+{
+    static const enum rf_service services[] = {[ROCE_QPT_RC] = RF_SERVICE_RC,
+                                               [ROCE_QPT_UC] = RF_SERVICE_UC,
+                                               [ROCE_QPT_UD] = RF_SERVICE_UD};
+    uint16_t own = qp->object.device->attr.pkeys[qp->attr.pkey_index];
+
+    if (packet->service != services[qp->type] ||
+        !(packet->traits & RF_IS_RESPONSE ? model_sends(qp) : model_receives(qp)))
+        return false;
+    /* Two limited members of a partition cannot talk to each other. */
+    if ((own ^ packet->pkey) & ~PKEY_FULL_MEMBER || !((own | packet->pkey) & PKEY_FULL_MEMBER))
+        return false;
+    return !(packet->traits & RF_HAS_DETH) || packet->qkey == qp->attr.qkey;
+}
+
+void rf_model_packet_arrived(struct rf_model *model, const struct model_device *device)
+{
+    const struct rf_packet *packet = &model->packet;
+
+    /* The wire oracle has checked the form of the engines' own packets. */
+    if ((model->forged && !is_intact(packet)) || packet->dest_port != device->attr.udp_port)
+        return;
+    for (struct model_object *o = model->node->live[ROCE_OBJECT_QP]; o; o = o->next) {
+        struct model_qp *qp = (struct model_qp *)o;
+        struct model_arrivals *arrivals = rf_model_arrivals(qp, packet);
+
+        if (o->device != device || !is_addressed(qp, packet) || !is_admitted(qp, packet))
+            continue;
+        arrivals->certain += arrivals->possible < ROCE_MAX_QUEUED_PACKETS;
+        arrivals->possible++;
+    }
+}
+
+void rf_model_arrival_taken(struct model_qp *qp, const struct rf_packet *packet)
+{
+    struct model_arrivals *arrivals = rf_model_arrivals(qp, packet);
+
+    arrivals->possible -= arrivals->possible > 0;
+    arrivals->certain -= arrivals->certain > 0;
+}
+
+void rf_model_fault(struct model_node *node, enum rf_fault fault)
+{
+    node->faults |= MODEL_BIT(fault);
+    if (fault != RF_FAULT_ALLOCATION)
+        return;
+    /* Nothing tries again to make a member's copy of a multicast packet, or a last NAK. */
+    for (struct model_object *o = node->live[ROCE_OBJECT_QP]; o; o = o->next) {
+        struct model_qp *qp = (struct model_qp *)o;
+
+        qp->requests.certain -= qp->groups && qp->requests.certain > 0;
+        qp->responder.naks.due &= ~(uint32_t)MODEL_FATAL_NAKS;
+    }
+}

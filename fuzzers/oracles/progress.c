@@ -1,0 +1,143 @@
+/* The progress oracle: once the faults have stopped and the engines have settled, whatever work is
+ * left waits for something that the specification lets it wait for. */
+#include "oracles/model/model.h"
+
+#include <inttypes.h>
+
+RF_CHECK(not_flushed, "progress-queue-not-flushed")
+RF_CHECK(not_retired, "progress-request-not-retired")
+RF_CHECK(not_sent, "progress-request-not-sent")
+RF_CHECK(not_retried, "progress-request-not-retried")
+RF_CHECK(endless_retry, "progress-retries-without-end")
+RF_CHECK(packet_ignored, "progress-packet-ignored")
+RF_CHECK(not_answered, "progress-request-not-answered")
+
+#define ACK_TIMEOUT_UNIT_NS UINT64_C(4096)
+#define LONGEST_RNR_DELAY_NS UINT64_C(655360000)
+
+enum {
+    /* The specification lets a timeout be noticed this many times later than it was set. */
+    TIMEOUT_TOLERANCE = 4,
+};
+
+static void check_flushed(const struct rf_model *model, const struct model_qp *qp)
+{
+    if (qp->sender.oldest)
+        rf_check_not_flushed(model->run, "QP 0x%x in %s: send request %u", qp->number,
+                             roce_qp_state_name(qp->attr.qp_state), qp->sender.oldest->sequence);
+    if (qp->attr.qp_state == ROCE_QPS_ERR && (qp->receives.oldest || qp->responder.held))
+        rf_check_not_flushed(model->run, "QP 0x%x: receives", qp->number);
+}
+
+/* Whether the engine has let the longest wait pass, or never will because it has no timer left. */
+static bool is_overdue(const struct rf_model *model, const struct model_qp *qp, uint64_t wait)
+{
+    struct roce_engine *engine = rf_engine(model->run, qp->object.node - model->nodes);
+
+    return roce_engine_next_deadline(engine) == ROCE_NEVER ||
+           model->now - qp->sender.last_activity > wait + ROCE_STALL_NS;
+}
+
+static void check_retries(const struct rf_model *model, const struct model_qp *qp)
+{
+    const struct model_sender *sender = &qp->sender;
+    uint64_t wait = 0;
+
+    if (qp->attr.timeout == 0 && !sender->resend_due)
+        return;
+    if (qp->attr.timeout != 0)
+        wait += TIMEOUT_TOLERANCE * (ACK_TIMEOUT_UNIT_NS << qp->attr.timeout);
+    if (sender->rnr_naks > 0)
+        wait += LONGEST_RNR_DELAY_NS;
+    if (is_overdue(model, qp, wait))
+        rf_check_not_retried(model->run, "QP 0x%x request %u, quiet for %" PRIu64 " ns", qp->number,
+                             sender->oldest->sequence, model->now - sender->last_activity);
+}
+
+static void check_sending(const struct rf_model *model, const struct model_qp *qp)
+{
+    const struct model_sender *sender = &qp->sender;
+    const struct model_send *oldest = sender->oldest;
+
+    if (!oldest)
+        return;
+    if (oldest->answered || oldest->failed || oldest->condemned)
+        rf_check_not_retired(model->run, "QP 0x%x request %u, %s", qp->number, oldest->sequence,
+                             roce_wr_opcode_name(oldest->wr.opcode));
+    if (sender->acknowledged < sender->sent)
+        check_retries(model, qp);
+    else if ((oldest->begun || !rf_model_send_obstacle(qp)) && is_overdue(model, qp, 0))
+        rf_check_not_sent(model->run, "QP 0x%x request %u, %s", qp->number, oldest->sequence,
+                          roce_wr_opcode_name(oldest->wr.opcode));
+}
+
+static void check_replied(const struct rf_model *model, const struct model_qp *qp)
+{
+    const struct model_reply *reply = &qp->responder.reply;
+
+    if (reply->active && !(reply->replay && reply->doomed))
+        rf_check_not_answered(model->run, "QP 0x%x owes the response for PSN 0x%x", qp->number,
+                              reply->psn);
+}
+
+/* Later requests wait for a reply, but a duplicate READ may start it again. */
+static void check_taken(const struct rf_model *model, const struct model_qp *qp)
+{
+    const struct rf_packet *packet = &model->packet;
+    bool restarts = packet->action == RF_ACTION_READ &&
+                    rf_serial_diff(packet->psn, qp->responder.reply.psn) < 0;
+
+    if (!(packet->traits & RF_IS_RESPONSE) && !restarts)
+        check_replied(model, qp);
+}
+
+static void check_answering(const struct rf_model *model, const struct model_qp *qp)
+{
+    const struct model_responder *responder = &qp->responder;
+
+    check_replied(model, qp);
+    if (responder->ack_due)
+        rf_check_not_answered(model->run, "QP 0x%x owes an ACK for PSN 0x%x", qp->number,
+                              responder->ack_psn);
+    if (qp->requests.certain > 0 || qp->responses.certain > 0)
+        rf_check_packet_ignored(model->run, "QP 0x%x: %u requests and %u responses", qp->number,
+                                qp->requests.certain, qp->responses.certain);
+}
+
+static void check_qp(const struct rf_model *model, const struct model_object *object)
+{
+    const struct model_qp *qp = (const struct model_qp *)object;
+    enum roce_qp_state state = qp->attr.qp_state;
+
+    if (qp->states.due)
+        return; /* the completion oracle's finding */
+    if (state == ROCE_QPS_ERR || state == ROCE_QPS_SQE)
+        check_flushed(model, qp);
+    else
+        check_sending(model, qp);
+    if (qp->responder.naks.due)
+        rf_check_not_answered(model->run, "QP 0x%x owes a NAK for PSN 0x%x", qp->number,
+                              qp->responder.psn);
+    if (state != ROCE_QPS_ERR)
+        check_answering(model, qp);
+}
+
+static void check_timeout(const struct rf_model *model, const struct model_qp *qp)
+{
+    if (qp->sender.timeouts > qp->attr.retry_cnt + 1U)
+        rf_check_endless_retry(model->run,
+                               "QP 0x%x: %u timeouts in a row, with a retry count of %u",
+                               qp->number, qp->sender.timeouts, qp->attr.retry_cnt);
+}
+
+static void judge(const struct rf_model *model, const struct rf_event *event)
+{
+    if (model->qp && event->engine->type == ROCE_EVENT_TIMER)
+        check_timeout(model, model->qp);
+    else if (model->qp && event->engine->type == ROCE_EVENT_PACKET_TAKEN)
+        check_taken(model, model->qp);
+    else if (rf_model_settled(event))
+        rf_model_each(model, ROCE_OBJECT_QP, check_qp);
+}
+
+RF_MODEL_ORACLE(progress_oracle, "progress", judge)
