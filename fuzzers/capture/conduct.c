@@ -30,6 +30,12 @@ static struct rf_sighting sight(const struct rf_captured *captured, int64_t posi
     };
 }
 
+/* Successive IP IDs show that no packet is missing between two. */
+static bool follows_at_once(const struct rf_sighting *last, const struct rf_sighting *next)
+{
+    return (uint16_t)(next->ip_id - last->ip_id) == 1;
+}
+
 /* Whether the network, not the sender, has put this packet after the last one. */
 static bool is_echo(const struct rf_sighting *last, const struct rf_sighting *next,
                     struct rf_view view)
@@ -64,8 +70,8 @@ static void close_gap(struct rf_frame_judge *judge, struct rf_conduct *conduct)
     conduct->gap.after.frame = 0;
 }
 
-/* Successive IP IDs show that no packet is missing. So will an MSN that leaves no room for the
- * message that would have to be. */
+/* Missing PSNs were skipped, not lost, if the IP IDs say so, or if a later MSN leaves no room for
+ * the message that they would have held. */
 static void open_gap(struct rf_conduct *conduct, const struct rf_packet *packet,
                      const struct rf_sighting *after)
 {
@@ -78,7 +84,7 @@ static void open_gap(struct rf_conduct *conduct, const struct rf_packet *packet,
     conduct->gap.after = *after;
     conduct->gap.from = stream->end;
     conduct->gap.proven =
-        before && last->position == before->position && (uint16_t)(after->ip_id - last->ip_id) == 1;
+        before && last->position == before->position && follows_at_once(last, after);
     conduct->gap.holds_message = ended && packet->traits & RF_STARTS && stream->msn.settled;
     conduct->gap.msn_base = stream->msn.least;
 }
@@ -197,8 +203,10 @@ static void judge_new_request(struct rf_frame_judge *judge, struct rf_conduct *c
                               struct rf_view view)
 {
     const struct rf_sighting *response = &conduct->ahead.response;
+    bool missed = conduct->ahead.lost_tail && !follows_at_once(&conduct->last_request, request);
     close_ahead(judge, conduct,
-                request->position > conduct->stream.end || request->time <= response->time);
+                request->position > conduct->stream.end || request->time <= response->time ||
+                    missed);
     if (request->position > conduct->stream.end) {
         close_gap(judge, conduct);
         if (!may_skip(conduct, packet, view))

@@ -1,8 +1,10 @@
 /* Each of the wire oracle's checks fires for its fault, and is silent without it. */
 #include "saboteur.h"
 
-#include "oracles/wire/mad.h"
+#include "oracles/wire/rules.h"
 
+#include <roce/cm.h>
+#include <roce/mad.h>
 #include <string.h>
 
 enum {
@@ -90,8 +92,8 @@ static void a_forged_write(struct fixture *f)
 
 /* The oracle is told of packets that no engine would send. */
 
-static void tell(struct fixture *f, const struct side *side, const struct roce_headers *headers,
-                 const uint8_t *payload)
+static void tell_of(struct fixture *f, const struct side *side, enum roce_event_type type,
+                    const struct roce_headers *headers, const uint8_t *payload)
 {
     size_t length = roce_wire_length(headers);
     uint8_t *data = rf_scratch(f->run, length);
@@ -99,43 +101,63 @@ static void tell(struct fixture *f, const struct side *side, const struct roce_h
     if (payload)
         memcpy(data + offset, payload, headers->payload_length);
     roce_wire_seal(data, length);
-    uint32_t sender = headers->source_qp == RF_GSI_QP ? 0 : roce_handle(side->qp);
-    struct roce_event event = {ROCE_EVENT_PACKET_OUT, sender, .packet = {data, length, false}};
+    uint32_t qp = headers->source_qp == RF_GSI_QP ? 0 : roce_handle(side->qp);
+    struct roce_event event = {type, qp, .packet = {data, length, false}};
     rf_sim_emit(f->run, &(struct rf_event){RF_EVENT_ENGINE, side->node, .engine = &event});
 }
 
-static void tell_of_mad(struct fixture *f, enum rf_cm_kind kind, uint8_t class_version)
+static void tell(struct fixture *f, const struct side *side, const struct roce_headers *headers)
 {
-    /* Base version, class, class version and method; the attribute; a REQ's path MTU. */
-    uint8_t mad[MTU] = {1, 7, class_version, 3, [17] = kind, [74] = ROCE_MTU_1024 << 4};
-    struct roce_headers headers = headers_to(&f->b, ROCE_TRANSPORT_UD | ROCE_OP_SEND_ONLY, 0);
+    tell_of(f, side, ROCE_EVENT_PACKET_OUT, headers, NULL);
+}
+
+/* Node a sends it, or takes it. */
+static void tell_of_mad(struct fixture *f, enum roce_event_type type, struct roce_mad mad)
+{
+    uint8_t bytes[ROCE_MAD_BYTES];
+    struct roce_headers headers = headers_to(type == ROCE_EVENT_PACKET_OUT ? &f->b : &f->a,
+                                             ROCE_TRANSPORT_UD | ROCE_OP_SEND_ONLY, 0);
     headers.dest_qp = headers.source_qp = RF_GSI_QP;
-    headers.qkey = 0x80010000;
-    headers.payload_length = sizeof mad;
-    tell(f, &f->a, &headers, mad);
+    headers.qkey = ROCE_GSI_QKEY;
+    headers.payload_length = sizeof bytes;
+    roce_mad_encode(&mad, bytes);
+    tell_of(f, &f->a, type, &headers, bytes);
 }
 
-static void a_req_of_another_version(struct fixture *f)
+#define SENDS(f, ...) tell_of_mad(f, ROCE_EVENT_PACKET_OUT, (struct roce_mad){__VA_ARGS__})
+#define TAKES(f, ...) tell_of_mad(f, ROCE_EVENT_PACKET_TAKEN, (struct roce_mad){__VA_ARGS__})
+
+static void a_req_without_an_mtu(struct fixture *f)
 {
-    tell_of_mad(f, RF_CM_REQ, 1);
+    SENDS(f, .kind = ROCE_MAD_REQ);
 }
 
-static void a_rep_to_nothing(struct fixture *f)
+static void a_rep_to_another_id(struct fixture *f)
 {
-    tell_of_mad(f, RF_CM_REP, 2);
+    TAKES(f, .kind = ROCE_MAD_REQ, .local_comm_id = 1);
+    SENDS(f, .kind = ROCE_MAD_REP, .remote_comm_id = 2);
 }
 
 static void a_req_beyond_its_retries(struct fixture *f)
 {
-    tell_of_mad(f, RF_CM_REQ, 2);
-    tell_of_mad(f, RF_CM_REQ, 2);
+    SENDS(f, .kind = ROCE_MAD_REQ, .mtu = ROCE_MTU_256);
+    SENDS(f, .kind = ROCE_MAD_REQ, .mtu = ROCE_MTU_256);
+}
+
+static void a_stale_connection_that_stays(struct fixture *f)
+{
+    TAKES(f, .kind = ROCE_MAD_REQ, .local_comm_id = 1, .qp_num = FIXTURE_PEER_QPN);
+    SENDS(f, .kind = ROCE_MAD_REP, .local_comm_id = 9, .remote_comm_id = 1);
+    TAKES(f, .kind = ROCE_MAD_RTU, .local_comm_id = 1, .remote_comm_id = 9);
+    TAKES(f, .kind = ROCE_MAD_REQ, .local_comm_id = 2, .qp_num = FIXTURE_PEER_QPN);
+    SENDS(f, .kind = ROCE_MAD_REJ, .remote_comm_id = 2, .status = ROCE_REJECT_STALE_CONNECTION);
 }
 
 static void a_send_from_the_error_state(struct fixture *f)
 {
     struct roce_headers headers = headers_to(&f->b, ROCE_OP_SEND_ONLY, PSN);
     side_move(&f->a, ROCE_QPS_ERR);
-    tell(f, &f->a, &headers, NULL);
+    tell(f, &f->a, &headers);
 }
 
 static void tell_of_ack(struct fixture *f, uint8_t syndrome)
@@ -143,7 +165,7 @@ static void tell_of_ack(struct fixture *f, uint8_t syndrome)
     struct roce_headers headers = headers_to(&f->a, ROCE_OP_ACK, PSN);
     headers.syndrome = syndrome;
     headers.msn = 1;
-    tell(f, &f->b, &headers, NULL);
+    tell(f, &f->b, &headers);
 }
 
 static void an_ack_after_a_failed_read(struct fixture *f)
@@ -207,9 +229,10 @@ static const struct fault {
     {"wire-msn", a_send, {SENT(ROCE_OP_ACK, 0), SET_HEADER(msn, 2)}},
     {"wire-bad-request-accepted", a_write, {SET_ATTRIBUTE(qp_access_flags, 0)}},
     {"wire-bad-request-accepted", a_lost_ack, {DECIDED(ROCE_OP_WRITE_FIRST, 1, ROCE_OUTCOME_OK)}},
-    {"wire-cm-format", a_req_of_another_version, {0}},
-    {"wire-cm-answer", a_rep_to_nothing, {0}},
+    {"wire-cm-format", a_req_without_an_mtu, {0}},
+    {"wire-cm-answer", a_rep_to_another_id, {0}},
     {"wire-cm-retry", a_req_beyond_its_retries, {0}},
+    {"wire-cm-stale-kept", a_stale_connection_that_stays, {0}},
     {"wire-bad-packet-taken", a_send, {TAKEN(ROCE_OP_ACK, 0), FLIP(-1)}},
     {"wire-bad-packet-taken", a_send, {TAKEN(ROCE_OP_ACK, 0), SET_HEADER(pkey, 0x8001)}},
     {"wire-qp-state", a_send_from_the_error_state, {0}},

@@ -13,6 +13,7 @@ from rocefuzz.captures import importer, reader
 PLAIN = sorted(file.stem for file in p.CAPTURES.glob("*.pcap") if not file.stem.startswith("cm-"))
 # The programs allow more retries than this one's QP did.
 ENDS_OTHERWISE = "rc-loss-retry-exceeded"
+REJ = 0x12
 
 
 def read_pcap(file):
@@ -91,6 +92,23 @@ def test_the_programs_repeat_a_capture_of_linux(replay, name):
         theirs = responses(captured)
         assert requests(lines) == requests(captured), target
         assert responses(lines) == (theirs if target == "completer" else as_we_answer(name, theirs))
+
+
+def cm_messages(packets):
+    """Each one's attribute id, and a REJ's reason."""
+    mads = [bth[20:] for bth in map(transport, packets) if bth[5:8] == bytes([0, 0, 1])]
+    return [(mad[17], mad[35] if mad[17] == REJ else None) for mad in mads]
+
+
+@pytest.mark.parametrize("name", ["cm-reject-no-listener", "cm-rping", "cm-udaddy-sidr"])
+def test_the_programs_repeat_a_handshake_as_server_and_as_client(replay, name):
+    captured = cm_messages(ip for _, ip in p.linux_capture(name))
+    assert cm_messages(replay(p.CAPTURES / f"{name}.pcap")["cm"]) == 2 * captured
+
+
+def test_both_directions_of_a_connection_are_imported(replay):
+    captured = outline(ip for _, ip in p.linux_capture("cm-rping") if transport(ip)[0] < p.UC)
+    assert sorted(outline(replay(p.CAPTURES / "cm-rping.pcap")["responder"])) == sorted(captured)
 
 
 def test_the_payload_starts_as_it_was_captured(replay):

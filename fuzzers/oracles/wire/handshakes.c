@@ -4,9 +4,9 @@
 #include <inttypes.h>
 #include <string.h>
 
-/* How many messages back the log is searched. */
 enum {
-    LOG_DEPTH = 4096,
+    LOG_DEPTH = 4096, /* how many messages back the log is searched */
+    REASON_STALE = 10,
 };
 
 typedef bool matcher(const struct rf_cm_message *old, const struct rf_cm_message *message);
@@ -122,7 +122,7 @@ static void judge_request_retry(struct rf_judge *judge, const struct rf_cm_log *
     if (first->times_sent > first->max_retries)
         rf_breach(judge, RF_RULE_cm_retry, NULL, "retry %u of the REQ of id %#x, which allows %u",
                   first->times_sent, first->local_id, first->max_retries);
-    else if (!log->delayed && judge->now - first->first_sent < due - due / 10)
+    else if (!log->hindered && judge->now - first->first_sent < due - due / 10)
         rf_breach(judge, RF_RULE_cm_retry, NULL,
                   "retry %u of the REQ of id %#x comes after %" PRIu64 " ns, not %" PRIu64,
                   first->times_sent, first->local_id, judge->now - first->first_sent, due);
@@ -178,4 +178,48 @@ const struct rf_cm_message *rf_cm_judge(struct rf_judge *judge, struct rf_cm_log
         judge_disconnect(judge, log, message);
     append(judge, log, message)->judged = true;
     return asked;
+}
+
+static bool concerns(const struct rf_cm_message *old, const struct rf_cm_message *offer)
+{
+    return (old->judged ? old->remote_id : old->local_id) == offer->local_id;
+}
+
+static bool establishes(const struct rf_cm_message *old, const struct rf_cm_message *offer)
+{
+    return old->kind == RF_CM_RTU && concerns(old, offer);
+}
+
+static bool accepts(const struct rf_cm_message *old, const struct rf_cm_message *offer)
+{
+    return old->judged && (old->kind == RF_CM_REP || old->kind == RF_CM_RTU) &&
+           concerns(old, offer);
+}
+
+static bool ends(const struct rf_cm_message *old, const struct rf_cm_message *offer)
+{
+    return (old->kind == RF_CM_DREQ || old->kind == RF_CM_REJ) && concerns(old, offer);
+}
+
+/* A second offer of a QP shows that its owner has forgotten the first connection (12.9.8.3.1). */
+static void judge_stale(struct rf_judge *judge, const struct rf_cm_log *log,
+                        const struct rf_cm_message *rejection)
+{
+    const struct rf_cm_log before = {.newest = rejection->older};
+    const struct rf_cm_message *second = find(&before, is_answered, rejection);
+    for (const struct rf_cm_message *first = second; first; first = first->older)
+        if (!first->judged && (first->kind == RF_CM_REQ || first->kind == RF_CM_REP) &&
+            first->qp_num == second->qp_num && first->guid == second->guid &&
+            find(&before, accepts, first) && find(&before, establishes, first) &&
+            !find(log, ends, first))
+            rf_breach(judge, RF_RULE_cm_stale, NULL,
+                      "id %#x is rejected as stale, but id %#x, which had QP %#x, gets no DREQ",
+                      second->local_id, first->local_id, first->qp_num);
+}
+
+void rf_cm_judge_stale(struct rf_judge *judge, const struct rf_cm_log *log)
+{
+    for (const struct rf_cm_message *message = log->newest; message; message = message->older)
+        if (message->judged && message->reason == REASON_STALE && !log->hindered)
+            judge_stale(judge, log, message);
 }

@@ -34,8 +34,11 @@ enum {
     AT_REMOTE_ID = 4,
     AT_ANSWERED = 8, /* MRA and REJ */
     AT_DREQ_QP = 8,
+    AT_REJ_REASON = 10,
     AT_REP_QP = 12,
+    AT_REQ_GUID = 16,
     AT_REP_PSN = 20,
+    AT_REP_GUID = 28,
     AT_REQ_QP = 32,
     AT_REQ_TIMEOUT = 43,
     AT_REQ_PSN = 44,
@@ -87,12 +90,16 @@ static void read_body(struct rf_cm_message *message, const uint8_t *body)
     if (message->kind == RF_CM_REQ) {
         message->qp_num = rf_big_endian(body + AT_REQ_QP, 3);
         message->psn = rf_big_endian(body + AT_REQ_PSN, 3);
+        message->guid = rf_big_endian(body + AT_REQ_GUID, 8);
         message->timeout = body[AT_REQ_TIMEOUT] >> 3;
         message->mtu_code = body[AT_REQ_MTU] >> 4;
         message->max_retries = body[AT_REQ_RETRIES] >> 4;
     } else if (message->kind == RF_CM_REP) {
         message->qp_num = rf_big_endian(body + AT_REP_QP, 3);
         message->psn = rf_big_endian(body + AT_REP_PSN, 3);
+        message->guid = rf_big_endian(body + AT_REP_GUID, 8);
+    } else if (message->kind == RF_CM_REJ) {
+        message->reason = rf_big_endian(body + AT_REJ_REASON, 2);
     } else if (message->kind == RF_CM_DREQ) {
         message->qp_num = rf_big_endian(body + AT_DREQ_QP, 3);
     }

@@ -30,6 +30,8 @@ struct rf_cm_message {
     uint32_t remote_id;
     uint32_t qp_num;     /* the sender's in a REQ or REP, and the recipient's in a DREQ */
     uint32_t psn;        /* the first that the recipient is to send */
+    uint64_t guid;       /* the sender's, in a REQ or REP */
+    uint16_t reason;     /* REJ */
     uint8_t mtu_code;    /* REQ */
     uint8_t timeout;     /* REQ: how long its recipient may take */
     uint8_t max_retries; /* REQ */
@@ -46,7 +48,7 @@ struct rf_cm_message {
 /* The messages so far. Start from zeroes. The judge owns its memory. */
 struct rf_cm_log {
     struct rf_cm_message *newest;
-    bool delayed; /* a message may have waited to be sent, so its retry can follow sooner */
+    bool hindered; /* a message may have been sent late, or not at all */
 };
 
 /* Reads a CM message from a packet; false if it holds none, or is not wholly captured. */
@@ -65,5 +67,9 @@ void rf_cm_hear(struct rf_judge *judge, struct rf_cm_log *log, const struct rf_c
  * known and it is not a retry; the log owns it. */
 const struct rf_cm_message *rf_cm_judge(struct rf_judge *judge, struct rf_cm_log *log,
                                         const struct rf_cm_message *message);
+
+/* Once all is quiet, judges whether each connection that was found stale was disconnected. The log
+ * must hold all that one host has sent and taken. */
+void rf_cm_judge_stale(struct rf_judge *judge, const struct rf_cm_log *log);
 
 #endif

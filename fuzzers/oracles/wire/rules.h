@@ -36,6 +36,7 @@
     X(cm_format, "wire-cm-format")                                                                 \
     X(cm_answer, "wire-cm-answer")                                                                 \
     X(cm_retry, "wire-cm-retry")                                                                   \
+    X(cm_stale, "wire-cm-stale-kept")                                                              \
     X(bad_packet_taken, "wire-bad-packet-taken")                                                   \
     X(qp_state, "wire-qp-state")                                                                   \
     X(not_as_posted, "wire-not-as-posted")                                                         \

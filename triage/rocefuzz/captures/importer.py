@@ -9,7 +9,7 @@ from typing import Iterator
 from google.protobuf import json_format
 
 from rocefuzz import files
-from rocefuzz.captures import seeds, traffic
+from rocefuzz.captures import handshakes, seeds, traffic
 from rocefuzz.captures.reader import Reading
 from rocefuzz.programs import FORMAT_VERSION, Message, Schema, to_text
 
@@ -18,7 +18,8 @@ _NAME_DIGITS = 12
 
 
 def _programs(reading: Reading, schema: Schema) -> Iterator[Message]:
-    for fields in itertools.chain.from_iterable(map(seeds.programs, traffic.streams(reading))):
+    of_streams = map(seeds.programs, traffic.streams(reading))
+    for fields in itertools.chain(handshakes.programs(reading), *of_streams):
         program = json_format.ParseDict(fields, schema.program_class(version=FORMAT_VERSION))
         while program.ByteSize() > MAX_PROGRAM_BYTES:
             del program.steps[-1]

@@ -70,6 +70,8 @@ static void see_call(struct oracle *oracle, unsigned node, const struct roce_eve
         rf_endpoint_modify(*link, call->qp, call->value);
     else if (call->verb == ROCE_VERB_QP_DESTROY && *link)
         *link = (*link)->next;
+    else if (call->verb == ROCE_VERB_DEVICE_REMOVE)
+        oracle->cm[node].hindered = true;
 }
 
 static void see_management_sent(struct oracle *oracle, unsigned node,
@@ -176,12 +178,14 @@ static void see_engine(struct oracle *oracle, unsigned node, const struct roce_e
 
 static void see_settled(struct oracle *oracle)
 {
-    for (unsigned node = 0; node < RF_NODES; node++)
+    for (unsigned node = 0; node < RF_NODES; node++) {
         for (const struct rf_endpoint *qp = oracle->endpoints[node]; qp; qp = qp->next)
             rf_responder_settled(&oracle->judge, qp);
+        rf_cm_judge_stale(&oracle->judge, &oracle->cm[node]);
+    }
 }
 
-static bool delays_sending(const struct rf_event *event)
+static bool hinders_sending(const struct rf_event *event)
 {
     return event->type == RF_EVENT_FAULT ||
            (event->type == RF_EVENT_LINK &&
@@ -201,10 +205,10 @@ static void observe(struct rf_run *run, void *state, const struct rf_event *even
         see_engine(oracle, event->node, event->engine);
     } else if (event->type == RF_EVENT_PHASE && event->phase == RF_PHASE_SETTLED) {
         see_settled(oracle);
-    } else if (delays_sending(event)) {
+    } else if (hinders_sending(event)) {
         oracle->stalled |= event->type == RF_EVENT_FAULT && event->fault == RF_FAULT_STALL;
         for (unsigned node = 0; node < RF_NODES; node++)
-            oracle->cm[node].delayed = true;
+            oracle->cm[node].hindered = true;
     }
 }
 
