@@ -71,6 +71,7 @@ void rf_timer_start(struct rf_run *run, struct rf_timer *timer, uint64_t delay_n
 void rf_preempt_enable(struct rf_run *run)
 {
     run->scheduler.thread.preemptible++;
+    rf_hook_yield(&run->nodes[0]);
 }
 
 void rf_preempt_disable(struct rf_run *run)

@@ -224,7 +224,8 @@ void rf_timer_stop(struct rf_run *run, struct rf_timer *timer);
 
 /* The engines' tasks may run inside any of a plugin's calls to an engine, but its handlers and
  * timers do not interrupt it: they wait until its hook or handler has returned. Between these two
- * calls they may, as another thread would where no lock is held. The calls nest. */
+ * calls they may, as another thread would where no lock is held. Enabling is itself such a moment,
+ * like the release of a lock. The calls nest. */
 void rf_preempt_enable(struct rf_run *run);
 void rf_preempt_disable(struct rf_run *run);
 
