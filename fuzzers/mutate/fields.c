@@ -192,7 +192,7 @@ static void change_element(struct rf_mutator *mutator, const struct rf_place *pl
     void *element = rf_element(place);
     bool number = field->meaning == RF_MEANS_NUMBER || field->meaning == RF_MEANS_OVERRIDE;
     bool length = field->descriptor->descriptor == &rocefuzz__length__descriptor;
-    if (field->meaning == RF_MEANS_MESSAGE && !rf_one_in(&mutator->random, length ? 2 : 10)) {
+    if (field->shape && !rf_one_in(&mutator->random, length ? 2 : 10)) {
         rf_change_message(mutator, field->shape, *(ProtobufCMessage **)element);
     } else if (field->meaning == RF_MEANS_BYTES) {
         rf_change_bytes(mutator, element);

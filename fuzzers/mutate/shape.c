@@ -242,7 +242,7 @@ int rf_schema_build(struct rf_schema *schema, const struct rf_profile *profile)
         return error;
     schema->setup = field_named(schema->program, "setup");
     schema->steps = field_named(schema->program, "steps");
-    schema->step = schema->steps->shape;
+    schema->step = find_shape(schema, &rocefuzz__step__descriptor);
     for (unsigned i = 0; i < schema->step->field_count; i++)
         if (rf_is_arm(&schema->step->fields[i]))
             schema->step->fields[i].weight = profile->other_steps;
