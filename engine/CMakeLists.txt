@@ -13,6 +13,14 @@ endfunction()
 rocefuzz_add_core(roce ${DEFLATE_LIBRARY})
 rocefuzz_under_test(roce)
 
+# Tracing comparisons is a quarter of a run. These layers compare only pointers, indices and keys,
+# which programs name by reference, so the fuzzer could do nothing with the hints.
+if(ROCEFUZZ_FEEDBACK)
+  file(GLOB untraced_sources base/*.c objects/*.c device/*.c)
+  set_source_files_properties(${untraced_sources} PROPERTIES COMPILE_OPTIONS
+    "$<$<STREQUAL:$<TARGET_PROPERTY:NAME>,roce>:-fno-sanitize-coverage=trace-cmp,indirect-calls>")
+endif()
+
 # For libraries that are loaded into programs which have no sanitizer runtime, or their own.
 rocefuzz_add_core(roce_plain ${DEFLATE_SHARED_LIBRARY})
 rocefuzz_plain(roce_plain)

@@ -1,0 +1,2 @@
+#!/bin/bash
+exec bash ci/oss-fuzz/build.sh
