@@ -30,10 +30,11 @@ const char *__msan_default_options(void)
     return "handle_sigill=1";
 }
 
+/* OSS-Fuzz also traces unsigned overflow, which is defined, and is how PSNs and hashes work. */
 const char *__ubsan_default_options(void);
 const char *__ubsan_default_options(void)
 {
-    return "print_stacktrace=1";
+    return "silence_unsigned_overflow=1:print_stacktrace=1";
 }
 
 static void trace_sanitizer_report(const char *report)
