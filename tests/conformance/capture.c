@@ -23,6 +23,11 @@ static size_t read_file(const char *name, const char *suffix, void *bytes, size_
     return length;
 }
 
+static unsigned node_of(const uint8_t *address)
+{
+    return address[RF_ADDRESS_BYTES - 1] - 1;
+}
+
 static bool was_requested(const struct capture *capture, uint32_t psn)
 {
     for (size_t i = 0; i < capture->frame_count; i++) {
@@ -46,7 +51,7 @@ void capture_read_frames(struct capture *capture, const char *name)
         size_t length = __builtin_bswap32(rf_big_endian(record + AT_CAPTURED_LENGTH, 4));
         assert_true(rf_packet_parse(record + RECORD_HEADER_BYTES + ETHERNET_BYTES,
                                     length - ETHERNET_BYTES, &frame->packet));
-        frame->sender = frame->packet.source[RF_ADDRESS_BYTES - 1] == 1 ? REQUESTER : RESPONDER;
+        frame->sender = node_of(frame->packet.source) ? RESPONDER : REQUESTER;
         frame->repeats = frame->sender == REQUESTER && was_requested(capture, frame->packet.psn);
         at += RECORD_HEADER_BYTES + length;
     }
@@ -88,8 +93,7 @@ static void read_line(struct capture *capture, const char *line)
         party->final_state = strstr(line, "ERR") ? ROCE_QPS_ERR : ROCE_QPS_RTS;
     } else if (strstr(line, " qpn=")) {
         party->qp_num = field(line, " qpn=");
-        party->buffer = field(line, " buf=");
-        party->key = field(line, " rkey=");
+        party->regions[0] = (struct region){field(line, " rkey="), field(line, " buf=")};
     }
 }
 
@@ -99,6 +103,55 @@ void capture_read_report(struct capture *capture, const char *name)
     read_file(name, "txt", text, sizeof text);
     for (char *line = strtok(text, "\n"); line; line = strtok(NULL, "\n"))
         read_line(capture, line);
+    capture->parties[RESPONDER].node = 1;
+}
+
+/* All of these requests are single packets. */
+static void infer_success(struct capture *capture, const struct rf_packet *request)
+{
+    struct party *requester = &capture->parties[REQUESTER];
+    struct party *responder = &capture->parties[RESPONDER];
+    bool datagram = request->service == RF_SERVICE_UD;
+    struct roce_wc *send = &requester->completions[requester->completion_count++];
+    *send =
+        (struct roce_wc){.wr_id = requester->completion_count, .byte_len = request->payload_length};
+    if (request->action != RF_ACTION_SEND) {
+        bool reads = request->action == RF_ACTION_READ;
+        send->opcode = reads ? ROCE_WC_RDMA_READ : ROCE_WC_RDMA_WRITE;
+        send->byte_len = request->dma_length;
+        responder->regions[reads] = (struct region){request->rkey, request->address};
+        return;
+    }
+    send->wc_flags = request->traits & RF_HAS_IMMEDIATE ? ROCE_WC_WITH_IMM : 0;
+    responder->completions[responder->completion_count++] = (struct roce_wc){
+        .wr_id = RECEIVE_WR_ID,
+        .opcode = ROCE_WC_RECV,
+        .byte_len = send->byte_len + (datagram ? ROCE_GRH_BYTES : 0),
+        .wc_flags = send->wc_flags | ROCE_WC_GRH,
+        .imm_data = request->immediate,
+        .src_qp = request->source_qp,
+    };
+}
+
+void capture_select_stream(struct capture *capture, unsigned requesting_node)
+{
+    size_t count = capture->frame_count;
+    capture->frame_count = 0;
+    for (unsigned role = 0; role < ROLES; role++)
+        capture->parties[role] =
+            (struct party){.node = role ^ requesting_node, .final_state = ROCE_QPS_RTS};
+    for (size_t i = 0; i < count; i++) {
+        struct rf_packet packet = capture->frames[i].packet;
+        enum role sender = packet.traits & RF_IS_REQUEST ? REQUESTER : RESPONDER;
+        if (packet.dest_qp == RF_GSI_QP)
+            continue;
+        capture->parties[node_of(packet.destination) ^ requesting_node].qp_num = packet.dest_qp;
+        if (node_of(packet.source) != capture->parties[sender].node)
+            continue;
+        capture->frames[capture->frame_count++] = (struct frame){sender, false, packet};
+        if (sender == REQUESTER)
+            infer_success(capture, &packet);
+    }
 }
 
 const struct rf_packet *capture_message(const struct capture *capture, size_t first, uint8_t *bytes,

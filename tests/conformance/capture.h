@@ -5,7 +5,6 @@
 #include "oracles/wire/parse.h"
 #include "support/fixture.h"
 
-/* They are also the nodes that have their addresses. */
 enum role {
     REQUESTER,
     RESPONDER,
@@ -15,6 +14,8 @@ enum role {
 enum {
     MAX_FRAMES = 32,
     MAX_COMPLETIONS = 8,
+    MAX_REGIONS = 2,
+    RECEIVE_WR_ID = 100, /* the reports' own; sends count from 1 */
     MAX_FILE_BYTES = 16384,
     CAPTURE_MTU = 1024,
 };
@@ -25,10 +26,15 @@ struct frame {
     struct rf_packet packet;
 };
 
+struct region {
+    uint32_t key; /* 0 if there is none */
+    uint64_t address;
+};
+
 struct party {
+    unsigned node; /* that has its address */
     uint32_t qp_num;
-    uint32_t key;
-    uint64_t buffer;
+    struct region regions[MAX_REGIONS];
     enum roce_qp_state final_state;
     struct roce_wc completions[MAX_COMPLETIONS];
     size_t completion_count;
@@ -43,9 +49,13 @@ struct capture {
     struct party parties[ROLES];
 };
 
-/* Each fails the test if its file cannot be read. The CM's captures have no such report. */
+/* Each fails the test if its file cannot be read. */
 void capture_read_frames(struct capture *capture, const char *name);
 void capture_read_report(struct capture *capture, const char *name);
+
+/* A capture of the CM has requests in both directions, and no report. This keeps one node's
+ * requests and their responses, and takes each request to have succeeded. */
+void capture_select_stream(struct capture *capture, unsigned requesting_node);
 
 /* Joins the payloads of the message that starts at a frame, and returns its last packet. */
 const struct rf_packet *capture_message(const struct capture *capture, size_t first, uint8_t *bytes,

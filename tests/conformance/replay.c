@@ -4,7 +4,6 @@
 #include <string.h>
 
 enum {
-    RECEIVE_WR_ID = 100, /* the captures' own */
     BIND_WR_ID = 200,
     RXE_WC_WITH_INV = 1 << 2,
 };
@@ -102,8 +101,9 @@ static void prepare_for_message(struct replay *replay)
     if ((last->action == RF_ACTION_SEND || last->traits & RF_HAS_IMMEDIATE) &&
         !stage->script->receive_at)
         post_receive(stage);
-    if (!(last->traits & RF_HAS_PAYLOAD) && !replay->message)
-        rf_memory_write(stage->fixture->run, stage->side->node, stage->side->address, bytes,
+    if (last->action == RF_ACTION_READ || (last->traits & RF_HAS_ATOMIC_ETH && !replay->message))
+        rf_memory_write(stage->fixture->run, stage->side->node,
+                        stage->side->address + last->address % RF_PAGE_SIZE, bytes,
                         moved_bytes(&stage->capture, replay->message, bytes));
 }
 
@@ -153,7 +153,7 @@ static void expect_frame(struct replay *replay, size_t index)
     struct fixture *fixture = replay->stage->fixture;
     const struct recorded_packet *sent;
     fixture_run(fixture);
-    while (!(sent = take_packet(fixture, replay->stage->role))) {
+    while (!(sent = take_packet(fixture, replay->stage->side->node))) {
         if (rf_sim_next_deadline(fixture->run) == ROCE_NEVER) {
             fail_msg("frame %zu was not sent", index + 1);
             return;
@@ -212,12 +212,12 @@ static void expect_outcome(struct replay *replay)
     expect_completions(replay);
     if (!arrives_here || stage->capture.parties[REQUESTER].final_state == ROCE_QPS_ERR)
         return;
-    uint64_t offset = first->action == RF_ACTION_SEND ? RECEIVE_OFFSET : 0;
-    if (party->has_grh) {
-        assert_memory_equal(side_bytes(stage->side, offset, ROCE_GRH_BYTES), party->grh,
+    uint64_t offset = stage->role == RESPONDER ? first->address % RF_PAGE_SIZE : 0;
+    if (first->action == RF_ACTION_SEND)
+        offset = RECEIVE_OFFSET + (first->service == RF_SERVICE_UD ? ROCE_GRH_BYTES : 0);
+    if (party->has_grh)
+        assert_memory_equal(side_bytes(stage->side, RECEIVE_OFFSET, ROCE_GRH_BYTES), party->grh,
                             ROCE_GRH_BYTES);
-        offset += ROCE_GRH_BYTES;
-    }
     uint8_t bytes[MESSAGE_BYTES];
     uint32_t length = moved_bytes(&stage->capture, replay->message, bytes);
     assert_memory_equal(side_bytes(stage->side, offset, length), bytes, length);
@@ -252,7 +252,7 @@ void replay(const struct script *script, enum role role)
 
     fixture_advance(stage->fixture, 10 * RF_SECOND);
     expect_outcome(&replay);
-    expect_no_packet(stage->fixture, role);
+    expect_no_packet(stage->fixture, stage->side->node);
     assert_int_equal(replay.completions, stage->capture.parties[role].completion_count);
     assert_int_equal(side_state(stage->side), stage->capture.parties[role].final_state);
     stage_close(stage);

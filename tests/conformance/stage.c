@@ -57,19 +57,19 @@ static void connect_qp(struct stage *stage)
 }
 
 /* Only a fast registration lets its owner choose all of a key. */
-static void open_remote_region(struct stage *stage)
+static void open_region(struct stage *stage, const struct region *region, struct roce_mr **mr)
 {
-    const struct party *party = &stage->capture.parties[RESPONDER];
     struct side *side = stage->side;
-    struct roce_page_list pages = {&side->address, 1, RF_PAGE_SIZE, party->buffer, RF_PAGE_SIZE};
+    struct roce_page_list pages = {&side->address, 1, RF_PAGE_SIZE, region->address,
+                                   RF_PAGE_SIZE - region->address % RF_PAGE_SIZE};
 
-    rf_sim_next_number(stage->fixture->run, side->node, ROCE_NUMBER_KEY, party->key >> KEY_BITS);
-    assert_int_equal(roce_mr_alloc(side->pd, 1, &stage->remote), 0);
-    assert_int_equal(roce_mr_map_pages(stage->remote, &pages), 0);
+    rf_sim_next_number(stage->fixture->run, side->node, ROCE_NUMBER_KEY, region->key >> KEY_BITS);
+    assert_int_equal(roce_mr_alloc(side->pd, 1, mr), 0);
+    assert_int_equal(roce_mr_map_pages(*mr, &pages), 0);
     struct roce_reg_wr wr = {
         .wr = {.wr_id = SETUP_WR_ID, .opcode = ROCE_WR_REG_MR, .send_flags = ROCE_SEND_SIGNALED},
-        .mr = stage->remote,
-        .key = party->key,
+        .mr = *mr,
+        .key = region->key,
         .access = FIXTURE_QP_ACCESS | ROCE_ACCESS_LOCAL_WRITE};
     assert_int_equal(roce_post_send(side->qp, &wr.wr, NULL), 0);
     fixture_run(stage->fixture);
@@ -111,8 +111,12 @@ struct stage *stage_open(const struct script *script, enum role role)
     stage->script = script;
     stage->role = role;
     capture_read_frames(&stage->capture, script->name);
-    capture_read_report(&stage->capture, script->name);
+    if (script->after_cm)
+        capture_select_stream(&stage->capture, script->requesting_node);
+    else
+        capture_read_report(&stage->capture, script->name);
 
+    const struct party *party = &stage->capture.parties[role];
     const struct rf_packet *first = &stage->capture.frames[0].packet;
     stage->fixture = fixture_open(&(struct fixture_options){.partner = FIXTURE_BARE,
                                                             .type = type_of(first),
@@ -121,11 +125,12 @@ struct stage *stage_open(const struct script *script, enum role role)
                                                             .unconnected = true,
                                                             .plugins = plugins,
                                                             .plugin_count = COUNT_OF(plugins)});
-    stage->side = role == REQUESTER ? &stage->fixture->a : &stage->fixture->b;
+    stage->side = party->node ? &stage->fixture->b : &stage->fixture->a;
     make_objects(stage);
     connect_qp(stage);
-    if (role == RESPONDER && first->service != RF_SERVICE_UD)
-        open_remote_region(stage);
+    for (size_t i = 0; role == RESPONDER && first->service != RF_SERVICE_UD && i < MAX_REGIONS; i++)
+        if (party->regions[i].key)
+            open_region(stage, &party->regions[i], &stage->remote[i]);
     return stage;
 }
 
@@ -133,8 +138,9 @@ void stage_close(struct stage *stage)
 {
     for (size_t i = 0; i < stage->window_count; i++)
         roce_mw_dealloc(stage->windows[i]);
-    if (stage->remote)
-        assert_int_equal(roce_mr_deregister(stage->remote), 0);
+    for (size_t i = 0; i < MAX_REGIONS; i++)
+        if (stage->remote[i])
+            assert_int_equal(roce_mr_deregister(stage->remote[i]), 0);
     fixture_close(stage->fixture);
     free(stage);
 }

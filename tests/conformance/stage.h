@@ -20,6 +20,8 @@ struct script {
     bool denies_writes;     /* the responder's QP did */
     bool resumes_read;      /* see docs/conformance.md for these two */
     bool send_too_long;
+    bool after_cm;            /* it is the data that follows a handshake, */
+    unsigned requesting_node; /* from this node */
 };
 
 struct stage {
@@ -28,7 +30,7 @@ struct stage {
     struct capture capture;
     struct fixture *fixture;
     struct side *side;
-    struct roce_mr *remote; /* the region that the peer's key opens */
+    struct roce_mr *remote[MAX_REGIONS]; /* what the peer's keys open: all the same first page */
     struct roce_mw *windows[MAX_COMPLETIONS];
     size_t window_count;
 };

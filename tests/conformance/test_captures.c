@@ -1,4 +1,4 @@
-/* Our engine against the captures of Linux's rxe. tests/cm replays the three of the CM. */
+/* Our engine against the captures of Linux's rxe. tests/cm replays the CM's own messages. */
 #include "stage.h"
 
 #include <dirent.h>
@@ -11,6 +11,10 @@ enum {
 };
 
 static const struct script scripts[] = {
+    {"cm-rping", .after_cm = true},
+    {"cm-rping", .after_cm = true, .requesting_node = 1},
+    {"cm-udaddy-sidr", .after_cm = true},
+    {"cm-udaddy-sidr", .after_cm = true, .requesting_node = 1},
     {.name = "ipv6-rc-mixed"},
     {.name = "ipv6-ud-send"},
     {.name = "rc-cmp-swap"},
@@ -46,7 +50,7 @@ static const struct script scripts[] = {
     {.name = "ud-send-single"},
 };
 
-static const char *const cm_captures[] = {"cm-reject-no-listener", "cm-rping", "cm-udaddy-sidr"};
+static const char only_cm_messages[] = "cm-reject-no-listener";
 
 static void as_requester(void **state)
 {
@@ -75,8 +79,7 @@ static void engine_and_oracle_compute_every_icrc_as_linux_does(void **state)
     (void)state;
     for (size_t i = 0; i < COUNT_OF(scripts); i++)
         expect_icrcs_agree(scripts[i].name);
-    for (size_t i = 0; i < COUNT_OF(cm_captures); i++)
-        expect_icrcs_agree(cm_captures[i]);
+    expect_icrcs_agree(only_cm_messages);
 }
 
 static void no_capture_is_left_out(void **state)
@@ -88,7 +91,9 @@ static void no_capture_is_left_out(void **state)
         count += strstr(entry->d_name, ".pcap") != NULL;
     if (folder)
         closedir(folder);
-    assert_int_equal(count, COUNT_OF(scripts) + COUNT_OF(cm_captures));
+    for (size_t i = 0; i < COUNT_OF(scripts); i++)
+        count -= !scripts[i].requesting_node;
+    assert_int_equal(count, 1); /* only_cm_messages */
 }
 
 int main(void)
@@ -101,8 +106,8 @@ int main(void)
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         const struct script *script = &scripts[i / ROLES];
         bool responds = i % ROLES == RESPONDER;
-        snprintf(names[i], NAME_BYTES, "%s, as %s", script->name,
-                 responds ? "responder" : "requester");
+        snprintf(names[i], NAME_BYTES, "%s, as %s on node %u", script->name,
+                 responds ? "responder" : "requester", responds ^ script->requesting_node);
         tests[i + 2] = (struct CMUnitTest){.name = names[i],
                                            .test_func = responds ? as_responder : as_requester,
                                            .initial_state = (void *)script};

@@ -28,9 +28,10 @@ static bool same_sender(const struct rf_cm_message *old, const struct rf_cm_mess
            !memcmp(old->destination, message->destination, RF_ADDRESS_BYTES);
 }
 
+/* Answers follow the path that a REQ names, and a lying peer may send it from elsewhere. */
 static bool from_recipient(const struct rf_cm_message *old, const struct rf_cm_message *message)
 {
-    return !memcmp(old->source, message->destination, RF_ADDRESS_BYTES);
+    return !old->judged || !memcmp(old->source, message->destination, RF_ADDRESS_BYTES);
 }
 
 static bool is_first_try(const struct rf_cm_message *old, const struct rf_cm_message *message)
