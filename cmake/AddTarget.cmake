@@ -35,6 +35,7 @@ function(rocefuzz_add_fuzzer name)
   set(name_source ${CMAKE_CURRENT_BINARY_DIR}/fuzz_${name}_name.c)
   file(CONFIGURE OUTPUT ${name_source} CONTENT "const char rf_target_name[] = \"${name}\";\n")
   add_executable(fuzz_${name} ${name_source} ${ARGN})
+  set_property(GLOBAL APPEND PROPERTY ROCEFUZZ_TARGETS fuzz_${name})
   rocefuzz_sanitize(fuzz_${name})
   # Whole, because oracles register themselves, and a plugin that is loaded later may call anything.
   target_link_libraries(fuzz_${name} PRIVATE "$<LINK_LIBRARY:WHOLE_ARCHIVE,rocefuzz::runtime>"

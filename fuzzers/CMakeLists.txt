@@ -13,3 +13,8 @@ foreach(part sim program mutate oracles capture targets plugins)
     add_subdirectory(${part})
   endif()
 endforeach()
+
+get_property(targets GLOBAL PROPERTY ROCEFUZZ_TARGETS)
+rocefuzz_install(${targets})
+add_custom_target(rocefuzz_targets)
+add_dependencies(rocefuzz_targets ${targets})
