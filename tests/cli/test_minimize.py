@@ -50,7 +50,7 @@ def test_fields_are_dropped_and_values_made_small(schema):
         return any(max(p.arguments, default=0) > 10 and len(p.data) >= 2 for p in plugins)
 
     data = schema.parse_text(text, "").SerializeToString()
-    small = Shrinker(data, first_where(keeps), schema).run()
+    small = Shrinker(data, schema).run(first_where(keeps))
     assert (
         to_text(schema.parse(small)) == 'steps { plugin { arguments: [16] data: "\\000\\000" } }\n'
     )
@@ -58,4 +58,4 @@ def test_fields_are_dropped_and_values_made_small(schema):
 
 def test_raw_bytes_shrink_without_a_schema():
     data = bytes(range(100)) + b"\xfe\xed" + bytes(range(100))
-    assert Shrinker(data, first_where(lambda data: b"\xfe\xed" in data), None).run() == b"\xfe\xed"
+    assert Shrinker(data, None).run(first_where(lambda data: b"\xfe\xed" in data)) == b"\xfe\xed"

@@ -9,14 +9,17 @@ from pathlib import Path
 from typing import Any, Callable, Iterator, Sequence
 
 from rocefuzz import console, features, files
-from rocefuzz.processes import in_parallel
+from rocefuzz.processes import in_groups, in_parallel
 from rocefuzz.programs import Schema
 from rocefuzz.replay import Outcome, Runner
-from rocefuzz.shrink import Shrinker
+from rocefuzz.shrink import Shrinker, resume
 
 CRASH, SLOW = "crash", "slow"
 SLOW_SECONDS = 1
 _INPUTS_A_SHARD = 256
+# What follows a success in a batch is wasted, so each process serves many inputs a little.
+_INPUTS_SHRUNK_TOGETHER = 64
+_CANDIDATES_A_ROUND = 2
 
 
 class Journal:
@@ -63,7 +66,7 @@ class Distiller:
     def survey(self, batch: Sequence[bytes]) -> None:
         """Adds inputs to `masks` or `rejects`."""
         fresh = [data for data in batch if data not in self.masks]
-        shards = [fresh[at : at + _INPUTS_A_SHARD] for at in range(0, len(fresh), _INPUTS_A_SHARD)]
+        shards = in_groups(fresh, _INPUTS_A_SHARD)
 
         def work(shard: Sequence[bytes]) -> list[str | int]:
             key = ["survey", *map(files.digest, shard)]
@@ -78,21 +81,22 @@ class Distiller:
             else:
                 self.masks[data] = result
 
-    def _shrink_one(self, data: bytes, duty: int) -> bytes:
-        """The smallest form of an input that still has the features in `duty`."""
+    def _shrink_together(self, duties: Sequence[tuple[bytes, int]]) -> list[str]:
+        """In hex, the smallest form of each input that still has the features of its duty."""
         runner = replace(self.runner, leaks=False)
+        shrinkers = [Shrinker(data, self.schema, _CANDIDATES_A_ROUND) for data, _ in duties]
+        searches = [shrinker.search(thorough=False) for shrinker in shrinkers]
+        batches = [resume(search, None) for search in searches]
+        while any(batches):
+            measured = iter(features.measure(runner, [data for one in batches for data in one]))
+            for at, (_, duty) in enumerate(duties):
+                found = [next(measured) for _ in batches[at]]
+                serving = (i for i, one in enumerate(found) if one and self._serves(one, duty))
+                batches[at] = resume(searches[at], next(serving, None))
+        return [shrinker.best.hex() for shrinker in shrinkers]
 
-        def first_that_serves(batch: Sequence[bytes]) -> int | None:
-            for index, found in enumerate(features.measure(runner, batch)):
-                if found is not None and not duty & ~self.space.mask(found):
-                    return index
-            return None
-
-        def work() -> str:
-            return Shrinker(data, first_that_serves, self.schema).run(thorough=False).hex()
-
-        key = ["shrink", files.digest(data), features.size(duty)]
-        return bytes.fromhex(self.journal.once(key, work))
+    def _serves(self, found: Sequence[int], duty: int) -> bool:
+        return not duty & ~self.space.mask(found)
 
     def _duties(self, kept: Sequence[bytes]) -> Iterator[tuple[bytes, int]]:
         """Makes each feature the duty of one input, so that all can shrink at the same time."""
@@ -103,13 +107,16 @@ class Distiller:
 
     def shrink(self, kept: Sequence[bytes]) -> list[bytes]:
         """A cover that is made of smaller forms of the inputs, where those are usable."""
-        done = in_parallel(
-            lambda pair: self._shrink_one(*pair),
-            self._duties(kept),
-            self.jobs,
-            self.runner.deadline,
-        )
-        smaller = list(dict.fromkeys(console.metered("Shrinking", done, len(kept))))
+
+        def work(duties: Sequence[tuple[bytes, int]]) -> list[bytes]:
+            key = ["shrink", *((files.digest(data), features.size(duty)) for data, duty in duties)]
+            results = self.journal.once(key, lambda: self._shrink_together(duties))
+            return list(map(bytes.fromhex, results))
+
+        groups = in_groups(list(self._duties(kept)), _INPUTS_SHRUNK_TOGETHER)
+        done = in_parallel(work, groups, self.jobs, self.runner.deadline)
+        results = (data for group in done for data in group)
+        smaller = list(dict.fromkeys(console.metered("Shrinking", results, len(kept))))
         self.survey(smaller)
         wanted = features.union(self.masks[data] for data in kept)
         usable = [data for data in smaller if data in self.masks]

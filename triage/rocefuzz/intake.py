@@ -16,7 +16,7 @@ from typing import IO, Any, Iterator, Sequence
 from rocefuzz import console, files, inputs, programs, replay, store
 from rocefuzz.errors import SetupError, UserError
 from rocefuzz.inputs import Input
-from rocefuzz.processes import Deadline, in_parallel
+from rocefuzz.processes import Deadline, in_groups, in_parallel
 from rocefuzz.replay import Verdict
 from rocefuzz.reports import LogError, Member, Note, Report, Status, looks_like_text, read_reports
 from rocefuzz.targets import Catalog
@@ -183,7 +183,7 @@ def _replay(
         return runs
 
     size = max(1, min(_MAX_INPUTS_A_TASK, len(items) // (4 * jobs)))
-    tasks = [items[start : start + size] for start in range(0, len(items), size)]
+    tasks = in_groups(items, size)
     results = (run for runs in in_parallel(replay_some, tasks, jobs, deadline) for run in runs)
     return list(console.metered("Replaying", results, len(items)))
 

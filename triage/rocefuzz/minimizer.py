@@ -35,6 +35,7 @@ def minimize(data: bytes, report: Report, runner: Runner, schema: Schema | None)
     """The smallest input found that gives `report`'s bucket. Raw bytes have no `schema`."""
     bucket = bucket_id(report)
     runner = replace(runner, leaks="leak" in report.kind)
+    labelled = _labelled(data, runner.target.name, schema) if schema else data
 
     def first_in_bucket(batch: Sequence[bytes]) -> int | None:
         for index, outcome in enumerate(runner.run_each(batch)):
@@ -48,11 +49,11 @@ def minimize(data: bytes, report: Report, runner: Runner, schema: Schema | None)
     # A target that keeps state between inputs can blame a candidate for what came before it. Then
     # the result does not stand alone, and we start again with a process for each candidate.
     for test in (first_in_bucket, first_in_bucket_alone):
-        shrinker = Shrinker(data, test, schema)
+        shrinker = Shrinker(data, schema)
         try:
-            if schema:
-                shrinker.offer(_labelled(data, runner.target.name, schema))
-            if first_in_bucket([shrinker.run()]) == 0:
+            if labelled != data and test([labelled]) == 0:
+                shrinker.best = labelled
+            if first_in_bucket([shrinker.run(test)]) == 0:
                 return Minimized(shrinker.best, finished=True)
         except (Stopped, KeyboardInterrupt):
             return Minimized(shrinker.best, finished=False)

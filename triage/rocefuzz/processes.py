@@ -156,6 +156,10 @@ class Child:
         return self._process.wait()
 
 
+def in_groups(items: Sequence[T], size: int) -> list[Sequence[T]]:
+    return [items[start : start + size] for start in range(0, len(items), size)]
+
+
 def in_parallel(
     work: Callable[[T], R], items: Iterable[T], jobs: int, deadline: Deadline
 ) -> Iterator[R]:

@@ -10,7 +10,7 @@ from typing import Iterator, Mapping, Sequence
 
 from rocefuzz import inputs, sanitizers, symbolizer
 from rocefuzz.inputs import Input
-from rocefuzz.processes import Child, Deadline
+from rocefuzz.processes import Child, Deadline, in_groups
 from rocefuzz.reports import Report, bucket_id, read_text
 from rocefuzz.targets import Catalog, Target
 
@@ -127,9 +127,9 @@ class Runner:
 
     def run_each(self, batch: Sequence[bytes]) -> Iterator[Outcome]:
         """The outcome of each input in turn. What follows a failure runs only on demand."""
-        for start in range(0, len(batch), _BATCH):
+        for group in in_groups(batch, _BATCH):
             with tempfile.TemporaryDirectory(prefix="rocefuzz-") as folder:
-                paths = write_numbered(Path(folder), batch[start : start + _BATCH])
+                paths = write_numbered(Path(folder), group)
                 while paths:
                     outcomes = self._run_until_failure(paths)
                     del paths[: len(outcomes)]

@@ -8,12 +8,15 @@ from __future__ import annotations
 
 import functools
 import itertools
-from typing import Any, Callable, Iterable, Iterator, Optional, Sequence
+from typing import Any, Callable, Generator, Iterable, Iterator, Optional, Sequence, TypeVar
 
 from rocefuzz.programs import Message, Schema, is_repeated
 
 #: Gives the index of the first candidate that keeps the property, or None.
 Test = Callable[[Sequence[bytes]], Optional[int]]
+T = TypeVar("T")
+#: Yields batches of candidates, and is sent a Test's answer to each. So many can share a process.
+Search = Generator[Sequence[bytes], Optional[int], T]
 #: The fields and list indexes that lead from a program to one of its messages.
 Route = tuple[tuple[str, Optional[int]], ...]
 #: A pass lists places; each place, when called, gives its candidates, simplest first.
@@ -22,6 +25,14 @@ Pass = Callable[[bytes], Sequence[Place]]
 
 _BATCH = 48
 _MAX_ITEMS_FOR_PAIRS = 12
+
+
+def resume(search: Search[None], answer: int | None) -> Sequence[bytes]:
+    """A search's next batch, which is empty at its end. The first answer is None."""
+    try:
+        return search.send(answer)
+    except StopIteration:
+        return []
 
 
 def _chunk_sizes(count: int) -> Iterator[int]:
@@ -63,48 +74,56 @@ def _simpler_values(field: Any, value: Any) -> list[Any]:
 
 
 class Shrinker:
-    """Holds the smallest input so far, which stays good if the test raises."""
+    """Holds the smallest input so far, which stays good if the search is given up."""
 
-    def __init__(self, data: bytes, test: Test, schema: Schema | None) -> None:
+    def __init__(self, data: bytes, schema: Schema | None, batch: int = _BATCH) -> None:
         self.best = data
-        self._test = test
         self._schema = schema
+        self._batch = batch
         self._rejected: set[int] = set()
 
-    def offer(self, candidate: bytes) -> bool:
-        """Takes `candidate` in place of the best input, if it keeps the property."""
-        if candidate != self.best and self._test([candidate]) is not None:
-            self.best = candidate
-        return candidate == self.best
+    def run(self, test: Test) -> bytes:
+        """Shrinks until nothing helps."""
+        search = self.search(thorough=True)
+        batch = resume(search, None)
+        while batch:
+            batch = resume(search, test(batch))
+        return self.best
 
-    def run(self, thorough: bool = True) -> bytes:
-        """Shrinks until nothing helps. Without `thorough`, it only removes, in one round."""
-        program = self._schema.parse(self.best) if self._schema else None
-        if program is not None:
-            program.DiscardUnknownFields()
-        as_program = program is not None and self.offer(program.SerializeToString())
+    def search(self, thorough: bool) -> Search[None]:
+        """Without `thorough`, it only removes, in one round."""
+        as_program = yield from self._normalize()
         while True:
             before = self.best
             for one_pass in (self._program_passes if as_program else self._byte_passes)(thorough):
-                self._sweep(one_pass)
+                # After a success, a pass goes on from the same place.
+                position: int | None = 0
+                while position is not None:
+                    position = yield from self._first_success(one_pass(self.best), position)
             if self.best == before or not thorough:
-                return self.best
+                return
 
-    def _sweep(self, one_pass: Pass) -> None:
-        """Tries a pass's places in order. After a success it goes on from the same place."""
-        position: int | None = 0
-        while position is not None:
-            position = self._first_success(one_pass(self.best), position)
+    def _normalize(self) -> Search[bool]:
+        """Drops what the schema cannot name. Returns whether the input is a program without it."""
+        program = self._schema.parse(self.best) if self._schema else None
+        if program is None:
+            return False
+        program.DiscardUnknownFields()
+        plain = program.SerializeToString()
+        if plain != self.best and (yield [plain]) is None:
+            return False
+        self.best = plain
+        return True
 
-    def _first_success(self, places: Sequence[Place], start: int) -> int | None:
+    def _first_success(self, places: Sequence[Place], start: int) -> Search[int | None]:
         candidates = (
             (position, candidate)
             for position in range(start, len(places))
             for candidate in places[position]()
             if candidate != self.best and hash(candidate) not in self._rejected
         )
-        while batch := list(itertools.islice(candidates, _BATCH)):
-            index = self._test([candidate for _, candidate in batch])
+        while batch := list(itertools.islice(candidates, self._batch)):
+            index = yield [candidate for _, candidate in batch]
             self._rejected.update(hash(candidate) for _, candidate in batch[:index])
             if index is not None:
                 position, self.best = batch[index]

@@ -20,7 +20,7 @@ from rocefuzz import builder, console, files, inputs, layout, options, replay, s
 from rocefuzz.errors import FOUND, NOTHING_FOUND, SetupError, UserError
 from rocefuzz.inputs import Input
 from rocefuzz.layout import TARGET_PREFIX, Build
-from rocefuzz.processes import Deadline, in_parallel
+from rocefuzz.processes import Deadline, in_groups, in_parallel
 from rocefuzz.source_coverage import Counts
 from rocefuzz.targets import Catalog, Target
 
@@ -97,9 +97,9 @@ def _replay_all(
 ) -> list[Path]:
     deadline = Deadline()
     tasks = [
-        (target, items[at : at + _INPUTS_A_TASK], Path(tempfile.mkdtemp(dir=scratch)), deadline)
+        (target, group, Path(tempfile.mkdtemp(dir=scratch)), deadline)
         for target, items in corpora
-        for at in range(0, len(items), _INPUTS_A_TASK)
+        for group in in_groups(items, _INPUTS_A_TASK)
     ]
     done = in_parallel(lambda task: _replay(*task), tasks, jobs, deadline)
     return [path for paths in console.metered("Batches", done, len(tasks)) for path in paths]

@@ -15,7 +15,7 @@ from typing import Iterator, Sequence
 from rocefuzz import console, debugger, files, inputs, options, programs, replay
 from rocefuzz.errors import BAD_CALL, FOUND, NOTHING_FOUND, SetupError, UserError
 from rocefuzz.inputs import Input
-from rocefuzz.processes import Deadline
+from rocefuzz.processes import Deadline, in_groups
 from rocefuzz.replay import Runner, Verdict
 from rocefuzz.reports import title
 from rocefuzz.targets import Catalog
@@ -85,8 +85,8 @@ def run(args: argparse.Namespace) -> int:
     if args.pcap:
         files.protect_inputs(args.pcap, paths)
     statuses: set[int] = set()
-    for start in range(0, len(paths), _INPUTS_AT_ONCE):
-        items = list(_load(paths[start : start + _INPUTS_AT_ONCE], catalog, statuses))
+    for group in in_groups(paths, _INPUTS_AT_ONCE):
+        items = list(_load(group, catalog, statuses))
         for verdict in replay.judge(items, catalog, Deadline(), args.timeout):
             if (args.trace or args.pcap) and not verdict.outcome.refused:
                 verdict = _recorded(verdict, args)
