@@ -107,6 +107,7 @@ struct rf_app {
     unsigned object_count;
     unsigned qp_count;
 
+    bool completions_added; /* since the last rf_poll_cqs */
     uint64_t last_wr_id;
     struct rf_heap_request *heap_requests;
     uint64_t receive_memory[RF_RECENT_RECEIVES]; /* by wr_id */
@@ -185,7 +186,7 @@ void rf_poll_cqs(struct rf_app *app, bool all);
 static inline void rf_begin_call(struct rf_app *app)
 {
     app->calls++;
-    rf_preempt_enable(app->run);
+    rf_sim_allow_preemption(app->run);
 }
 
 static inline void rf_end_call(struct rf_app *app)

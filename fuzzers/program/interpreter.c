@@ -113,10 +113,13 @@ static void watch_psns(struct rf_app *app, unsigned node, const struct roce_even
 
 static void on_event(void *context, unsigned node, const struct roce_event *event)
 {
+    struct rf_app *app = context;
+
+    app->completions_added |= event->type == ROCE_EVENT_COMPLETION;
     if (event->type == ROCE_EVENT_CALL)
-        watch_psns(context, node, event);
+        watch_psns(app, node, event);
     else
-        rf_watch_receives(context, node, event);
+        rf_watch_receives(app, node, event);
 }
 
 static struct rf_app *set_up(struct rf_run *run, const Rocefuzz__Program *program,

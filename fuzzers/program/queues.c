@@ -137,6 +137,9 @@ void rf_do_poll_cq(struct rf_app *app, const Rocefuzz__PollCq *step)
 
 void rf_poll_cqs(struct rf_app *app, bool all)
 {
+    if (!all && !app->completions_added)
+        return;
+    app->completions_added = false;
     for (struct rf_object *cq = app->all[RF_CQ]; cq; cq = cq->next) {
         Rocefuzz__Consumer consumer = ((struct rf_cq *)cq)->consumer;
 

@@ -68,9 +68,14 @@ void rf_timer_start(struct rf_run *run, struct rf_timer *timer, uint64_t delay_n
     *link = timer;
 }
 
-void rf_preempt_enable(struct rf_run *run)
+void rf_sim_allow_preemption(struct rf_run *run)
 {
     run->scheduler.thread.preemptible++;
+}
+
+void rf_preempt_enable(struct rf_run *run)
+{
+    rf_sim_allow_preemption(run);
     rf_hook_yield(&run->nodes[0]);
 }
 

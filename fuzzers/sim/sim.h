@@ -168,6 +168,9 @@ struct rf_preemption {
  * hand-off only inside a task, or between rf_preempt_enable and rf_preempt_disable. */
 void rf_sim_preempt(struct rf_run *run, const struct rf_preemption *preemption);
 
+/* As rf_preempt_enable, but it is not itself a hand-off. */
+void rf_sim_allow_preemption(struct rf_run *run);
+
 /* The link. A sender is a node, RF_PEER or RF_ANY_SENDER. */
 
 struct rf_link_fault {

@@ -35,7 +35,7 @@ def test_each_operation_succeeds_with_no_other_field(replay, target):
     completions = [
         line for line in lines_of(replay(target, *programs), "complete") if " a " in line
     ]
-    assert [line.split()[-2] for line in completions] == ["SUCCESS"] * len(OPERATIONS)
+    assert [line.split()[7] for line in completions] == ["SUCCESS"] * len(OPERATIONS)
 
 
 def test_each_request_of_the_peer_is_accepted_with_no_other_field(replay):
