@@ -19,7 +19,8 @@ function(rocefuzz_add_part name)
 endfunction()
 
 rocefuzz_add_part(runtime SOURCES harness.c transitions.c ${commit_source}
-                  OBJECTS_OF roce rocefuzz_sim LIBRARIES ${DEFLATE_LIBRARY} ${CMAKE_DL_LIBS})
+                  OBJECTS_OF roce rocefuzz_sim rocefuzz_oracles
+                  LIBRARIES ${DEFLATE_LIBRARY} ${CMAKE_DL_LIBS})
 add_dependencies(rocefuzz_runtime rocefuzz_commit)
 target_compile_definitions(rocefuzz_runtime PRIVATE RF_SANITIZERS="${ROCEFUZZ_SANITIZERS}")
 rocefuzz_add_part(programs SOURCES program_target.c OBJECTS_OF rocefuzz_program rocefuzz_proto
