@@ -28,6 +28,12 @@ _DETAIL = re.compile(
     r"(?:read|write|app_write|buffer|buffer_freed|free|begin|take_recv|notify) |.* ok$"
 )
 _DETAILED_END = 8
+#: The simulator's addresses, for a run that ends before a packet arrives at one.
+_SIMULATED_NODES = {
+    f"{prefix}{number}": node
+    for prefix in ("192.0.2.", "2001:db8::")
+    for number, node in enumerate(("a", "b", "peer"), start=1)
+}
 _PROGRAM_STARTS = "phase program"
 
 
@@ -80,12 +86,12 @@ class Ladder:
 def lay_out(trace: str) -> Ladder | None:
     """The diagram of a trace's last rows; None if it has no event. Other lines are ignored."""
     events = [event for event in map(_parse, trace.splitlines()) if event]
-    owners = _owners(events)
     events = _after_the_set_up(events)
     early, last = events[:-_DETAILED_END], events[-_DETAILED_END:]
     events = [e for e in early if not (e.kind == "note" and _DETAIL.match(e.text))] + last
     if all(event.node == _WHOLE_RUN for event in events):
         return None
+    owners = _owners(events)
     steps = _steps(events)
     shown = steps[-ROWS:]
     rails = _rails(shown, owners)
@@ -121,12 +127,8 @@ def _owners(events: list[_Event]) -> dict[str, str]:
     """The node that has each address."""
     owners = {e.source: e.node for e in events if e.kind == "tx"}
     owners.update({e.destination: e.node for e in events if e.kind == "rx"})
-    # A run may end before anything arrives. One silent node and one strange address are a pair.
-    silent = {e.node for e in events} - {*owners.values(), _WHOLE_RUN}
-    strange = {e.destination for e in events if e.destination} - set(owners)
-    if len(silent) == len(strange) == 1:
-        owners[strange.pop()] = silent.pop()
-    return owners
+    unseen = {k: node for k, node in _SIMULATED_NODES.items() if k not in owners}
+    return {**owners, **unseen}
 
 
 def _steps(events: list[_Event]) -> list[_Event]:

@@ -48,7 +48,8 @@ _LOG_LEVEL = re.compile(r"<\d>(?=[\s\[])")
 
 _LINE_MARKS = " \t\xa0>+|-"
 _MARKS_BEFORE_A_LINE = re.compile(
-    r" ([>+|-][>+| -]{0,16})(?:#\d+ |==\d|[\w./]{1,128}(?:\+0x|:\d+:)|(?:Call|SUMMARY:|error:) )"
+    r" ([>+|-][>+| -]{0,16})(?:#\d+ |==\d|[\w./]{1,128}(?:\+0x|:\d+:)"
+    r"|(?:Call|SUMMARY:|error:|Assertion|ASSERTION|BUG:|WARNING:) )"
 )
 _BROKEN_HYPHEN = re.compile(r"-(?<=[a-z]-)\s(?=[a-z])")
 
