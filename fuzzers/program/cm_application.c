@@ -219,7 +219,7 @@ static void react(struct rf_cm_id *id, struct rf_cm_id *listener,
     }
 }
 
-static const Rocefuzz__CmReaction *reaction_to(struct rf_cm_id *id, enum roce_cm_event_type type)
+static bool fits(const Rocefuzz__CmReaction *reaction, enum roce_cm_event_type type)
 {
     /* In the order of CmReaction.Event. */
     static const enum roce_cm_event_type types[] = {
@@ -230,16 +230,30 @@ static const Rocefuzz__CmReaction *reaction_to(struct rf_cm_id *id, enum roce_cm
         ROCE_CM_EVENT_TIMEWAIT_EXIT,
     };
 
-    for (size_t i = 0; i < id->application->n_reactions && id->reactions < MAX_REACTIONS; i++) {
-        const Rocefuzz__CmReaction *reaction = id->application->reactions[i];
+    return !reaction->has_on ||
+           types[(unsigned)reaction->on % (sizeof(types) / sizeof(*types))] == type;
+}
 
-        if (!reaction->has_on ||
-            types[(unsigned)reaction->on % (sizeof(types) / sizeof(*types))] == type) {
-            id->reactions++;
-            return reaction;
-        }
+static void run_reactions(struct rf_cm_id *id, struct rf_cm_id *listener,
+                          const struct roce_cm_event *event)
+{
+    const Rocefuzz__CmApplication *application = id->application;
+    bool usual_is_due = !application->manual;
+
+    for (size_t i = 0; i < application->n_reactions && id->reactions < MAX_REACTIONS; i++) {
+        const Rocefuzz__CmReaction *reaction = application->reactions[i];
+
+        if (!fits(reaction, event->type))
+            continue;
+        if (usual_is_due && reaction->after_usual)
+            react_as_usual(id, event);
+        usual_is_due = false;
+        id->reactions++;
+        if (id->object.live)
+            react(id, listener, reaction->action);
     }
-    return NULL;
+    if (usual_is_due)
+        react_as_usual(id, event);
 }
 
 /* Records the new id of a connect request, or destroys it if there is no room. */
@@ -269,11 +283,5 @@ void rf_cm_handle_event(struct roce_cm_id *live, const struct roce_cm_event *eve
     /* Reading all of it lets the sanitizers judge the length. */
     if (event->param.private_data_len)
         memcpy(id->private_data, event->param.private_data, event->param.private_data_len);
-
-    const Rocefuzz__CmReaction *reaction = reaction_to(id, event->type);
-
-    if (!id->application->manual && (!reaction || reaction->after_usual))
-        react_as_usual(id, event);
-    if (reaction && id->object.live)
-        react(id, listener, reaction->action);
+    run_reactions(id, listener, event);
 }

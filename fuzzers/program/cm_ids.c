@@ -12,8 +12,7 @@
 #define ON_DEVICE (RF_ID_IS(ADDR_RESOLVED) | RF_ID_IS(ROUTE_RESOLVED) | RF_ID_IS(CONNECT))
 
 enum {
-    NODE_A,
-    NODE_B,
+    NODE_A
 };
 
 struct rf_cm_id *rf_cm_make(struct rf_app *app, int name, unsigned node,
@@ -78,11 +77,12 @@ static struct rf_cm_id *find_id(struct rf_app *app, int ref, uint32_t states)
 }
 
 /* The same for a call that a new id suits, which is made on this node if need be. */
-static struct rf_cm_id *find_or_make_id(struct rf_app *app, int ref, uint32_t states, unsigned node)
+static struct rf_cm_id *find_or_make_id(struct rf_app *app, int ref, uint32_t states, unsigned node,
+                                        const Rocefuzz__CmApplication *application)
 {
     struct rf_cm_id *id = ref == RF_ABSENT ? rf_cm_newest(app, states) : rf_find(app, RF_CM, ref);
 
-    return id ? id : rf_cm_make(app, RF_ABSENT, node, ROCE_CM_PS_TCP, NULL);
+    return id ? id : rf_cm_make(app, RF_ABSENT, node, ROCE_CM_PS_TCP, application);
 }
 
 uint16_t rf_cm_port(const Rocefuzz__CmPort *port, uint16_t usual)
@@ -163,7 +163,7 @@ void rf_do_cm_destroy_id(struct rf_app *app, const Rocefuzz__CmCall *step)
 
 void rf_do_cm_set_option(struct rf_app *app, const Rocefuzz__CmSetOption *step)
 {
-    struct rf_cm_id *id = find_or_make_id(app, RF_REF(step, id), RF_ANY_STATE, NODE_A);
+    struct rf_cm_id *id = find_or_make_id(app, RF_REF(step, id), RF_ANY_STATE, NODE_A, NULL);
     unsigned option = step->has_raw_option ? step->raw_option : (unsigned)step->option;
 
     if (id)
@@ -172,7 +172,7 @@ void rf_do_cm_set_option(struct rf_app *app, const Rocefuzz__CmSetOption *step)
 
 void rf_do_cm_bind(struct rf_app *app, const Rocefuzz__CmBind *step)
 {
-    struct rf_cm_id *id = find_or_make_id(app, RF_REF(step, id), RF_ID_IS(IDLE), NODE_A);
+    struct rf_cm_id *id = find_or_make_id(app, RF_REF(step, id), RF_ID_IS(IDLE), NODE_A, NULL);
 
     if (!id)
         return;
@@ -185,7 +185,8 @@ void rf_do_cm_bind(struct rf_app *app, const Rocefuzz__CmBind *step)
 
 void rf_do_cm_listen(struct rf_app *app, const Rocefuzz__CmListen *step)
 {
-    struct rf_cm_id *id = find_or_make_id(app, RF_REF(step, id), UNCONNECTED, NODE_B);
+    struct rf_cm_id *id = find_or_make_id(app, RF_REF(step, id), UNCONNECTED,
+                                          (unsigned)step->device % RF_NODES, step->application);
     struct roce_cm_address address =
         address_of(step->address, rf_host_gid(RF_HOST_ANY, !step->address), step->port);
 
@@ -198,7 +199,8 @@ void rf_do_cm_listen(struct rf_app *app, const Rocefuzz__CmListen *step)
 
 void rf_do_cm_resolve_addr(struct rf_app *app, const Rocefuzz__CmResolveAddr *step)
 {
-    struct rf_cm_id *id = find_or_make_id(app, RF_REF(step, id), UNCONNECTED, NODE_A);
+    struct rf_cm_id *id =
+        find_or_make_id(app, RF_REF(step, id), UNCONNECTED, NODE_A, step->application);
 
     if (!id)
         return;
