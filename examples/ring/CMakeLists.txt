@@ -1,5 +1,5 @@
 # Links the example into a target of its own, fuzz_ring, against an installed rocefuzz.
-cmake_minimum_required(VERSION 3.24)
+cmake_minimum_required(VERSION 3.25)
 project(ring C)
 
 find_package(rocefuzz REQUIRED)

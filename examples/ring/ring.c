@@ -10,7 +10,6 @@ RF_CHECK(outside, "ring-record-outside-ring")
 RF_CHECK(call_failed, "ring-call-failed")
 
 struct ring {
-    struct rf_run *run;
     struct roce_pd *pd;
     struct roce_cq *cq;
     struct roce_mr *mr;
@@ -22,13 +21,10 @@ struct ring {
 /* No fault is injected during start and stop, so their calls must succeed. */
 #define MUST(call) ((call) ? rf_check_call_failed(run, "%s", #call) : (void)0)
 
-static void on_completion(struct roce_cq *cq, void *context)
+static void on_event(void *run, enum roce_async_type type)
 {
-    struct roce_wc wc;
-    roce_cq_arm(cq, false);
-    while (roce_cq_poll(cq, 1, &wc)) /* a lossy link may cause other errors, but not this one */
-        if (wc.status == ROCE_WC_REM_ACCESS_ERR)
-            rf_check_outside(((struct ring *)context)->run, "tail=%u", (unsigned)wc.wr_id);
+    if (type == ROCE_ASYNC_QP_ACCESS_ERR) /* a lossy link causes other errors, but not this one */
+        rf_check_outside(run, "event=%d", type);
 }
 
 static void start(struct rf_run *run, void *state)
@@ -36,14 +32,14 @@ static void start(struct rf_run *run, void *state)
     struct ring *ring = state;
     struct roce_device *device = rf_device(run, 0);
     uint32_t access = ROCE_ACCESS_LOCAL_WRITE | ROCE_ACCESS_REMOTE_WRITE;
-    ring->run = run;
     MUST(rf_buffer_create(run, 0, RING_BYTES, &ring->address));
     MUST(roce_pd_alloc(device, &ring->pd));
     MUST(roce_mr_register(ring->pd, &(struct roce_mr_attr){ring->address, RING_BYTES, 0, access},
                           &ring->mr));
-    MUST(roce_cq_create(device, &(struct roce_cq_attr){DEPTH, ring, on_completion, 0}, &ring->cq));
-    roce_cq_arm(ring->cq, false);
-    struct roce_qp_init_attr init = {ROCE_QPT_RC, ring->cq, ring->cq, .cap = {DEPTH, 1, 1, 1, 0}};
+    MUST(roce_cq_create(device, &(struct roce_cq_attr){.cqe = DEPTH}, &ring->cq));
+    struct roce_qp_init_attr init = {ROCE_QPT_RC,    ring->cq,
+                                     ring->cq,       .cap = {DEPTH, 1, 1, 1, 0},
+                                     .context = run, .on_event = on_event};
     MUST(roce_qp_create(ring->pd, &init, &ring->qp));
     struct roce_qp_attr attr = {
         .qp_state = ROCE_QPS_INIT, .qp_access_flags = access, .port_num = 1};
@@ -69,12 +65,13 @@ static void append(struct rf_run *run, void *state, const struct rf_step *step)
         ring->tail = 0;
     struct roce_sge record = {0, length, roce_mr_key(ring->mr)}; /* a copy of the ring's start */
     struct roce_rdma_wr write = {.remote_addr = ring->tail, .rkey = roce_mr_key(ring->mr)};
-    write.wr = (struct roce_send_wr){.wr_id = ring->tail,
-                                     .sg_list = &record,
+    write.wr = (struct roce_send_wr){.sg_list = &record,
                                      .num_sge = 1,
                                      .opcode = ROCE_WR_RDMA_WRITE,
                                      .send_flags = ROCE_SEND_SIGNALED};
-    rf_note(run, 0, "append", (uint64_t[]){ring->tail, length}, 2);
+    struct roce_wc done[DEPTH];
+    size_t freed = roce_cq_poll(ring->cq, DEPTH, done); /* slots of the send queue */
+    rf_note(run, 0, "append", (uint64_t[]){ring->tail, length, freed}, 3);
     if (roce_post_send(ring->qp, &write.wr, NULL) == 0)
         ring->tail += length;
 }
