@@ -21,6 +21,7 @@ const struct rf_hint rf_hints[] = {
     {"Setup.pair", MOSTLY, 0},
     {"Setup.region_length", SELDOM, 0},
     {"Setup.region_access", SELDOM, 0},
+    {"Setup.second_devices", RARE, 0},
     {"Setup.cq_size", SELDOM, 0},
     {"Pair.partner", 8, 0},
     {"Pair.a", 30, 0},

@@ -139,6 +139,8 @@ static struct rf_app *set_up(struct rf_run *run, const Rocefuzz__Program *progra
     app->peer_region =
         (struct rf_region){.iova = PEER_MEMORY, .length = RF_MAX_REGION_BYTES, .key = PEER_KEY};
     rf_sim_set_driver(run, &(struct rf_driver){app, on_peer_receive, on_preempted, on_event});
+    for (unsigned device = RF_NODES; setup->second_devices && device < RF_DEVICES; device++)
+        rf_ignore(rf_sim_add_device(run, device, 0));
     rf_make_pair(app, pair, partner);
     rf_sim_start(run);
     return app;

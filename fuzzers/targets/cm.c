@@ -38,6 +38,10 @@ static const struct rf_weight weights[] = {
     {"remove_device", 8},
     {"modify_qp", 4},
     {"destroy_qp", 4},
+    {"Setup.second_devices", 100},
+    {"Setup.pair", 10},
+    {"Fail.What.NUMBER", 25},
+    {"Fail.What.RESOLVE", 20},
 };
 
 RF_TARGET(NONE, weights, 1);
