@@ -124,7 +124,7 @@ struct stage *stage_open(const struct script *script, enum role role)
                                                             .ipv6 = first->ip_version == 6,
                                                             .unconnected = true,
                                                             .plugins = plugins,
-                                                            .plugin_count = COUNT_OF(plugins)});
+                                                            .plugin_count = 1});
     stage->side = party->node ? &stage->fixture->b : &stage->fixture->a;
     make_objects(stage);
     connect_qp(stage);

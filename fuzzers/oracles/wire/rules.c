@@ -23,11 +23,11 @@ void rf_breach(struct rf_judge *judge, enum rf_rule rule, const struct rf_packet
     static const char *const services[] = {"RC_", "UC_", "RD_", "UD_", "", "XRC_", "", ""};
     char details[DETAILS_BYTES];
     int used = 0;
+    va_list values;
+    va_start(values, format);
     if (packet && packet->action != RF_ACTION_UNKNOWN)
         used = snprintf(details, sizeof details, "%s%s qp=%#x psn=%#x: ", services[packet->service],
                         rf_opcode_name(packet->opcode), packet->dest_qp, packet->psn);
-    va_list values;
-    va_start(values, format);
     vsnprintf(details + used, sizeof details - used, format, values);
     va_end(values);
     judge->breach(judge, rule, details);

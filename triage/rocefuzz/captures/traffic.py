@@ -6,6 +6,7 @@ import enum
 import re
 from collections import defaultdict
 from dataclasses import dataclass, field
+from operator import itemgetter
 from typing import Iterator
 
 from rocefuzz.captures.reader import Reading, Record
@@ -206,7 +207,7 @@ def _mtu_for(packets: list[Record], known: int) -> int:
 def _connection(requests: list[Record], responses: list[Record], mtu: int) -> Stream:
     stream = Stream(requests[0], _mtu_for(requests + responses, mtu))
     places = _join_messages(stream, requests)
-    for packet in sorted(requests + responses, key=lambda packet: packet["frame"]):
+    for packet in sorted(requests + responses, key=itemgetter("frame")):
         if place := places.get(_unwrapped(packet, stream.first)):
             reply = reply_of(packet) if _RESPONSE.fullmatch(packet["name"]) else None
             stream.events.append(Event(packet, *place, reply))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from operator import itemgetter
 from typing import Iterator
 
 from rocefuzz.captures.reader import Reading, Record
@@ -21,7 +22,7 @@ def summarize(reading: Reading) -> Record:
         "not_judged": counts["packets"] - verdict["judged"],
         "unreadable_frames": counts["unreadable"],
         "finding_count": verdict["findings"],
-        "findings": sorted(reading.records["finding"], key=lambda finding: finding["frame"]),
+        "findings": sorted(reading.records["finding"], key=itemgetter("frame")),
         "notes": reading.records["note"],
         "unjudged": reading.records["unjudged"],
         "error": counts["error"] or None,
@@ -47,8 +48,8 @@ def lines(summary: Record) -> Iterator[str]:
         yield _remark("note", note)
     for reason in summary["unjudged"]:
         yield _remark("not judged", reason)
-    if summary["unreadable_frames"]:
-        yield f"not judged: {counted(summary['unreadable_frames'], 'frame')} cut before the UDP port"
+    if cut := summary["unreadable_frames"]:
+        yield f"not judged: {counted(cut, 'frame')} cut before the UDP port"
     yield (
         f"{counted(summary['packets'], 'RoCEv2 packet')} in {counted(summary['frames'], 'frame')}: "
         f"{summary['judged'] - summary['partly_judged']} judged fully, "
