@@ -28,6 +28,7 @@ void rf_breach(struct rf_judge *judge, enum rf_rule rule, const struct rf_packet
     if (packet && packet->action != RF_ACTION_UNKNOWN)
         used = snprintf(details, sizeof details, "%s%s qp=%#x psn=%#x: ", services[packet->service],
                         rf_opcode_name(packet->opcode), packet->dest_qp, packet->psn);
+    /* NOLINTNEXTLINE(clang-analyzer-valist.*): it forgets va_start in a file built twice */
     vsnprintf(details + used, sizeof details - used, format, values);
     va_end(values);
     judge->breach(judge, rule, details);
