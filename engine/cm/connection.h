@@ -79,7 +79,7 @@ void roce_cm_connection_ask(struct roce_cm_connection *connection, const struct 
 /* The connection of this device with that communication id, unless it is idle or listens. */
 struct roce_cm_connection *roce_cm_find_local(const struct roce_cm *cm, uint32_t comm_id);
 
-/* The connection whose peer has this GUID, and that communication id or QP. */
+/* The connection, of any device, whose peer has this GUID, and that communication id or QP. */
 struct roce_cm_connection *roce_cm_find_remote(const struct roce_cm *cm, uint64_t guid,
                                                uint32_t comm_id);
 struct roce_cm_connection *roce_cm_find_remote_qp(const struct roce_cm *cm, uint64_t guid,
