@@ -39,6 +39,10 @@ class State(str, enum.Enum):
     BACK_AGAIN = "back again"
 
 
+def _is_built_in(binary: Path) -> bool:
+    return binary.parent.resolve() == Build.at(None).bin.resolve()
+
+
 @dataclass(frozen=True)
 class Origin:
     """How a target was set up when it hit a bucket."""
@@ -47,11 +51,14 @@ class Origin:
     sanitizer: str
     commit: str
     plugins: list[str]
+    #: Whether it was one of the command's own targets, for which another build's may stand in.
+    built_in: bool
 
     @staticmethod
     def of(target: Target) -> Origin:
         plugins = list(map(str, target.plugins))
-        return Origin(str(target.path), target.sanitizer, target.commit, plugins)
+        built_in = _is_built_in(target.path)
+        return Origin(str(target.path), target.sanitizer, target.commit, plugins, built_in)
 
 
 @dataclass
@@ -101,7 +108,7 @@ def repro_command(path: Path, origin: Origin, stored_target: str) -> str:
     binary = Path(origin.path)
     name = binary.name.removeprefix(TARGET_PREFIX)
     flags: list[object] = []
-    if binary.parent.resolve() != Build.at(None).bin.resolve():
+    if not _is_built_in(binary) and (binary.exists() or not origin.built_in):
         flags += ["--target", binary if "/" in files.shown(binary) else f"./{binary.name}"]
     elif name != stored_target:
         flags += ["--target", name]
@@ -260,7 +267,7 @@ class Store:
         files.write_atomically(self.folder(record) / "minimized", data)
         if text:
             files.write_atomically(self.folder(record) / "minimized.txtpb", text.encode())
-        self.update(record, minimized_for=target.name, minimized_fully=fully)
+        self.update(record, minimized_for=target.name, minimized_fully=fully, flaky=False)
 
     def _member(self, record: Record) -> Member:
         member = Member(replace(record.report, copies=record.hits), "")

@@ -15,13 +15,13 @@ from rocefuzz.targets import Catalog, Target, describe
 _TRIES_FOR_A_FLAKY_INPUT = 3
 
 
-def _like_original(name: str, origin: Origin, catalog: Catalog) -> Target | None:
+def like_original(name: str, origin: Origin, catalog: Catalog) -> Target | None:
     """Today's build of the target that hit a bucket, with the same sanitizer and plugins."""
     plugins = catalog.plugins or tuple(map(Path, origin.plugins))
     if len(plugins) < len(origin.plugins) or not all(plugin.is_file() for plugin in plugins):
         return None
     chosen = catalog.chosen.path if catalog.chosen and catalog.chosen.name == name else None
-    current = catalog.paths.get(name) if catalog.build.named_by_user else None
+    current = catalog.paths.get(name) if catalog.build.named_by_user or origin.built_in else None
     for path in filter(None, (chosen, current, Path(origin.path), catalog.paths.get(name))):
         if is_executable(path):
             same_plugins = plugins == catalog.plugins
@@ -58,11 +58,6 @@ def recheck(
             unproven = unproven or not outcome.passed
     if passed and not unproven:
         store.mark_fixed(record)
-
-
-def original_targets(record: Record, catalog: Catalog) -> dict[str, Target | None]:
-    """What `recheck` needs, where no campaign has chosen the targets."""
-    return {name: _like_original(name, origin, catalog) for name, origin in record.origins.items()}
 
 
 def minimize_bucket(store: Store, record: Record, runner: Runner, catalog: Catalog) -> str:

@@ -185,8 +185,12 @@ class Supervisor:
         if not lanes:
             return
         before = record.state
-        targets = upkeep.original_targets(record, self._catalog)
-        targets.update({name: lane.target for name, lane in lanes.items()})
+        targets = {
+            name: lanes[name].target
+            if name in lanes
+            else upkeep.like_original(name, origin, self._catalog)
+            for name, origin in list(record.origins.items())
+        }
         upkeep.recheck(self._store, record, targets, self._end, self._settings.timeout)
         if record.state is not before:
             self.news.append(f"{record.state.value}: bucket {record.id}: {title(record.report)}")

@@ -57,7 +57,8 @@ def _recheck_all(store: Store, catalog: Catalog, timeout: int) -> None:
     deadline = Deadline()
 
     def recheck(record: Record) -> None:
-        targets = upkeep.original_targets(record, catalog)
+        origins = record.origins.items()
+        targets = {name: upkeep.like_original(name, origin, catalog) for name, origin in origins}
         for name in (name for name, target in targets.items() if target is None):
             console.note(
                 f"{record.id} is not replayed on fuzz_{name}: there is no build of it with the "
