@@ -17,6 +17,8 @@ from rocefuzz.errors import BAD_CALL, FOUND, INTERRUPTED, NOTHING_FOUND, UserErr
 from rocefuzz.reports import title
 
 _CAUGHT = "caught"
+_SECONDS = 60
+_TRIAGE_SECONDS = 600
 
 
 def _arguments() -> argparse.Namespace:
@@ -25,9 +27,8 @@ def _arguments() -> argparse.Namespace:
     parser.add_argument(
         "--time",
         type=options.seconds,
-        default=60,
         metavar="SECONDS",
-        help="wall time for each canary (default: %(default)s)",
+        help=f"wall time for each (default: {_SECONDS}, or {_TRIAGE_SECONDS} with --triage)",
     )
     parser.add_argument("--seed", type=int, default=1, metavar="N")
     options.add_jobs(parser)
@@ -67,7 +68,8 @@ def _catch_all(hunts: Sequence[Hunt]) -> int:
 def main() -> int:
     args = _arguments()
     canaries = [Canary.named(name) for name in args.names or patches.names()]
-    hunts = [Hunt(canary, args.time, args.jobs, args.seed) for canary in canaries]
+    seconds = args.time or (_TRIAGE_SECONDS if args.triage else _SECONDS)
+    hunts = [Hunt(canary, seconds, args.jobs, args.seed) for canary in canaries]
     for hunt in hunts:
         console.note(f"Building {hunt.canary.name}")
         hunt.canary.build(CLEAN_BUILD, hunt.build)
