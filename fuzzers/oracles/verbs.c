@@ -273,6 +273,12 @@ static void check_settled_srq(const struct rf_model *model, const struct model_o
     check_srq(model, (const struct model_srq *)object, &unchanged, 0);
 }
 
+static void check_settled_window(const struct rf_model *model, const struct model_object *object)
+{
+    expect_value(model, object, "key", roce_mw_key(object->real),
+                 ((const struct model_region *)object)->key);
+}
+
 static void check_nothing_lives(struct rf_run *run)
 {
     for (unsigned node = 0; node < RF_NODES; node++) {
@@ -294,6 +300,7 @@ static void judge(const struct rf_model *model, const struct rf_event *event)
     } else if (rf_model_settled(event)) {
         rf_model_each(model, ROCE_OBJECT_QP, check_settled_qp);
         rf_model_each(model, ROCE_OBJECT_SRQ, check_settled_srq);
+        rf_model_each(model, ROCE_OBJECT_MW, check_settled_window);
     } else if (event->type == RF_EVENT_PHASE && event->phase == RF_PHASE_END) {
         check_nothing_lives(model->run);
     }

@@ -33,6 +33,7 @@ enum {
     RF_MAX_CHOICES = 64,
     RF_MAX_YIELD_DEPTH = 2,
     RF_MAX_YIELD_WORK = 64,
+    RF_MAX_SILENT_WORK = 4096,         /* in a row, with no event; more is a finding */
     RF_MAX_TEARDOWN_WORK = 256 * 1024, /* more is a finding */
 };
 

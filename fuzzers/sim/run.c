@@ -75,6 +75,8 @@ void *rf_state_of(struct rf_run *run, const struct rf_plugin *plugin)
 void rf_sim_emit(struct rf_run *run, struct rf_event *event)
 {
     event->time = run->now;
+    if (event->type != RF_EVENT_ENGINE || event->engine->type != ROCE_EVENT_STEP)
+        run->scheduler.silent_work = 0;
     if (run->options.trace)
         rf_trace_event(run->options.trace, event);
     if (run->options.pcap && event->type == RF_EVENT_LINK && event->link.fate != RF_FATE_REFUSE)

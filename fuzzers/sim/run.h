@@ -70,6 +70,7 @@ struct rf_scheduler {
     unsigned preempt_percent;
     struct rf_preemption preemption;
     unsigned yield_depth;
+    unsigned silent_work; /* pieces since an event, or since the clock moved */
     struct rf_thread thread;
     struct rf_timer *timers; /* by deadline */
 };

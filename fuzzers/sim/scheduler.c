@@ -3,6 +3,8 @@
 
 #include <string.h>
 
+RF_CHECK(spinning, "progress-work-spins")
+
 #define ENGINE_WORK (ROCE_WORK_TASKS | ROCE_WORK_TIMERS)
 
 /* Where work comes from, in the order of a fair schedule. */
@@ -38,6 +40,7 @@ void rf_set_clock(struct rf_run *run, uint64_t now)
         return;
     }
     run->now = now;
+    run->scheduler.silent_work = 0;
     for (unsigned node = 0; node < RF_NODES; node++)
         roce_engine_set_time(run->nodes[node].engine, now);
 }
@@ -137,6 +140,9 @@ static bool run_from(struct rf_run *run, enum source source, size_t choice)
 {
     if (!rf_sim_spend(run))
         return false;
+    /* No oracle can see this, and the limit on work would only cut the run short. */
+    if (++run->scheduler.silent_work > RF_MAX_SILENT_WORK)
+        rf_check_spinning(run, "%d pieces of work in a row did nothing", RF_MAX_SILENT_WORK);
     if (source == LINK)
         rf_link_deliver(run);
     else if (source >= TASKS)

@@ -7,6 +7,10 @@
 
 static const char *const oracle_names[] = {"completions", "data", "progress", "verbs"};
 
+enum {
+    ORACLES = COUNT_OF(oracle_names)
+};
+
 struct tamperer {
     const struct mistake *mistake; /* NULL during set-up */
     struct rf_model_reader reader;
@@ -88,20 +92,20 @@ static const struct rf_plugin tamperer_plugin = {
 
 struct fixture *open_watched(struct fixture_options options)
 {
-    static const struct rf_plugin *plugins[1 + COUNT_OF(oracle_names)];
+    static const struct rf_plugin *plugins[1 + ORACLES];
 
     plugins[0] = rf_plugin_find("model");
-    for (size_t i = 0; i < COUNT_OF(oracle_names); i++)
+    for (size_t i = 0; i < ORACLES; i++)
         plugins[1 + i] = rf_plugin_find(oracle_names[i]);
     options.plugins = plugins;
-    options.plugin_count = COUNT_OF(plugins);
+    options.plugin_count = 1 + ORACLES;
     return fixture_open(&options);
 }
 
 /* A check's name starts as its oracle's does. */
 static const struct rf_plugin *oracle_of(const char *check)
 {
-    for (size_t i = 0; i < COUNT_OF(oracle_names); i++)
+    for (size_t i = 0; i < ORACLES; i++)
         if (strncmp(check, oracle_names[i], strcspn(check, "-")) == 0)
             return rf_plugin_find(oracle_names[i]);
     return NULL;
@@ -125,8 +129,7 @@ void expect_mistake_caught(const struct mistake *mistake)
 
     oracle_under_test = oracle_of(mistake->check);
     assert_non_null(oracle_under_test);
-    fixture = fixture_open(
-        &(struct fixture_options){.plugins = plugins, .plugin_count = COUNT_OF(plugins)});
+    fixture = fixture_open(&(struct fixture_options){.plugins = plugins, .plugin_count = 2});
     ((struct tamperer *)rf_state_of(fixture->run, &tamperer_plugin))->mistake = mistake;
     expect_finding(fixture, mistake->check, play_and_close);
 }

@@ -255,14 +255,30 @@ static void test_a_forgotten_object_is_caught(void **state)
     expect_finding(f, "verbs-object-left", fixture_close);
 }
 
+static void fire_again_at_once(struct rf_run *run, struct rf_timer *timer)
+{
+    rf_timer_start(run, timer, 0);
+}
+
+static void test_a_busy_loop_is_caught(void **state)
+{
+    struct fixture *f = open_watched((struct fixture_options){0});
+    struct rf_timer timer = {.fire = fire_again_at_once};
+
+    (void)state;
+    rf_timer_start(f->run, &timer, 0);
+    expect_finding(f, "progress-work-spins", fixture_close);
+}
+
 int main(void)
 {
-    struct CMUnitTest tests[1 + COUNT_OF(mistakes)] = {
+    struct CMUnitTest tests[2 + COUNT_OF(mistakes)] = {
         cmocka_unit_test(test_a_forgotten_object_is_caught),
+        cmocka_unit_test(test_a_busy_loop_is_caught),
     };
 
     for (size_t i = 0; i < COUNT_OF(mistakes); i++)
-        tests[1 + i] = (struct CMUnitTest){.name = mistakes[i].description,
+        tests[2 + i] = (struct CMUnitTest){.name = mistakes[i].description,
                                            .test_func = test_mistake_is_caught,
                                            .initial_state = (void *)&mistakes[i]};
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -118,9 +118,7 @@ static void apply_to_qp(struct rf_model *model, const struct roce_event *event)
     case ROCE_EVENT_SEND_RETIRED:
         rf_model_send_retired(qp, event->send.status);
         break;
-    case ROCE_EVENT_RELEASE:
-        qp->sender.released = event->send.sequence + 1;
-        break;
+
     case ROCE_EVENT_RECV_TAKEN:
         rf_model_receive_taken(qp);
         break;
@@ -226,7 +224,7 @@ static void prepare(struct rf_model *model, const struct rf_event *event)
     model->prepared = true;
     model->now = event->time;
     model->node = event->node < RF_NODES ? &model->nodes[event->node] : NULL;
-    model->object = engine ? rf_model_find(model, engine->object) : NULL;
+    model->object = engine && model->node ? rf_model_find(model, engine->object) : NULL;
     model->qp = NULL;
     if (!model->object)
         return;

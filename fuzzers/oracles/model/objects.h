@@ -167,9 +167,8 @@ struct model_sender {
     struct model_send *oldest;  /* not retired */
     struct model_send *waiting; /* not begun */
     struct model_send *newest;
-    uint32_t posted; /* these three count requests */
-    uint32_t polled;
-    uint32_t released;
+    uint32_t posted; /* these two count requests */
+    uint32_t polled; /* their slots are free */
 
     uint64_t assigned; /* these three count PSNs, as model_send.first does */
     uint64_t sent;

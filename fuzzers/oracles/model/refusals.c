@@ -256,7 +256,7 @@ uint32_t rf_model_send_errors(const struct rf_model *model, const struct roce_se
 {
     const struct model_qp *qp = model->qp;
     uint32_t errors =
-        error_if(qp->sender.posted - qp->sender.released >= qp->cap.max_send_wr, MODEL_ENOMEM);
+        error_if(qp->sender.posted - qp->sender.polled >= qp->cap.max_send_wr, MODEL_ENOMEM);
 
     if (qp->attr.qp_state < ROCE_QPS_RTS || !rf_model_operation(wr->opcode) ||
         wr->send_flags & ~(uint32_t)ALL_SEND_FLAGS || wr->num_sge > qp->cap.max_send_sge)
