@@ -43,16 +43,16 @@ static void an_aimed_fault_hits_only_its_packet(void **state)
 {
     static const struct {
         enum rf_fate fate;
-        const char *arrive;
         enum roce_counter counter;
         uint64_t count;
+        const char *arrive;
     } cases[] = {
-        {RF_FATE_DROP, "acd", ROCE_COUNTER_RECEIVED_PACKETS, 3},
-        {RF_FATE_DUPLICATE, "abbcd", ROCE_COUNTER_RECEIVED_PACKETS, 5},
-        {RF_FATE_DELAY, "acdb", ROCE_COUNTER_RECEIVED_PACKETS, 4},
-        {RF_FATE_CORRUPT, "acd", ROCE_COUNTER_BAD_ICRC, 1},
-        {RF_FATE_REFUSE, "abcd", ROCE_COUNTER_RECEIVED_PACKETS, 4},
-        {RF_FATE_MARK, "abcd", ROCE_COUNTER_ECN_MARKS_RECEIVED, 1},
+        {RF_FATE_DROP, ROCE_COUNTER_RECEIVED_PACKETS, 3, "acd"},
+        {RF_FATE_DUPLICATE, ROCE_COUNTER_RECEIVED_PACKETS, 5, "abbcd"},
+        {RF_FATE_DELAY, ROCE_COUNTER_RECEIVED_PACKETS, 4, "acdb"},
+        {RF_FATE_CORRUPT, ROCE_COUNTER_BAD_ICRC, 1, "acd"},
+        {RF_FATE_REFUSE, ROCE_COUNTER_RECEIVED_PACKETS, 4, "abcd"},
+        {RF_FATE_MARK, ROCE_COUNTER_ECN_MARKS_RECEIVED, 1, "abcd"},
     };
 
     (void)state;
