@@ -61,8 +61,7 @@ static bool is_answered(const struct rf_cm_message *old, const struct rf_cm_mess
 
 static bool is_own_request(const struct rf_cm_message *old, const struct rf_cm_message *message)
 {
-    return old->kind == RF_CM_REQ && old->transaction == message->transaction &&
-           same_sender(old, message);
+    return old->kind == RF_CM_REQ && same_sender(old, message);
 }
 
 static bool is_own_rejection(const struct rf_cm_message *old, const struct rf_cm_message *message)
@@ -82,15 +81,23 @@ static bool names_same_qp(const struct rf_cm_message *old, const struct rf_cm_me
     return names_peer_qp(old, message) && old->qp_num == message->qp_num;
 }
 
+/* The whole handshake keeps the REQ's transaction id, even if a REP has strayed from it. A forged
+ * REP may even answer a REQ that has not got out yet. */
+static bool keeps_own_transaction(const struct rf_judge *judge, const struct rf_cm_log *log,
+                                  const struct rf_cm_message *message)
+{
+    const struct rf_cm_message *request = find(log, is_own_request, message);
+    return request ? request->transaction == message->transaction : judge->exact;
+}
+
 static const struct rf_cm_message *judge_answer(struct rf_judge *judge, const struct rf_cm_log *log,
                                                 const struct rf_cm_message *message)
 {
     const struct rf_cm_message *asked = find(log, is_answered, message);
     if (asked)
         return asked;
-    /* The whole handshake keeps the REQ's transaction id, even if a REP has strayed from it. */
     asked = find(log, has_ids, message);
-    if (asked && message->answers == RF_CM_REP && find(log, is_own_request, message))
+    if (asked && message->answers == RF_CM_REP && keeps_own_transaction(judge, log, message))
         return asked;
     if (asked || judge->exact || find(log, has_transaction, message))
         rf_breach(judge, RF_RULE_cm_answer, NULL,
