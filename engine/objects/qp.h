@@ -62,6 +62,7 @@ struct roce_receiver {
     bool answering;
     bool answer_begun;
     bool answer_replayed;
+    bool answer_handed_on; /* a first answer was left to the duplicate that comes next */
     struct roce_answer answer;
 };
 

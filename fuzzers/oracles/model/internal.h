@@ -150,7 +150,7 @@ void rf_model_request_taken(struct rf_model *model, struct model_qp *qp);
 /* Returns how many PSNs the reply takes. */
 uint32_t rf_model_reply(struct rf_model *model, struct model_qp *qp, uint64_t original);
 void rf_model_forget_answers(struct model_qp *qp);
-void rf_model_replay(struct model_qp *qp, const struct rf_packet *packet);
+void rf_model_replay(struct model_qp *qp, const struct rf_packet *packet, bool takes_over);
 void rf_model_response_sent(struct model_qp *qp, const struct rf_packet *packet, bool refused);
 void rf_model_recheck_reply(struct model_qp *qp);
 

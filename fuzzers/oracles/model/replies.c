@@ -64,7 +64,7 @@ static bool repeats(const struct model_reply *again, const struct model_reply *f
            again->range.length <= first->range.length - skipped;
 }
 
-void rf_model_replay(struct model_qp *qp, const struct rf_packet *packet)
+void rf_model_replay(struct model_qp *qp, const struct rf_packet *packet, bool takes_over)
 {
     if (packet->action == RF_ACTION_READ && !(qp->attr.qp_access_flags & ROCE_ACCESS_REMOTE_READ))
         return;
@@ -76,7 +76,8 @@ void rf_model_replay(struct model_qp *qp, const struct rf_packet *packet)
         if (index >= answer->packets)
             continue;
         if (repeats(&again, &answer->reply, (uint64_t)index * rf_model_mtu(qp))) {
-            again.replay = true;
+            /* One that takes over from a first answer owes what that did. */
+            again.replay = !takes_over;
             qp->responder.reply = again;
             rf_model_recheck_reply(qp);
         }

@@ -92,6 +92,7 @@ static void take_reliable(struct rf_model *model, struct model_qp *qp)
     const struct rf_packet *packet = &model->packet;
     struct model_responder *responder = &qp->responder;
     int32_t ahead = rf_serial_diff(packet->psn, responder->psn);
+    bool interrupts_first_answer = responder->reply.active && !responder->reply.replay;
 
     responder->reply.active = false;
     if (ahead == 0) {
@@ -103,7 +104,7 @@ static void take_reliable(struct rf_model *model, struct model_qp *qp)
     } else if (packet->action == RF_ACTION_SEND || packet->action == RF_ACTION_WRITE) {
         owe_ack(responder, packet);
     } else {
-        rf_model_replay(qp, packet);
+        rf_model_replay(qp, packet, interrupts_first_answer);
     }
 }
 

@@ -15,7 +15,7 @@ struct oracle {
 #define DEFINE_CHECK(id, name) RF_CHECK(wire_##id, name)
 RF_WIRE_RULES(DEFINE_CHECK)
 
-static void breach(struct rf_judge *judge, enum rf_rule rule, const char *details)
+static void report_wire_finding(struct rf_judge *judge, enum rf_rule rule, const char *details)
 {
 #define LIST_CHECK(id, name) rf_check_wire_##id,
     static void (*const checks[])(struct rf_run *, const char *, ...) = {RF_WIRE_RULES(LIST_CHECK)};
@@ -198,7 +198,7 @@ static void observe(struct rf_run *run, void *state, const struct rf_event *even
     if (!oracle->run) {
         oracle->run = run;
         oracle->judge = (struct rf_judge){
-            .exact = true, .breach = breach, .remark = remark, .allocate = allocate};
+            .exact = true, .breach = report_wire_finding, .remark = remark, .allocate = allocate};
     }
     oracle->judge.now = event->time;
     if (event->type == RF_EVENT_ENGINE) {
