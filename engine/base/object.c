@@ -34,7 +34,8 @@ void *roce_object_create(struct roce_engine *engine, enum roce_object_kind kind,
 
     if (!object)
         return NULL;
-    *object = (struct roce_object){engine, finalize, kind, ++engine->last_handle, 1, false};
+    engine->last_handle = engine->last_handle % UINT32_MAX + 1;
+    *object = (struct roce_object){engine, finalize, kind, engine->last_handle, 1, false};
     engine->live[kind]++;
     return object;
 }

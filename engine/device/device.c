@@ -1,4 +1,5 @@
 /* Plugging a device in, and pulling it out. */
+#include "base/bytes.h"
 #include "cm/manager.h"
 #include "objects/call.h"
 #include "transport/qp_state.h"
@@ -16,6 +17,8 @@ static bool attr_valid(const struct roce_device_attr *attr)
 
 static void fill_defaults(struct roce_device_attr *attr)
 {
+    if (!attr->guid)
+        attr->guid = roce_load64(attr->gids[0].raw) ^ roce_load64(attr->gids[0].raw + 8);
     if (!attr->pkey_count)
         attr->pkeys[attr->pkey_count++] = ROCE_DEFAULT_PKEY;
     if (!attr->mtu)

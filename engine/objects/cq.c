@@ -144,6 +144,7 @@ bool roce_cq_push(struct roce_cq *cq, const struct roce_wc *wc, bool solicited)
     }
 
     *(struct roce_wc *)roce_ring_push(&cq->completions) = *wc;
+    wc->qp->completions++;
     if (cq->consumer)
         roce_task_wake(cq->consumer);
     if (cq->arming == ROCE_ARMED_ALL || (cq->arming == ROCE_ARMED_SOLICITED && urgent))
@@ -152,16 +153,19 @@ bool roce_cq_push(struct roce_cq *cq, const struct roce_wc *wc, bool solicited)
     return true;
 }
 
-void roce_cq_purge(struct roce_cq *cq, const struct roce_qp *qp)
+void roce_cq_purge(struct roce_cq *cq, struct roce_qp *qp)
 {
     uint32_t kept = 0;
 
+    if (!qp->completions) /* Many QPs may share a long CQ. */
+        return;
     for (uint32_t i = 0; i < cq->completions.count; i++) {
         struct roce_wc wc = *(const struct roce_wc *)roce_ring_at(&cq->completions, i);
 
         if (wc.qp != qp)
             *(struct roce_wc *)roce_ring_at(&cq->completions, kept++) = wc;
     }
+    qp->completions -= cq->completions.count - kept;
     roce_ring_truncate(&cq->completions, kept);
 }
 
@@ -182,6 +186,7 @@ bool roce_cq_take(struct roce_cq *cq, struct roce_wc *wc)
     }
     *wc = *(const struct roce_wc *)roce_ring_at(&cq->completions, 0);
     roce_ring_pop(&cq->completions);
+    wc->qp->completions--;
     emit_completion(cq, ROCE_EVENT_POLL, wc, false, false);
     return true;
 }

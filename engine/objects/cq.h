@@ -36,6 +36,6 @@ ROCE_MUST_USE int roce_cq_create_internal(struct roce_device *device, uint32_t c
 ROCE_MUST_USE bool roce_cq_push(struct roce_cq *cq, const struct roce_wc *wc, bool solicited);
 
 /* Removes the completions of a QP. */
-void roce_cq_purge(struct roce_cq *cq, const struct roce_qp *qp);
+void roce_cq_purge(struct roce_cq *cq, struct roce_qp *qp);
 
 #endif

@@ -21,6 +21,7 @@ struct roce_sender {
     uint32_t unsent_psn; /* the first that has never been sent */
 
     uint32_t unanswered; /* requests in flight that count against max_rd_atomic */
+    uint32_t sent_twice; /* PSNs from the oldest on that were outstanding at the last retry */
     uint8_t retries_left;
     uint8_t rnr_retries_left;
     bool retrying; /* it has gone back, and no response has made progress since */
@@ -78,6 +79,7 @@ struct roce_qp {
     uint32_t groups;
     uint32_t cm_users;
     uint32_t packets_at_host;
+    uint32_t completions; /* that wait in its CQs */
 
     struct roce_send_queue sq;
     struct roce_sender sender;

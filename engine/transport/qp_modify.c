@@ -46,6 +46,16 @@ static bool values_valid(const struct roce_qp *qp, const struct roce_qp_attr *at
            at_most(mask, ROCE_QP_RNR_RETRY, attr->rnr_retry, MAX_RETRY_COUNT);
 }
 
+/* Linux's rxe rounds the agreed depth up to a power of two, and then has that many in flight. */
+static uint32_t answers_to_remember(uint32_t depth)
+{
+    uint32_t count = depth != 0;
+
+    while (count < depth)
+        count *= 2;
+    return count;
+}
+
 /* Keeps the latest answers that fit. */
 static int set_answer_depth(struct roce_qp *qp, uint32_t depth)
 {
@@ -125,7 +135,7 @@ static int modify(struct roce_qp *qp, const struct roce_qp_attr *attr, unsigned 
     if (qp->device->removed && to != ROCE_QPS_RESET && to != ROCE_QPS_ERR)
         return -ENODEV;
     if (mask & ROCE_QP_MAX_DEST_RD_ATOMIC) {
-        int error = set_answer_depth(qp, attr->max_dest_rd_atomic);
+        int error = set_answer_depth(qp, answers_to_remember(attr->max_dest_rd_atomic));
 
         if (error)
             return error;

@@ -157,6 +157,60 @@ TEST(a_long_answer_is_abandoned_when_it_is_asked_for_again)
     fixture_close(f);
 }
 
+TEST(one_timeout_over_mixed_writes_and_reads_costs_one_retry)
+{
+    struct fixture *f = fixture_open(NULL);
+
+    rf_link_set_state(f->run, B, RF_LINK_CUT);
+    for (int i = 0; i < 4; i++) {
+        post_write(&f->a, 0, 8);
+        post_read(&f->a, 8, 8);
+    }
+    fixture_run(f);
+    rf_link_set_state(f->run, B, RF_LINK_UP);
+    fixture_advance(f, 2 * ACK_TIMEOUT);
+    for (uint64_t id = 1; id <= 8; id++)
+        expect_success(&f->a, id);
+    assert_int_equal(side_counter(&f->a, ROCE_COUNTER_RETRIES), 1);
+    fixture_close(f);
+}
+
+static void be_impatient(struct fixture *f)
+{
+    f->a.attr.timeout = 1;
+    f->a.attr.retry_cnt = 1;
+}
+
+TEST(a_retry_that_waits_behind_a_long_answer_does_not_time_out)
+{
+    struct fixture *f = OPEN(.region_length = 1024 * MTU, .adjust = be_impatient);
+    uint64_t small = post_read(&f->a, 0, 8);
+    uint64_t large = post_read(&f->a, MTU, 1000 * MTU);
+
+    fault_packet(f, B, 0, RF_FATE_DROP);
+    fixture_advance(f, RF_MILLISECOND);
+    expect_success(&f->a, small);
+    expect_success(&f->a, large);
+    fixture_close(f);
+}
+
+static void agree_on_three_but_send_four(struct fixture *f)
+{
+    f->b.attr.max_dest_rd_atomic = 3;
+}
+
+TEST(a_peer_that_rounds_its_depth_up_still_gets_its_oldest_answer_again)
+{
+    struct fixture *f = OPEN(.adjust = agree_on_three_but_send_four);
+
+    fault_packet(f, B, 0, RF_FATE_DROP);
+    for (int i = 0; i < 4; i++)
+        post_read(&f->a, 0, 8);
+    for (uint64_t id = 1; id <= 4; id++)
+        expect_outcome(&f->a, id, ROCE_WC_SUCCESS);
+    fixture_close(f);
+}
+
 TEST(an_atomic_whose_answer_is_lost_takes_effect_once)
 {
     struct fixture *f = fixture_open(NULL);
@@ -283,6 +337,9 @@ int main(void)
         cmocka_unit_test(a_write_with_immediate_waits_at_its_last_packet_for_as_long_as_it_takes),
         cmocka_unit_test(a_read_is_asked_again_for_its_missing_tail_only),
         cmocka_unit_test(a_long_answer_is_abandoned_when_it_is_asked_for_again),
+        cmocka_unit_test(one_timeout_over_mixed_writes_and_reads_costs_one_retry),
+        cmocka_unit_test(a_retry_that_waits_behind_a_long_answer_does_not_time_out),
+        cmocka_unit_test(a_peer_that_rounds_its_depth_up_still_gets_its_oldest_answer_again),
         cmocka_unit_test(an_atomic_whose_answer_is_lost_takes_effect_once),
         cmocka_unit_test(an_ack_beyond_an_unanswered_read_retires_only_what_came_before_it),
         cmocka_unit_test(a_replayed_read_does_not_disturb_the_write_that_is_under_way),

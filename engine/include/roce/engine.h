@@ -56,7 +56,8 @@ struct roce_host {
     /* Returns 0 and owns the packet, until it releases it or hands it to a device; or refuses it
      * with a negative errno, and the engine tries again after ROCE_STALL_NS. The host routes: a
      * packet for one of its own devices comes back through roce_packet_loop_back or
-     * roce_device_receive, after this hook has returned. */
+     * roce_device_receive, after this hook has returned. It takes and drops a packet that it can
+     * never send, so that the QP's retries run out. */
     int (*transmit)(void *context, struct roce_packet *packet);
 
     /* Copy access->length bytes from or to application memory; 0, or -EFAULT. */
@@ -70,7 +71,8 @@ struct roce_host {
     void (*unpin)(void *context, uint64_t address, uint64_t length);
 
     /* Claims *number, or any free number if it is 0; fails with -EADDRINUSE or -ENOSPC. Without
-     * these two the engine counts upwards. */
+     * these two the engine counts upwards, so a peer takes its connections after a restart for
+     * duplicates of the old ones. */
     int (*claim_number)(void *context, enum roce_number_kind kind, uint32_t *number);
     void (*release_number)(void *context, enum roce_number_kind kind, uint32_t number);
 
@@ -132,7 +134,7 @@ size_t roce_engine_pending(const struct roce_engine *engine, unsigned kinds);
 bool roce_engine_step(struct roce_engine *engine, unsigned kinds, size_t choice);
 
 struct roce_device_attr {
-    uint64_t guid;
+    uint64_t guid; /* by which peers tell it from others; 0 derives it from the first GID */
     struct roce_gid gids[ROCE_MAX_GIDS];
     uint32_t gid_count; /* at least 1 */
     uint16_t pkeys[ROCE_MAX_PKEYS];

@@ -1,4 +1,5 @@
-/* Every limit of the engine. A later release may raise one, and never lowers it. */
+/* Every limit of the engine. A later release never lowers one, and may raise any that sizes no
+ * array. */
 #ifndef ROCE_LIMITS_H
 #define ROCE_LIMITS_H
 

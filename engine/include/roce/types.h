@@ -1,8 +1,11 @@
 /* Names that all of libroce's headers share.
  *
- * A call that can fail returns 0 or a negative errno, and a failed call changes nothing. Structs
- * grow only at their end, and a zero there keeps the old meaning: initialize them with { 0 }.
- * An engine and its objects are for one thread at a time. */
+ * A call that can fail returns 0 or a negative errno, and a failed call changes nothing. An engine
+ * and its objects are for one thread at a time.
+ *
+ * The layout of every struct that a caller allocates is fixed: later releases add calls, flags and
+ * enum values instead. Only struct roce_host, which has a version, and what the engine merely shows
+ * (events) may grow at their end. */
 #ifndef ROCE_TYPES_H
 #define ROCE_TYPES_H
 
@@ -56,8 +59,8 @@ enum roce_object_kind {
     ROCE_OBJECT_PACKET,
 };
 
-/* The serial number of a device, PD, MR, MW, AH, CQ, SRQ, QP or CM id: never 0, and never used
- * twice in one engine. Events name objects by it. NULL gives 0. */
+/* The serial number of a device, PD, MR, MW, AH, CQ, SRQ, QP or CM id: never 0, and not used
+ * again until the engine has made 2^32 objects. Events name objects by it. NULL gives 0. */
 uint32_t roce_handle(const void *object);
 
 /* The GID of an IPv4 address, which is given in host byte order. */

@@ -24,7 +24,9 @@ void rf_model_forget_answers(struct model_qp *qp)
 {
     struct model_answer **link = &qp->responder.answers;
 
-    for (unsigned kept = 0; *link && kept < qp->attr.max_dest_rd_atomic; kept++)
+    /* The depth is rounded up to a power of two, which has one bit set. */
+    for (unsigned kept = 0; *link && (kept < qp->attr.max_dest_rd_atomic || (kept & (kept - 1)));
+         kept++)
         link = &(*link)->older;
     *link = NULL;
 }
