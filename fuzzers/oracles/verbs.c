@@ -57,7 +57,7 @@ static struct roce_qp_attr query(const struct model_qp *qp)
 /* Whether a failure has a cause that the arguments do not show. */
 static bool is_excused(const struct rf_model *model, const struct roce_call *call)
 {
-    uint32_t faults = model->node->faults;
+    uint32_t faults = model->node->faults[model->depth];
 
     if (call->result >= 0)
         return false;

@@ -75,6 +75,7 @@ void *rf_state_of(struct rf_run *run, const struct rf_plugin *plugin)
 void rf_sim_emit(struct rf_run *run, struct rf_event *event)
 {
     event->time = run->now;
+    event->depth = run->scheduler.yield_depth;
     if (event->type != RF_EVENT_ENGINE || event->engine->type != ROCE_EVENT_STEP)
         run->scheduler.silent_work = 0;
     if (run->options.trace)

@@ -207,7 +207,7 @@ void rf_link_inject_at(struct rf_run *run, unsigned device, const uint8_t *packe
 
 /* Plugins and events */
 
-/* Hands an event to the trace and the plugins. The simulator sets its time. */
+/* Hands an event to the trace and the plugins. The simulator sets its time and depth. */
 void rf_sim_emit(struct rf_run *run, struct rf_event *event);
 
 /* Runs an operation of one of the run's plugins. Arguments beyond their max wrap round. */

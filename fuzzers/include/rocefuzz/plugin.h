@@ -95,6 +95,7 @@ struct rf_event {
             size_t count;
         } note;
     };
+    unsigned depth; /* how many hand-offs deep it is, in work that has interrupted other work */
 };
 
 /* Workloads */

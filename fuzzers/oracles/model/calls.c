@@ -254,7 +254,7 @@ static void apply_queue_verb(struct rf_model *model, const struct roce_call *cal
 
 void rf_model_called(struct rf_model *model, const struct roce_call *call)
 {
-    model->node->faults = 0;
+    model->node->faults[model->depth] = 0;
     if (call->result < 0 || (!model->object && call->verb != ROCE_VERB_DEVICE_ADD))
         return;
     switch (call->verb) {

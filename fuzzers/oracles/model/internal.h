@@ -155,7 +155,7 @@ void rf_model_response_sent(struct model_qp *qp, const struct rf_packet *packet,
 void rf_model_recheck_reply(struct model_qp *qp);
 
 /* port.c */
-void rf_model_fault(struct model_node *node, enum rf_fault fault);
+void rf_model_fault(struct model_node *node, enum rf_fault fault, unsigned depth);
 void rf_model_packet_arrived(struct rf_model *model, const struct model_device *device);
 void rf_model_arrival_taken(struct model_qp *qp, const struct rf_packet *packet);
 

@@ -204,7 +204,7 @@ static void apply(struct rf_model *model, const struct rf_event *event)
         break;
     case RF_EVENT_FAULT:
         if (model->node)
-            rf_model_fault(model->node, event->fault);
+            rf_model_fault(model->node, event->fault, event->depth);
         break;
     default:
         break;
@@ -223,6 +223,7 @@ static void prepare(struct rf_model *model, const struct rf_event *event)
 
     model->prepared = true;
     model->now = event->time;
+    model->depth = event->depth;
     model->node = event->node < RF_NODES ? &model->nodes[event->node] : NULL;
     model->object = engine && model->node ? rf_model_find(model, engine->object) : NULL;
     model->qp = NULL;

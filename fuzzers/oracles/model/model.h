@@ -8,13 +8,15 @@
 #define ROCEFUZZ_ORACLES_MODEL_MODEL_H
 
 #include "oracles/model/memory.h"
+#include "sim/limits.h"
 
 struct model_node {
     struct model_object **by_handle;
     uint32_t handle_limit;
     struct model_object *live[ROCE_OBJECT_QP + 1];
     struct model_buffer *buffers;
-    uint32_t faults; /* rf_fault: those since the last call returned */
+    /* rf_fault: those since the last call returned, at each depth, because calls can nest. */
+    uint32_t faults[RF_MAX_YIELD_DEPTH + 1];
     bool cm_used;
     struct model_qp *unexplained; /* the QP whose state has changed with no cause so far */
     struct model_plan plan;
@@ -27,6 +29,7 @@ struct rf_model {
     uint64_t now;
 
     /* Of the event in hand. node is NULL for the peer's, and object unless it is modelled. */
+    unsigned depth;
     struct model_node *node;
     struct model_object *object;
     struct model_qp *qp;     /* object, if it is a QP */

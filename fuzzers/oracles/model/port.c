@@ -121,9 +121,9 @@ void rf_model_arrival_taken(struct model_qp *qp, const struct rf_packet *packet)
     arrivals->certain -= arrivals->certain > 0;
 }
 
-void rf_model_fault(struct model_node *node, enum rf_fault fault)
+void rf_model_fault(struct model_node *node, enum rf_fault fault, unsigned depth)
 {
-    node->faults |= MODEL_BIT(fault);
+    node->faults[depth] |= MODEL_BIT(fault);
     if (fault != RF_FAULT_ALLOCATION)
         return;
     /* Nothing tries again to make a member's copy of a multicast packet, or a last NAK. */

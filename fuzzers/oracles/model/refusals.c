@@ -37,11 +37,17 @@ bool rf_model_access_is_valid(uint32_t access)
     return !(access & ~(uint32_t)ALL_ACCESS) && (!modifies || access & ROCE_ACCESS_LOCAL_WRITE);
 }
 
+/* A range may end with the last byte of the address space. */
+static bool wraps(uint64_t start, uint64_t length)
+{
+    return length > 0 && start + (length - 1) < start;
+}
+
 static bool range_is_valid(const struct roce_mr_attr *attr, uint32_t access)
 {
     uint64_t iova = access & ROCE_ACCESS_ZERO_BASED ? 0 : attr->iova;
 
-    return attr->length <= UINT64_MAX - attr->addr && attr->length <= UINT64_MAX - iova;
+    return !wraps(attr->addr, attr->length) && !wraps(iova, attr->length);
 }
 
 static uint32_t reregister_errors(const struct rf_model *model, const struct roce_call *call)
@@ -68,12 +74,12 @@ static bool pages_are_valid(const struct model_region *mr, const struct roce_pag
 
     if (mr->kind != MODEL_REGION_FAST || list->count == 0 || list->count > mr->max_pages)
         return false;
-    if (size < ROCE_MIN_PAGE_SIZE || size & (size - 1) || list->length > UINT64_MAX - list->iova)
+    if (size < ROCE_MIN_PAGE_SIZE || size & (size - 1) || wraps(list->iova, list->length))
         return false;
     for (uint32_t i = 0; i < list->count; i++)
         if (list->pages[i] % size != 0)
             return false;
-    return list->iova % size + list->length <= list->count * size;
+    return list->length <= list->count * size - list->iova % size;
 }
 
 static bool cq_size_is_valid(uint32_t size)
