@@ -83,6 +83,11 @@ size_t rf_provide_objects(struct rf_mutator *mutator, size_t position);
 /* Before a step is deleted: clears the later references to the object that only it makes. */
 void rf_forget_object(struct rf_mutator *mutator, size_t position);
 
+/* themes.c */
+
+/* A step that uses an object or a value of `earlier`, or NULL if that offers none. */
+Rocefuzz__Step *rf_new_related_step(struct rf_mutator *mutator, Rocefuzz__Step *earlier);
+
 /* steps.c */
 
 /* The arm that a step has, or NULL; and its message. */

@@ -89,10 +89,23 @@ static bool is_empty(const struct rf_shape *shape, const ProtobufCMessage *messa
     return true;
 }
 
+/* Any other address would only be refused. */
+static void aim_at_group(struct rf_random *random, Rocefuzz__Address *address)
+{
+    if (rf_one_in(random, 8))
+        return;
+    address->has_host = true;
+    address->host =
+        rf_one_in(random, 4) ? ROCEFUZZ__ADDRESS__HOST__GROUP_2 : ROCEFUZZ__ADDRESS__HOST__GROUP_1;
+}
+
 /* An empty part of a step would mean the same as none; but an empty action or request works. */
 static ProtobufCMessage *new_part(struct rf_mutator *mutator, const struct rf_field *field)
 {
     ProtobufCMessage *part = rf_new_message(mutator, field->shape);
+    if (part->descriptor == &rocefuzz__address__descriptor &&
+        strcmp(field->descriptor->name, "group") == 0)
+        aim_at_group(&mutator->random, (Rocefuzz__Address *)part);
     bool may_be_empty = rf_is_arm(field) || rf_is_list(field) ||
                         field->shape->descriptor == &rocefuzz__length__descriptor;
     if (!may_be_empty && is_empty(field->shape, part))

@@ -24,6 +24,7 @@ const struct rf_hint rf_hints[] = {
     {"Setup.second_devices", RARE, 0},
     {"Setup.cq_size", SELDOM, 0},
     {"Pair.partner", 8, 0},
+    {"Pair.type", OFTEN, 0},
     {"Pair.a", 30, 0},
     {"Pair.Partner.NONE", RARE, 0},
     {"End.attributes", OFTEN, 0},
@@ -44,6 +45,15 @@ const struct rf_hint rf_hints[] = {
     {"Route.traffic_class", 0, UINT8_MAX},
     {"Route.flow_label", 0, (1 << 20) - 1},
 
+    {"Operation.SEND", 25, 0},
+    {"Operation.WRITE", OFTEN, 0},
+    {"Operation.READ", 25, 0},
+    {"Operation.FLUSH", SELDOM, 0},
+    {"Operation.ATOMIC_WRITE", SELDOM, 0},
+    {"Host.GROUP_1", OFTEN, 0},
+    {"Destination.address", OFTEN, 0},
+    {"PeerDatagram.group", OFTEN, 0},
+
     {"Psn.delta", MOSTLY, 0},
     {"Psn.Base.EXPECTED", 30, 0},
     {"Psn.Base.FAR", SELDOM, 0},
@@ -62,7 +72,6 @@ const struct rf_hint rf_hints[] = {
     {"SendRequest.local", OFTEN, 0},
     {"SendRequest.no_scatter_list", SELDOM, 0},
     {"SendRequest.access", SELDOM, 0},
-    {"SendRequest.to", SELDOM, 0},
     {"ReceiveRequest.no_scatter_list", RARE, 0},
     {"PostRecv.bypass_srq", RARE, 0},
 

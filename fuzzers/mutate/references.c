@@ -7,10 +7,23 @@ enum {
     /* For one step. */
     MAX_NEW_OBJECTS = 3,
     NO_SLOT = RF_MAX_SLOTS,
-    /* The set-up makes one of these on each node, and a pair has two QPs. */
     BOTH_NODES = (1 << RF_NODES) - 1,
 };
 
+/* What steps without a `name` field usually make, in the next free slots. */
+static const struct unnamed {
+    const ProtobufCEnumDescriptor *kind;
+    Rocefuzz__Step__ActionCase action;
+    unsigned count;
+} unnamed_objects[] = {
+    {&rocefuzz__qp_ref__descriptor, ROCEFUZZ__STEP__ACTION_CREATE_PAIR, 2},
+    {&rocefuzz__qp_ref__descriptor, ROCEFUZZ__STEP__ACTION_CM_OPEN, 2},
+    {&rocefuzz__cm_ref__descriptor, ROCEFUZZ__STEP__ACTION_CM_OPEN, 3},
+    {&rocefuzz__cm_ref__descriptor, ROCEFUZZ__STEP__ACTION_CM_LISTEN, 1},
+    {&rocefuzz__cm_ref__descriptor, ROCEFUZZ__STEP__ACTION_CM_RESOLVE_ADDR, 1},
+};
+
+/* One on each node. */
 static bool set_up_makes(const ProtobufCEnumDescriptor *kind)
 {
     return kind == &rocefuzz__qp_ref__descriptor || kind == &rocefuzz__cq_ref__descriptor ||
@@ -73,14 +86,12 @@ static uint64_t slot_taken(const struct rf_mutator *mutator, const struct rf_pla
     return is_set(name) ? slot_at(name) : free_slot(mutator, name->field->kind);
 }
 
-static void count_pair(struct rf_mutator *mutator)
+static void count_unnamed(struct rf_mutator *mutator, const struct unnamed *objects)
 {
-    for (unsigned kind = 0; kind < mutator->schema.kind_count; kind++) {
-        if (mutator->schema.kinds[kind] != &rocefuzz__qp_ref__descriptor)
-            continue;
-        for (unsigned end = 0; end < RF_NODES; end++)
+    for (unsigned kind = 0; kind < mutator->schema.kind_count; kind++)
+        for (unsigned i = 0; mutator->schema.kinds[kind] == objects->kind && i < objects->count;
+             i++)
             fill(mutator, kind, free_slot(mutator, kind));
-    }
 }
 
 void rf_take_census(struct rf_mutator *mutator, size_t position)
@@ -90,9 +101,10 @@ void rf_take_census(struct rf_mutator *mutator, size_t position)
     for (size_t i = 0; i < position; i++) {
         Rocefuzz__Step *step = mutator->program->steps[i];
         struct rf_place name;
-        if (step->action_case == ROCEFUZZ__STEP__ACTION_CREATE_PAIR)
-            count_pair(mutator);
-        else if (find_name(mutator, step, &name))
+        for (size_t u = 0; u < RF_COUNT(unnamed_objects); u++)
+            if (step->action_case == unnamed_objects[u].action)
+                count_unnamed(mutator, &unnamed_objects[u]);
+        if (find_name(mutator, step, &name))
             fill(mutator, name.field->kind, slot_taken(mutator, &name));
     }
 }
@@ -174,11 +186,13 @@ static bool note_need(void *context, const struct rf_place *place)
     return true;
 }
 
-/* An action's first reference is its subject, which it needs even where the field is absent. */
+/* An action's first reference is its subject, which it needs even where the field is absent. But a
+ * CM step makes an id in the state that it needs, which is better than a new one. */
 static void note_subject(struct needs *needs, const struct rf_shape *action)
 {
     const struct rf_field *first = &action->fields[0];
     if (action->field_count && first->meaning == RF_MEANS_REFERENCE &&
+        first->descriptor->descriptor != &rocefuzz__cm_ref__descriptor &&
         !needs->census->slots[first->kind] && !needs->missing.slots[first->kind])
         needs->missing.slots[first->kind] = 1;
 }

@@ -77,7 +77,6 @@ static int describe_enum(struct rf_schema *schema, struct rf_shape *shape, struc
         shape->name = field;
     } else {
         field->meaning = RF_MEANS_REFERENCE;
-        shape->uses |= 1U << field->kind;
     }
     return 0;
 }
@@ -243,6 +242,8 @@ int rf_schema_build(struct rf_schema *schema, const struct rf_profile *profile)
     schema->setup = field_named(schema->program, "setup");
     schema->steps = field_named(schema->program, "steps");
     schema->step = find_shape(schema, &rocefuzz__step__descriptor);
+    if (!schema->step)
+        return -ENOENT;
     for (unsigned i = 0; i < schema->step->field_count; i++)
         if (rf_is_arm(&schema->step->fields[i]))
             schema->step->fields[i].weight = profile->other_steps;

@@ -41,7 +41,6 @@ struct rf_shape {
     unsigned field_count;
     unsigned optional_weight; /* of the fields that are neither essential nor arms of a oneof */
     unsigned arm_weight;
-    uint32_t uses;               /* a mask of the kinds that its own fields refer to */
     const struct rf_field *name; /* if it makes an object */
 };
 

@@ -65,46 +65,16 @@ static size_t run_length(struct rf_random *random, size_t available)
     return length < available ? length : available;
 }
 
-/* Any kind of step by its weight; with `kinds`, only one whose action uses such an object. */
-static const struct rf_field *any_arm(struct rf_mutator *mutator, uint32_t kinds)
+static const struct rf_field *any_arm(struct rf_mutator *mutator)
 {
     const struct rf_shape *step = mutator->schema.step;
-    const struct rf_field *end = step->fields + step->field_count;
-    uint64_t total = 0;
-    for (const struct rf_field *arm = step->fields; arm < end; arm++)
-        if (rf_is_arm(arm) && (!kinds || arm->shape->uses & kinds))
-            total += arm->weight;
-    uint64_t mark = rf_below(&mutator->random, total);
-    for (const struct rf_field *arm = step->fields; arm < end; arm++) {
-        if (!rf_is_arm(arm) || (kinds && !(arm->shape->uses & kinds)))
-            continue;
-        if (mark < arm->weight)
+    uint64_t mark = rf_below(&mutator->random, step->arm_weight);
+    for (const struct rf_field *arm = step->fields; arm < step->fields + step->field_count; arm++) {
+        if (rf_is_arm(arm) && mark < arm->weight)
             return arm;
-        mark -= arm->weight;
+        mark -= rf_is_arm(arm) ? arm->weight : 0;
     }
     return NULL;
-}
-
-/* The kinds of object that a step makes, or else acts on. */
-static uint32_t subject_of(const struct rf_shape *action)
-{
-    if (action->name)
-        return 1U << action->name->kind;
-    bool refers = action->field_count && action->fields[0].meaning == RF_MEANS_REFERENCE;
-    return refers ? 1U << action->fields[0].kind : 0;
-}
-
-/* Some steps take up the theme of one shortly before, so that rare objects get used. */
-static const struct rf_field *choose_arm(struct rf_mutator *mutator, size_t position)
-{
-    const struct rf_field *arm = NULL;
-    if (position > 0 && rf_one_in(&mutator->random, 3)) {
-        size_t earlier = position - 1 - rf_few(&mutator->random, position - 1);
-        arm = rf_action_of(mutator, mutator->program->steps[earlier]);
-        uint32_t kinds = arm ? subject_of(arm->shape) : 0;
-        arm = kinds ? any_arm(mutator, kinds) : NULL;
-    }
-    return arm ? arm : any_arm(mutator, 0);
 }
 
 /* Fits `count` steps that have just come to `position` into their surroundings. Returns where the
@@ -117,16 +87,28 @@ static size_t settle_in(struct rf_mutator *mutator, size_t position, size_t coun
     return position;
 }
 
+/* Returns where the step after it now is. */
+static size_t insert_new_step(struct rf_mutator *mutator, size_t position)
+{
+    struct rf_random *random = &mutator->random;
+    Rocefuzz__Step *step = NULL;
+    rf_take_census(mutator, position);
+    if (position > 0 && rf_one_in(random, 2)) {
+        size_t back =
+            rf_one_in(random, 2) ? rf_few(random, position - 1) : rf_below(random, position);
+        step = rf_new_related_step(mutator, mutator->program->steps[position - 1 - back]);
+    }
+    rf_insert_step(mutator, position, step ? step : rf_new_step(mutator, any_arm(mutator)));
+    return settle_in(mutator, position, 1);
+}
+
 static void insert_steps(struct rf_mutator *mutator)
 {
     size_t count = run_length(&mutator->random, MAX_RUN);
     if (mutator->program->n_steps < USEFUL_STEPS)
         count += rf_below(&mutator->random, (USEFUL_STEPS - mutator->program->n_steps) / 2 + 1);
-    for (size_t position = any_gap(mutator); count > 0; count--) {
-        rf_take_census(mutator, position);
-        rf_insert_step(mutator, position, rf_new_step(mutator, choose_arm(mutator, position)));
-        position = settle_in(mutator, position, 1);
-    }
+    for (size_t position = any_gap(mutator); count > 0; count--)
+        position = insert_new_step(mutator, position);
 }
 
 static void delete_steps(struct rf_mutator *mutator)
@@ -140,9 +122,7 @@ static void replace_step(struct rf_mutator *mutator)
 {
     size_t position = any_step(mutator);
     rf_delete_step(mutator, position);
-    rf_take_census(mutator, position);
-    rf_insert_step(mutator, position, rf_new_step(mutator, choose_arm(mutator, position)));
-    settle_in(mutator, position, 1);
+    insert_new_step(mutator, position);
 }
 
 static void move_step(struct rf_mutator *mutator)

@@ -310,6 +310,46 @@ static void a_reference_names_what_an_earlier_step_made(void **state)
     assert_in_range(references.alive, references.all * 95 / 100, references.all);
 }
 
+static bool uses_window(const Rocefuzz__Program *program)
+{
+    for (size_t i = 0; i < program->n_steps; i++) {
+        const Rocefuzz__Step *step = program->steps[i];
+        if (step->action_case == ROCEFUZZ__STEP__ACTION_PEER_REQUEST &&
+            step->peer_request->remote && step->peer_request->remote->has_mw &&
+            step->peer_request->remote->mw == ROCEFUZZ__MW_REF__MW_D)
+            return true;
+    }
+    return false;
+}
+
+static void a_new_object_gets_used_deep_in_later_steps(void **state)
+{
+    (void)state;
+    static const struct rf_weight weights[] = {{"peer_request", 1}};
+    struct rf_profile profile = {.weights = weights, .weight_count = RF_COUNT(weights)};
+    struct rf_mutator *mutator = create(&profile);
+    Rocefuzz__AllocMw window = ROCEFUZZ__ALLOC_MW__INIT;
+    window.has_name = true;
+    window.name = ROCEFUZZ__MW_REF__MW_D;
+    Rocefuzz__Step step = ROCEFUZZ__STEP__INIT;
+    step.action_case = ROCEFUZZ__STEP__ACTION_ALLOC_MW;
+    step.alloc_mw = &window;
+    Rocefuzz__Program start = ROCEFUZZ__PROGRAM__INIT;
+    start.n_steps = 1;
+    start.steps = &(Rocefuzz__Step *){&step};
+    size_t users = 0;
+    for (uint32_t seed = 0; seed < SEEDS; seed++) {
+        struct input input;
+        input.size = rocefuzz__program__pack(&start, input.data);
+        mutate(mutator, &input, seed);
+        Rocefuzz__Program *program = parse(input.data, input.size);
+        users += uses_window(program);
+        rocefuzz__program__free_unpacked(program, NULL);
+    }
+    assert_in_range(users, SEEDS / 16, SEEDS);
+    rf_mutator_destroy(mutator);
+}
+
 struct sightings {
     struct rf_schema schema;
     uint64_t fields[RF_MAX_SHAPES][2];
@@ -546,6 +586,7 @@ int main(void)
         cmocka_unit_test(steps_are_inserted_deleted_moved_and_copied),
         cmocka_unit_test(crossing_over_takes_steps_from_both),
         cmocka_unit_test(a_reference_names_what_an_earlier_step_made),
+        cmocka_unit_test(a_new_object_gets_used_deep_in_later_steps),
         cmocka_unit_test(every_field_of_the_schema_is_reached),
         cmocka_unit_test(edges_come_up),
         cmocka_unit_test(a_weight_of_zero_rules_out_a_step_a_field_or_a_value),

@@ -1,0 +1,102 @@
+/* Steps that take up a theme: an object, an address, a range or a length of a step before them.
+ * Independent draws would seldom bring three steps together at one window or one group. */
+#include "mutate/editor.h"
+
+/* NOLINTBEGIN(misc-no-recursion): no message of the schema contains itself. */
+
+enum {
+    /* Against 1 for a part of a step. */
+    REFERENCE_INTEREST = 2,
+    NAME_INTEREST = 6,
+};
+
+struct choice {
+    struct rf_random *random;
+    uint64_t total;
+    struct rf_place theme;
+};
+
+static uint64_t interest(const struct rf_field *field)
+{
+    if (field->meaning == RF_MEANS_NAME)
+        return NAME_INTEREST;
+    if (field->meaning == RF_MEANS_REFERENCE)
+        return REFERENCE_INTEREST;
+    return field->shape && !rf_is_list(field);
+}
+
+static bool consider(void *context, const struct rf_place *place)
+{
+    struct choice *choice = context;
+    if (rf_prefer(choice->random, &choice->total, interest(place->field)))
+        choice->theme = *place;
+    return true;
+}
+
+/* Whether a field has this type of enum or message, or holds one that has. */
+static bool leads_to(const struct rf_field *field, const void *type)
+{
+    if (field->weight == 0)
+        return false;
+    if (field->descriptor->descriptor == type)
+        return true;
+    for (unsigned i = 0; field->shape && i < field->shape->field_count; i++)
+        if (leads_to(&field->shape->fields[i], type))
+            return true;
+    return false;
+}
+
+/* A field that has the type itself counts for more than one where it lies deep. */
+static const struct rf_field *any_way(struct rf_random *random, const struct rf_shape *shape,
+                                      const void *type)
+{
+    const struct rf_field *chosen = NULL;
+    uint64_t total = 0;
+    for (unsigned i = 0; i < shape->field_count; i++) {
+        const struct rf_field *field = &shape->fields[i];
+        bool direct = field->descriptor->descriptor == type;
+        if (leads_to(field, type) && rf_prefer(random, &total, (uint64_t)field->weight << direct))
+            chosen = field;
+    }
+    return chosen;
+}
+
+/* Follows `way` down to a field of the theme's type, and puts the theme there. */
+static void plant(struct rf_mutator *mutator, ProtobufCMessage *message, const struct rf_field *way,
+                  const struct rf_place *theme)
+{
+    const void *type = theme->field->descriptor->descriptor;
+    size_t count = rf_field_count(message, way->descriptor);
+    struct rf_place place = {message, way, rf_below(&mutator->random, count)};
+    if (way->descriptor->descriptor == type) {
+        rf_field_insert_copy(&mutator->pool, message, way->descriptor, place.index,
+                             rf_element(theme));
+        return;
+    }
+    if (count == 0 && way->essential)
+        rf_add_element(mutator, &place);
+    else if (count == 0)
+        *(ProtobufCMessage **)rf_field_insert(&mutator->pool, message, way->descriptor, 0) =
+            rf_message_create(&mutator->pool, way->shape->descriptor);
+    plant(mutator, *(ProtobufCMessage **)rf_element(&place),
+          any_way(&mutator->random, way->shape, type), theme);
+}
+
+/* NOLINTEND(misc-no-recursion) */
+
+Rocefuzz__Step *rf_new_related_step(struct rf_mutator *mutator, Rocefuzz__Step *earlier)
+{
+    struct choice choice = {.random = &mutator->random};
+    const struct rf_field *arm = rf_action_of(mutator, earlier);
+    if (arm)
+        rf_visit(arm->shape, rf_action_message(earlier, arm), consider, &choice);
+    if (choice.total == 0)
+        return NULL;
+    arm =
+        any_way(&mutator->random, mutator->schema.step, choice.theme.field->descriptor->descriptor);
+    if (!arm || !rf_is_arm(arm))
+        return NULL;
+    Rocefuzz__Step *step = rf_new_step(mutator, arm);
+    plant(mutator, &step->base, arm, &choice.theme);
+    return step;
+}
