@@ -1,0 +1,123 @@
+/* A context, and what it says of the device and its port. */
+#include "uverbs/objects.h"
+
+#include "base/bytes.h"
+
+enum {
+    SOFTWARE_VENDOR = 0xffffff,
+    MAX_OBJECTS = 1 << 19, /* memory is the real limit */
+    MAX_QPS = (1 << 16) - 1,
+    MAX_GROUPS = 8192,
+    ATOMIC_HCA = 1,
+    ACK_DELAY = 15,
+
+    PORT_CM_SUPPORTED = 1 << 16,
+    PORT_ACTIVE = 4,
+    PHYSICAL_LINK_UP = 5,
+    LINK_LAYER_ETHERNET = 2,
+    WIDTH_1X = 1,
+    SPEED_10_GBPS = 8,
+    PORT_GRH_REQUIRED = 1 << 0,
+};
+
+#define CAPABILITIES                                                                               \
+    (IB_UVERBS_DEVICE_BAD_PKEY_CNTR | IB_UVERBS_DEVICE_BAD_QKEY_CNTR |                             \
+     IB_UVERBS_DEVICE_UD_AV_PORT_ENFORCE | IB_UVERBS_DEVICE_SYS_IMAGE_GUID |                       \
+     IB_UVERBS_DEVICE_RC_RNR_NAK_GEN | IB_UVERBS_DEVICE_SRQ_RESIZE | IB_UVERBS_DEVICE_MEM_WINDOW | \
+     IB_UVERBS_DEVICE_MEM_MGT_EXTENSIONS | IB_UVERBS_DEVICE_MEM_WINDOW_TYPE_2B)
+
+/* Older kernel headers lack these. */
+#define CAPABILITY_FLUSH_GLOBAL (1ULL << 38)
+#define CAPABILITY_FLUSH_PERSISTENT (1ULL << 39)
+#define CAPABILITY_ATOMIC_WRITE (1ULL << 40)
+
+int roce_uv_get_context(const struct roce_uv_call *call)
+{
+    struct ib_uverbs_get_context_resp *out = call->out;
+    int error = roce_uv_channel_open(call->uverbs, ROCE_FILE_ASYNC, &call->file->async);
+
+    if (error)
+        return error;
+    call->file->async->references++;
+    out->async_fd = call->file->async->fd;
+    out->num_comp_vectors = 1;
+    return 0;
+}
+
+int roce_uv_query_device(const struct roce_uv_call *call)
+{
+    const struct roce_device_attr *attr = roce_device_attr(call->uverbs->device);
+
+    *(struct ib_uverbs_query_device_resp *)call->out = (struct ib_uverbs_query_device_resp){
+        .node_guid = ROCE_BIG_ENDIAN(64, attr->guid),
+        .sys_image_guid = ROCE_BIG_ENDIAN(64, attr->guid),
+        .max_mr_size = UINT64_MAX,
+        .page_size_cap = (uint32_t)-ROCE_MIN_PAGE_SIZE,
+        .vendor_id = SOFTWARE_VENDOR,
+        .max_qp = MAX_QPS,
+        .max_qp_wr = ROCE_UV_MAX_WR,
+        .device_cap_flags = CAPABILITIES,
+        .max_sge = ROCE_MAX_SGE,
+        .max_sge_rd = ROCE_MAX_SGE,
+        .max_cq = MAX_OBJECTS,
+        .max_cqe = ROCE_UV_MAX_CQE,
+        .max_mr = MAX_OBJECTS,
+        .max_pd = MAX_OBJECTS,
+        .max_qp_rd_atom = ROCE_MAX_RD_ATOMIC,
+        .max_res_rd_atom = MAX_QPS * ROCE_MAX_RD_ATOMIC,
+        .max_qp_init_rd_atom = ROCE_MAX_RD_ATOMIC,
+        .atomic_cap = ATOMIC_HCA,
+        .max_mw = MAX_OBJECTS,
+        .max_mcast_grp = MAX_GROUPS,
+        .max_mcast_qp_attach = ROCE_MAX_GROUP_QPS,
+        .max_total_mcast_qp_attach = MAX_GROUPS * ROCE_MAX_GROUP_QPS,
+        .max_ah = MAX_OBJECTS,
+        .max_srq = MAX_OBJECTS,
+        .max_srq_wr = ROCE_UV_MAX_WR,
+        .max_srq_sge = ROCE_MAX_SGE,
+        .max_pkeys = attr->pkey_count,
+        .local_ca_ack_delay = ACK_DELAY,
+        .phys_port_cnt = 1,
+    };
+    return 0;
+}
+
+int roce_uv_query_device_ex(const struct roce_uv_call *call)
+{
+    const struct ib_uverbs_ex_query_device *in = call->in;
+    struct ib_uverbs_ex_query_device_resp *out = call->out;
+
+    if (in->comp_mask || in->reserved)
+        return -EINVAL;
+    out->response_length = call->out_size;
+    out->device_cap_flags_ex = CAPABILITIES | CAPABILITY_FLUSH_GLOBAL |
+                               CAPABILITY_FLUSH_PERSISTENT | CAPABILITY_ATOMIC_WRITE;
+    return roce_uv_query_device(call);
+}
+
+int roce_uv_query_port(const struct roce_uv_call *call)
+{
+    const struct ib_uverbs_query_port *in = call->in;
+    const struct roce_device *device = call->uverbs->device;
+
+    if (in->port_num != ROCE_UV_PORT)
+        return -EINVAL;
+    *(struct ib_uverbs_query_port_resp *)call->out = (struct ib_uverbs_query_port_resp){
+        .port_cap_flags = PORT_CM_SUPPORTED,
+        .max_msg_sz = ROCE_MAX_MESSAGE,
+        .bad_pkey_cntr = roce_device_counter(device, ROCE_COUNTER_BAD_PKEY),
+        .qkey_viol_cntr = roce_device_counter(device, ROCE_COUNTER_BAD_QKEY),
+        .gid_tbl_len = ROCE_MAX_GIDS,
+        .pkey_tbl_len = roce_device_attr(device)->pkey_count,
+        .state = PORT_ACTIVE,
+        .max_mtu = ROCE_MTU_4096,
+        .active_mtu = roce_device_attr(device)->mtu,
+        .max_vl_num = 1,
+        .active_width = WIDTH_1X,
+        .active_speed = SPEED_10_GBPS,
+        .phys_state = PHYSICAL_LINK_UP,
+        .link_layer = LINK_LAYER_ETHERNET,
+        .flags = PORT_GRH_REQUIRED,
+    };
+    return 0;
+}

@@ -1,0 +1,258 @@
+/* Protection domains, regions, windows and address handles. */
+#include "uverbs/objects.h"
+
+#include <string.h>
+
+enum {
+    KEY_INDEX_SHIFT = 8,
+    ACCESS_ON_DEMAND = 1 << 6,
+    /* Huge pages, and the range of flags (such as relaxed ordering) that a device may ignore. */
+    ACCESS_HINTS = 1 << 7 | 0x3ff << 20,
+};
+
+/* A region or a window, which send requests name by key. */
+struct keyed {
+    struct roce_uv_object object;
+    struct roce_entry key;
+};
+
+static int release_pd(struct roce_uv_object *object, bool force)
+{
+    (void)force;
+    return roce_pd_dealloc(object->core);
+}
+
+static void forget_key(struct roce_uv_object *object)
+{
+    struct roce_uverbs *uverbs = object->file->uverbs;
+
+    roce_table_remove(uverbs->engine, &uverbs->keys, &((struct keyed *)object)->key);
+}
+
+static int release_mr(struct roce_uv_object *object, bool force)
+{
+    int error = roce_mr_deregister(object->core);
+
+    (void)force;
+    if (!error)
+        forget_key(object);
+    return error;
+}
+
+static int release_mw(struct roce_uv_object *object, bool force)
+{
+    (void)force;
+    roce_mw_dealloc(object->core);
+    forget_key(object);
+    return 0;
+}
+
+static int release_ah(struct roce_uv_object *object, bool force)
+{
+    (void)force;
+    roce_ah_destroy(object->core);
+    return 0;
+}
+
+const struct roce_uv_type roce_uv_pd_type = {ROCE_OBJECT_PD, sizeof(struct roce_uv_object),
+                                             release_pd, false};
+const struct roce_uv_type roce_uv_mr_type = {ROCE_OBJECT_MR, sizeof(struct keyed), release_mr,
+                                             false};
+const struct roce_uv_type roce_uv_mw_type = {ROCE_OBJECT_MW, sizeof(struct keyed), release_mw,
+                                             false};
+const struct roce_uv_type roce_uv_ah_type = {ROCE_OBJECT_AH, sizeof(struct roce_uv_object),
+                                             release_ah, false};
+
+static int give_up(const struct roce_uv_call *call, void *object, int error)
+{
+    roce_free(call->uverbs->engine, object);
+    return error;
+}
+
+static uint32_t add_keyed(struct keyed *keyed, void *core, uint32_t key)
+{
+    struct roce_uverbs *uverbs = keyed->object.file->uverbs;
+
+    roce_table_insert(uverbs->engine, &uverbs->keys, &keyed->key, key >> KEY_INDEX_SHIFT);
+    return roce_uv_object_add(&keyed->object, core);
+}
+
+void *roce_uv_find_key(const struct roce_uv_file *file, const struct roce_uv_type *type,
+                       uint32_t key)
+{
+    struct roce_entry *entry = roce_table_find(&file->uverbs->keys, key >> KEY_INDEX_SHIFT);
+
+    if (!entry)
+        return NULL;
+
+    const struct roce_uv_object *object = &ROCE_CONTAINER_OF(entry, struct keyed, key)->object;
+
+    return object->file == file && object->type == type ? object->core : NULL;
+}
+
+int roce_uv_alloc_pd(const struct roce_uv_call *call)
+{
+    struct ib_uverbs_alloc_pd_resp *out = call->out;
+    struct roce_uv_object *object = roce_uv_object_new(call->file, &roce_uv_pd_type);
+    struct roce_pd *pd;
+    int error = object ? roce_pd_alloc(call->uverbs->device, &pd) : -ENOMEM;
+
+    if (error)
+        return give_up(call, object, error);
+    out->pd_handle = roce_uv_object_add(object, pd);
+    return 0;
+}
+
+int roce_uv_dealloc_pd(const struct roce_uv_call *call)
+{
+    const struct ib_uverbs_dealloc_pd *in = call->in;
+
+    return roce_uv_destroy(call->file, &roce_uv_pd_type, in->pd_handle, NULL);
+}
+
+static int region_attr(uint64_t start, uint64_t length, uint64_t iova, uint32_t access,
+                       struct roce_mr_attr *attr)
+{
+    if (access & ACCESS_ON_DEMAND)
+        return -EOPNOTSUPP;
+    if (start % ROCE_MIN_PAGE_SIZE != iova % ROCE_MIN_PAGE_SIZE)
+        return -EINVAL;
+    *attr = (struct roce_mr_attr){
+        .addr = start,
+        .length = length,
+        .iova = access & ROCE_ACCESS_ZERO_BASED ? 0 : iova,
+        .access = access & ~ACCESS_HINTS,
+    };
+    return 0;
+}
+
+int roce_uv_reg_mr(const struct roce_uv_call *call)
+{
+    const struct ib_uverbs_reg_mr *in = call->in;
+    struct ib_uverbs_reg_mr_resp *out = call->out;
+    struct roce_pd *pd = roce_uv_find_core(call->file, &roce_uv_pd_type, in->pd_handle);
+    struct roce_mr_attr attr;
+    int error =
+        pd ? region_attr(in->start, in->length, in->hca_va, in->access_flags, &attr) : -EINVAL;
+
+    if (error)
+        return error;
+
+    struct keyed *region = roce_uv_object_new(call->file, &roce_uv_mr_type);
+    struct roce_mr *mr;
+
+    error = region ? roce_mr_register(pd, &attr, &mr) : -ENOMEM;
+    if (error)
+        return give_up(call, region, error);
+    out->lkey = out->rkey = roce_mr_key(mr);
+    out->mr_handle = add_keyed(region, mr, out->lkey);
+    return 0;
+}
+
+int roce_uv_rereg_mr(const struct roce_uv_call *call)
+{
+    const struct ib_uverbs_rereg_mr *in = call->in;
+    struct ib_uverbs_rereg_mr_resp *out = call->out;
+    struct roce_mr *mr = roce_uv_find_core(call->file, &roce_uv_mr_type, in->mr_handle);
+    struct roce_pd *pd = roce_uv_find_core(call->file, &roce_uv_pd_type, in->pd_handle);
+    struct roce_mr_attr attr;
+
+    if (!mr || (!pd && (in->flags & ROCE_REREG_PD)))
+        return -EINVAL;
+
+    int error = region_attr(in->start, in->length, in->hca_va, in->access_flags, &attr);
+
+    out->lkey = out->rkey = roce_mr_key(mr);
+    return error ? error : roce_mr_reregister(mr, in->flags, pd, &attr);
+}
+
+int roce_uv_dereg_mr(const struct roce_uv_call *call)
+{
+    const struct ib_uverbs_dereg_mr *in = call->in;
+
+    return roce_uv_destroy(call->file, &roce_uv_mr_type, in->mr_handle, NULL);
+}
+
+int roce_uv_alloc_mw(const struct roce_uv_call *call)
+{
+    const struct ib_uverbs_alloc_mw *in = call->in;
+    struct ib_uverbs_alloc_mw_resp *out = call->out;
+    struct roce_pd *pd = roce_uv_find_core(call->file, &roce_uv_pd_type, in->pd_handle);
+
+    if (!pd)
+        return -EINVAL;
+
+    struct keyed *window = roce_uv_object_new(call->file, &roce_uv_mw_type);
+    struct roce_mw *mw;
+    int error = window ? roce_mw_alloc(pd, in->mw_type, &mw) : -ENOMEM;
+
+    if (error)
+        return give_up(call, window, error);
+    out->rkey = roce_mw_key(mw);
+    out->mw_handle = add_keyed(window, mw, out->rkey);
+    return 0;
+}
+
+int roce_uv_dealloc_mw(const struct roce_uv_call *call)
+{
+    const struct ib_uverbs_dealloc_mw *in = call->in;
+
+    return roce_uv_destroy(call->file, &roce_uv_mw_type, in->mw_handle, NULL);
+}
+
+int roce_uv_address_in(const struct ib_uverbs_ah_attr *in, struct roce_ah_attr *attr)
+{
+    if (!in->is_global || in->port_num != ROCE_UV_PORT)
+        return -EINVAL;
+    *attr = (struct roce_ah_attr){
+        .flow_label = in->grh.flow_label,
+        .sgid_index = in->grh.sgid_index,
+        .hop_limit = in->grh.hop_limit,
+        .traffic_class = in->grh.traffic_class,
+    };
+    memcpy(attr->dgid.raw, in->grh.dgid, sizeof(attr->dgid.raw));
+    return 0;
+}
+
+struct ib_uverbs_ah_attr roce_uv_address_out(const struct roce_ah_attr *attr)
+{
+    struct ib_uverbs_ah_attr out = {
+        .grh.flow_label = attr->flow_label,
+        .grh.sgid_index = attr->sgid_index,
+        .grh.hop_limit = attr->hop_limit,
+        .grh.traffic_class = attr->traffic_class,
+        .is_global = !roce_gid_is_any(&attr->dgid),
+        .port_num = ROCE_UV_PORT,
+    };
+
+    memcpy(out.grh.dgid, attr->dgid.raw, sizeof(out.grh.dgid));
+    return out;
+}
+
+int roce_uv_create_ah(const struct roce_uv_call *call)
+{
+    const struct ib_uverbs_create_ah *in = call->in;
+    struct ib_uverbs_create_ah_resp *out = call->out;
+    struct rxe_create_ah_resp *driver_out = call->driver_out;
+    struct roce_pd *pd = roce_uv_find_core(call->file, &roce_uv_pd_type, in->pd_handle);
+    struct roce_ah_attr attr;
+
+    if (!pd || roce_uv_address_in(&in->attr, &attr))
+        return -EINVAL;
+
+    struct roce_uv_object *object = roce_uv_object_new(call->file, &roce_uv_ah_type);
+    struct roce_ah *ah;
+    int error = object ? roce_ah_create(pd, &attr, &ah) : -ENOMEM;
+
+    if (error)
+        return give_up(call, object, error);
+    driver_out->ah_num = out->ah_handle = roce_uv_object_add(object, ah);
+    return 0;
+}
+
+int roce_uv_destroy_ah(const struct roce_uv_call *call)
+{
+    const struct ib_uverbs_destroy_ah *in = call->in;
+
+    return roce_uv_destroy(call->file, &roce_uv_ah_type, in->ah_handle, NULL);
+}

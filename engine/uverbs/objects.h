@@ -1,0 +1,73 @@
+/* The kinds of object, as far as the files of this layer share them. */
+#ifndef ROCE_UVERBS_OBJECTS_H
+#define ROCE_UVERBS_OBJECTS_H
+
+#include "uverbs/command.h"
+
+enum {
+    /* A ring has one slot more than it holds, so these are below the engine's limits. */
+    ROCE_UV_MAX_WR = (1 << 16) - 1,
+    ROCE_UV_MAX_CQE = (1 << 20) - 1,
+};
+
+extern const struct roce_uv_type roce_uv_pd_type, roce_uv_mr_type, roce_uv_mw_type, roce_uv_ah_type,
+    roce_uv_cq_type, roce_uv_srq_type, roce_uv_qp_type, roce_uv_id_type;
+
+struct roce_uv_cq {
+    struct roce_uv_object object;
+    struct roce_uv_ring ring;
+    struct roce_uv_file *channel;
+    struct roce_list changed;
+    uint32_t notifications_read;
+    bool notify; /* once the ring has the completion */
+    bool overrun;
+};
+
+struct roce_uv_receives {
+    struct roce_uv_ring ring;
+    uint32_t max_sge;
+    bool refilling;
+};
+
+struct roce_uv_srq {
+    struct roce_uv_object object;
+    struct roce_uv_receives queue;
+};
+
+struct roce_uv_qp {
+    struct roce_uv_object object;
+    enum roce_qp_type type;
+    enum roce_qp_state state;
+    struct roce_qp_cap cap;
+    struct roce_uv_ring sends;
+    struct roce_uv_receives receives; /* unused with an SRQ */
+    struct roce_uv_srq *srq;
+    struct roce_list groups;
+    struct roce_list changed;
+    uint32_t retired; /* counts of send requests since the last reset */
+    uint32_t released;
+};
+
+/* The engine's region or window that has this key's index, if it is the file's; or NULL. */
+void *roce_uv_find_key(const struct roce_uv_file *file, const struct roce_uv_type *type,
+                       uint32_t key);
+
+/* RoCE addresses are always global. The first fails with -EINVAL otherwise, or for another port. */
+ROCE_MUST_USE int roce_uv_address_in(const struct ib_uverbs_ah_attr *in, struct roce_ah_attr *attr);
+struct ib_uverbs_ah_attr roce_uv_address_out(const struct roce_ah_attr *attr);
+
+void roce_uv_cq_changed(struct roce_uv_cq *cq);
+void roce_uv_cq_publish(struct roce_uv_cq *cq);
+
+/* Fails with the host's error. */
+ROCE_MUST_USE int roce_uv_receives_create(const struct roce_uv_file *file, uint32_t capacity,
+                                          uint32_t max_sge, struct roce_uv_receives *queue);
+
+/* Frees the slots of the send requests that have retired. */
+void roce_uv_qp_publish(struct roce_uv_qp *qp);
+
+/* Fails with -EINVAL unless the family is IPv4 or IPv6. */
+ROCE_MUST_USE int roce_uv_sockaddr_in(const struct sockaddr_in6 *in,
+                                      struct roce_cm_address *address);
+
+#endif

@@ -1,0 +1,329 @@
+/* Making, changing and destroying QPs, and their multicast groups. */
+#include "uverbs/objects.h"
+
+#include <string.h>
+
+struct group {
+    struct roce_list link;
+    struct roce_gid gid;
+};
+
+static int leave_group(struct roce_uv_qp *qp, struct group *group)
+{
+    int error = roce_qp_detach(qp->object.core, &group->gid);
+
+    roce_list_remove(&group->link);
+    roce_free(qp->object.file->uverbs->engine, group);
+    return error;
+}
+
+static void free_rings(struct roce_uv_qp *qp)
+{
+    roce_uv_ring_free(qp->object.file, &qp->sends);
+    roce_uv_ring_free(qp->object.file, &qp->receives.ring);
+}
+
+static int release_qp(struct roce_uv_object *object, bool force)
+{
+    struct roce_uv_qp *qp = (struct roce_uv_qp *)object;
+
+    for (struct roce_list *link = qp->groups.next; force && link != &qp->groups;) {
+        struct group *group = ROCE_CONTAINER_OF(link, struct group, link);
+
+        link = link->next;
+        (void)leave_group(qp, group);
+    }
+
+    int error = roce_qp_destroy(object->core);
+
+    if (error)
+        return error;
+    roce_list_remove(&qp->changed);
+    free_rings(qp);
+    return 0;
+}
+
+const struct roce_uv_type roce_uv_qp_type = {ROCE_OBJECT_QP, sizeof(struct roce_uv_qp), release_qp,
+                                             true};
+
+/* Rounds the sizes up to what the rings will hold. */
+static int choose_sizes(const struct ib_uverbs_ex_create_qp *in, struct roce_qp_cap *cap)
+{
+    uint32_t recv_wr = in->is_srq ? 0 : in->max_recv_wr;
+    uint32_t recv_sge = in->is_srq ? 0 : in->max_recv_sge;
+
+    if (in->max_send_wr > ROCE_UV_MAX_WR || recv_wr > ROCE_UV_MAX_WR ||
+        in->max_send_sge > ROCE_MAX_SGE || recv_sge > ROCE_MAX_SGE ||
+        in->max_inline_data > ROCE_MAX_INLINE)
+        return -EINVAL;
+
+    /* The provider writes one scatter entry without looking at the limit. */
+    uint32_t send_sge = in->max_send_sge ? in->max_send_sge : 1;
+    uint32_t list_bytes = send_sge * sizeof(struct rxe_sge);
+
+    *cap = (struct roce_qp_cap){
+        .max_send_wr = roce_uv_ring_capacity(in->max_send_wr),
+        .max_recv_wr = roce_uv_ring_capacity(recv_wr),
+        .max_send_sge = send_sge,
+        .max_recv_sge = recv_sge,
+        .max_inline_data = in->max_inline_data > list_bytes ? in->max_inline_data : list_bytes,
+    };
+    return 0;
+}
+
+static int create_queues(struct roce_uv_qp *qp, struct roce_pd *pd, struct roce_qp_init_attr *init,
+                         struct roce_qp **core)
+{
+    const struct roce_uv_file *file = qp->object.file;
+    const struct roce_qp_cap *cap = &init->cap;
+    int error = roce_uv_ring_create(file, cap->max_send_wr,
+                                    sizeof(struct rxe_send_wqe) + cap->max_inline_data, &qp->sends);
+
+    if (!error && !init->srq)
+        error = roce_uv_receives_create(file, cap->max_recv_wr, cap->max_recv_sge, &qp->receives);
+    init->context = qp;
+    if (!error)
+        error = roce_qp_create(pd, init, core);
+    if (error)
+        free_rings(qp);
+    return error;
+}
+
+static void describe(const struct roce_uv_call *call, const struct roce_uv_qp *qp)
+{
+    *(struct ib_uverbs_create_qp_resp *)call->out = (struct ib_uverbs_create_qp_resp){
+        .qp_handle = roce_handle(qp->object.core),
+        .qpn = roce_qp_num(qp->object.core),
+        .max_send_wr = qp->cap.max_send_wr,
+        .max_recv_wr = qp->cap.max_recv_wr,
+        .max_send_sge = qp->cap.max_send_sge,
+        .max_recv_sge = qp->cap.max_recv_sge,
+        .max_inline_data = qp->cap.max_inline_data,
+    };
+    *(struct rxe_create_qp_resp *)call->driver_out = (struct rxe_create_qp_resp){
+        .rq_mi = roce_uv_ring_info(&qp->receives.ring), .sq_mi = roce_uv_ring_info(&qp->sends)};
+}
+
+static int create(const struct roce_uv_call *call, const struct ib_uverbs_ex_create_qp *in)
+{
+    struct roce_uv_file *file = call->file;
+    struct roce_pd *pd = roce_uv_find_core(file, &roce_uv_pd_type, in->pd_handle);
+    struct roce_uv_srq *srq =
+        in->is_srq ? roce_uv_find(file, &roce_uv_srq_type, in->srq_handle) : NULL;
+    struct roce_qp_init_attr init = {
+        .qp_type = in->qp_type,
+        .send_cq = roce_uv_find_core(file, &roce_uv_cq_type, in->send_cq_handle),
+        .recv_cq = roce_uv_find_core(file, &roce_uv_cq_type, in->recv_cq_handle),
+        .srq = srq ? srq->object.core : NULL,
+        .sq_sig_all = in->sq_sig_all,
+        .on_event = roce_uv_async_event,
+    };
+
+    if (choose_sizes(in, &init.cap))
+        return -EINVAL;
+    if (in->qp_type > ROCE_QPT_UD || in->comp_mask || in->create_flags)
+        return -EOPNOTSUPP;
+    if (!pd || (in->is_srq && !srq))
+        return -EINVAL;
+
+    struct roce_uv_qp *qp = roce_uv_object_new(file, &roce_uv_qp_type);
+    struct roce_qp *core;
+    int error = qp ? create_queues(qp, pd, &init, &core) : -ENOMEM;
+
+    if (error) {
+        roce_free(call->uverbs->engine, qp);
+        return error;
+    }
+    qp->object.user_handle = in->user_handle;
+    qp->type = init.qp_type;
+    qp->cap = init.cap;
+    qp->srq = srq;
+    roce_list_init(&qp->groups);
+    roce_list_init(&qp->changed);
+    roce_uv_object_add(&qp->object, core);
+    describe(call, qp);
+    return 0;
+}
+
+int roce_uv_create_qp(const struct roce_uv_call *call)
+{
+    /* After its response's address, the plain command is the start of the extended one. */
+    const size_t skipped = offsetof(struct ib_uverbs_create_qp, user_handle);
+    struct ib_uverbs_ex_create_qp in = {0};
+
+    memcpy(&in, (const uint8_t *)call->in + skipped, sizeof(struct ib_uverbs_create_qp) - skipped);
+    return create(call, &in);
+}
+
+int roce_uv_create_qp_ex(const struct roce_uv_call *call)
+{
+    ((struct ib_uverbs_ex_create_qp_resp *)call->out)->response_length = call->out_size;
+    return create(call, call->in);
+}
+
+static int destination_in(const struct ib_uverbs_qp_dest *in, struct roce_ah_attr *attr)
+{
+    struct ib_uverbs_ah_attr address = {
+        .grh.flow_label = in->flow_label,
+        .grh.sgid_index = in->sgid_index,
+        .grh.hop_limit = in->hop_limit,
+        .grh.traffic_class = in->traffic_class,
+        .is_global = in->is_global,
+        .port_num = in->port_num,
+    };
+
+    memcpy(address.grh.dgid, in->dgid, sizeof(in->dgid));
+    return roce_uv_address_in(&address, attr);
+}
+
+static struct ib_uverbs_qp_dest destination_out(const struct roce_ah_attr *attr)
+{
+    struct ib_uverbs_qp_dest out = {
+        .flow_label = attr->flow_label,
+        .sgid_index = attr->sgid_index,
+        .hop_limit = attr->hop_limit,
+        .traffic_class = attr->traffic_class,
+        .is_global = !roce_gid_is_any(&attr->dgid),
+        .port_num = ROCE_UV_PORT,
+    };
+
+    memcpy(out.dgid, attr->dgid.raw, sizeof(out.dgid));
+    return out;
+}
+
+static void start_afresh(struct roce_uv_qp *qp)
+{
+    roce_list_remove(&qp->changed);
+    qp->retired = qp->released = 0;
+    roce_uv_ring_empty(&qp->sends);
+    if (!qp->srq)
+        roce_uv_ring_empty(&qp->receives.ring);
+}
+
+/* The engine's attributes have the ABI's names. */
+#define COMMON_ATTRIBUTES(from)                                                                    \
+    .qp_state = (from)->qp_state, .cur_qp_state = (from)->cur_qp_state,                            \
+    .path_mtu = (from)->path_mtu, .qkey = (from)->qkey, .rq_psn = (from)->rq_psn,                  \
+    .sq_psn = (from)->sq_psn, .dest_qp_num = (from)->dest_qp_num,                                  \
+    .qp_access_flags = (from)->qp_access_flags, .pkey_index = (from)->pkey_index,                  \
+    .port_num = (from)->port_num, .max_rd_atomic = (from)->max_rd_atomic,                          \
+    .max_dest_rd_atomic = (from)->max_dest_rd_atomic, .min_rnr_timer = (from)->min_rnr_timer,      \
+    .timeout = (from)->timeout, .retry_cnt = (from)->retry_cnt, .rnr_retry = (from)->rnr_retry
+
+int roce_uv_modify_qp(const struct roce_uv_call *call)
+{
+    const struct ib_uverbs_modify_qp *in = call->in;
+    struct roce_uv_qp *qp = roce_uv_find(call->file, &roce_uv_qp_type, in->qp_handle);
+    struct roce_qp_attr attr = {COMMON_ATTRIBUTES(in),
+                                .en_sqd_async_notify = in->en_sqd_async_notify};
+
+    if (!qp || ((in->attr_mask & ROCE_QP_AV) && destination_in(&in->dest, &attr.ah_attr)))
+        return -EINVAL;
+
+    int error = roce_qp_modify(qp->object.core, &attr, in->attr_mask);
+
+    if (!error && qp->state == ROCE_QPS_RESET)
+        start_afresh(qp);
+    return error;
+}
+
+int roce_uv_modify_qp_ex(const struct roce_uv_call *call)
+{
+    ((struct ib_uverbs_ex_modify_qp_resp *)call->out)->response_length = call->out_size;
+    return roce_uv_modify_qp(call);
+}
+
+int roce_uv_query_qp(const struct roce_uv_call *call)
+{
+    const struct ib_uverbs_query_qp *in = call->in;
+    const struct roce_qp *qp = roce_uv_find_core(call->file, &roce_uv_qp_type, in->qp_handle);
+    struct roce_qp_attr attr;
+    struct roce_qp_init_attr init;
+
+    if (!qp)
+        return -EINVAL;
+    roce_qp_query(qp, &attr, &init);
+    *(struct ib_uverbs_query_qp_resp *)call->out = (struct ib_uverbs_query_qp_resp){
+        COMMON_ATTRIBUTES(&attr),
+        .dest = destination_out(&attr.ah_attr),
+        .sq_draining = attr.sq_draining,
+        .sq_sig_all = init.sq_sig_all,
+        .max_send_wr = init.cap.max_send_wr,
+        .max_recv_wr = init.cap.max_recv_wr,
+        .max_send_sge = init.cap.max_send_sge,
+        .max_recv_sge = init.cap.max_recv_sge,
+        .max_inline_data = init.cap.max_inline_data,
+    };
+    return 0;
+}
+
+int roce_uv_cm_init_qp_attr(const struct roce_uv_call *call)
+{
+    const struct rdma_ucm_init_qp_attr *in = call->in;
+    const struct roce_cm_id *id = roce_uv_find_core(call->file, &roce_uv_id_type, in->id);
+    struct roce_qp_attr attr = {0};
+    unsigned mask;
+    int error = id ? roce_cm_init_qp_attr(id, in->qp_state, &attr, &mask) : -EINVAL;
+
+    if (error)
+        return error;
+    *(struct ib_uverbs_qp_attr *)call->out = (struct ib_uverbs_qp_attr){
+        COMMON_ATTRIBUTES(&attr),
+        .ah_attr = roce_uv_address_out(&attr.ah_attr),
+        .qp_attr_mask = mask,
+    };
+    return 0;
+}
+
+int roce_uv_destroy_qp(const struct roce_uv_call *call)
+{
+    const struct ib_uverbs_destroy_qp *in = call->in;
+    struct ib_uverbs_destroy_qp_resp *out = call->out;
+
+    return roce_uv_destroy(call->file, &roce_uv_qp_type, in->qp_handle, &out->events_reported);
+}
+
+static struct group *find_group(const struct roce_uv_qp *qp, const uint8_t *gid)
+{
+    ROCE_LIST_EACH (link, &qp->groups) {
+        struct group *group = ROCE_CONTAINER_OF(link, struct group, link);
+
+        if (memcmp(group->gid.raw, gid, sizeof(group->gid.raw)) == 0)
+            return group;
+    }
+    return NULL;
+}
+
+int roce_uv_attach_mcast(const struct roce_uv_call *call)
+{
+    const struct ib_uverbs_attach_mcast *in = call->in;
+    struct roce_uv_qp *qp = roce_uv_find(call->file, &roce_uv_qp_type, in->qp_handle);
+
+    if (!qp)
+        return -EINVAL;
+    if (find_group(qp, in->gid))
+        return 0;
+
+    struct group *group = roce_alloc(call->uverbs->engine, sizeof(*group));
+
+    if (!group)
+        return -ENOMEM;
+    memcpy(group->gid.raw, in->gid, sizeof(in->gid));
+
+    int error = roce_qp_attach(qp->object.core, &group->gid);
+
+    if (error)
+        roce_free(call->uverbs->engine, group);
+    else
+        roce_list_append(&qp->groups, &group->link);
+    return error;
+}
+
+int roce_uv_detach_mcast(const struct roce_uv_call *call)
+{
+    const struct ib_uverbs_detach_mcast *in = call->in;
+    struct roce_uv_qp *qp = roce_uv_find(call->file, &roce_uv_qp_type, in->qp_handle);
+    struct group *group = qp ? find_group(qp, in->gid) : NULL;
+
+    return group ? leave_group(qp, group) : -EINVAL;
+}

@@ -1,0 +1,202 @@
+/* The send ring: its entries become the engine's typed requests when the doorbell rings. */
+#include "uverbs/objects.h"
+
+#include "base/bytes.h"
+#include "transport/post_send.h"
+
+enum {
+    KNOWN_FLAGS = ROCE_SEND_FENCE | ROCE_SEND_SIGNALED | ROCE_SEND_SOLICITED | ROCE_SEND_INLINE,
+};
+
+/* Our copy of an entry, which the application cannot change under us. */
+struct entry {
+    struct rxe_send_wr wr;
+    uint32_t length;
+    uint32_t num_sge;
+    union {
+        struct roce_sge list[ROCE_MAX_SGE];
+        uint8_t data[ROCE_MAX_INLINE];
+    };
+};
+
+/* The member of rxe_send_wr for a FLUSH, which older kernel headers lack. */
+struct flush_fields {
+    uint64_t remote_addr;
+    uint32_t length;
+    uint32_t rkey;
+    uint8_t type;
+    uint8_t level;
+};
+
+static int post_rdma(struct roce_uv_qp *qp, const struct roce_send_wr *base,
+                     const struct rxe_send_wr *in)
+{
+    struct roce_rdma_wr wr = {*base, in->wr.rdma.remote_addr, in->wr.rdma.rkey};
+
+    return roce_post_send(qp->object.core, &wr.wr, NULL);
+}
+
+static int post_atomic(struct roce_uv_qp *qp, const struct roce_send_wr *base,
+                       const struct rxe_send_wr *in)
+{
+    struct roce_atomic_wr wr = {*base, in->wr.atomic.remote_addr, in->wr.atomic.rkey,
+                                in->wr.atomic.compare_add, in->wr.atomic.swap};
+
+    return roce_post_send(qp->object.core, &wr.wr, NULL);
+}
+
+static int post_flush(struct roce_uv_qp *qp, const struct roce_send_wr *base,
+                      const struct rxe_send_wr *in)
+{
+    struct flush_fields flush;
+
+    memcpy(&flush, &in->wr, sizeof(flush));
+
+    struct roce_flush_wr wr = {*base,        flush.remote_addr, flush.rkey,
+                               flush.length, flush.type,        flush.level};
+
+    return roce_post_send(qp->object.core, &wr.wr, NULL);
+}
+
+static int post_bind(struct roce_uv_qp *qp, const struct roce_send_wr *base,
+                     const struct rxe_send_wr *in)
+{
+    struct roce_bind_wr wr = {
+        .wr = *base,
+        .mw = roce_uv_find_key(qp->object.file, &roce_uv_mw_type, in->wr.mw.mw_rkey),
+        .mr = roce_uv_find_key(qp->object.file, &roce_uv_mr_type, in->wr.mw.mr_lkey),
+        .addr = in->wr.mw.addr,
+        .length = in->wr.mw.length,
+        .access = in->wr.mw.access,
+        .rkey = in->wr.mw.rkey,
+    };
+
+    return roce_post_send(qp->object.core, &wr.wr, NULL);
+}
+
+static int post_datagram(struct roce_uv_qp *qp, const struct roce_send_wr *base,
+                         const struct rxe_send_wr *in)
+{
+    struct roce_ud_wr wr = {
+        .wr = *base,
+        .ah = roce_uv_find_core(qp->object.file, &roce_uv_ah_type, in->wr.ud.ah_num),
+        .remote_qpn = in->wr.ud.remote_qpn,
+        .remote_qkey = in->wr.ud.remote_qkey,
+    };
+
+    return roce_post_send(qp->object.core, &wr.wr, NULL);
+}
+
+static int post_typed(struct roce_uv_qp *qp, const struct roce_send_wr *base,
+                      const struct rxe_send_wr *in)
+{
+    switch (in->opcode) {
+    case ROCE_WR_RDMA_WRITE:
+    case ROCE_WR_RDMA_WRITE_WITH_IMM:
+    case ROCE_WR_RDMA_READ:
+    case ROCE_WR_ATOMIC_WRITE:
+        return post_rdma(qp, base, in);
+    case ROCE_WR_ATOMIC_CMP_AND_SWP:
+    case ROCE_WR_ATOMIC_FETCH_AND_ADD:
+        return post_atomic(qp, base, in);
+    case ROCE_WR_FLUSH:
+        return post_flush(qp, base, in);
+    case ROCE_WR_BIND_MW:
+        return post_bind(qp, base, in);
+    case ROCE_WR_SEND:
+    case ROCE_WR_SEND_WITH_IMM:
+        if (qp->type == ROCE_QPT_UD)
+            return post_datagram(qp, base, in);
+        return roce_post_send(qp->object.core, base, NULL);
+    case ROCE_WR_SEND_WITH_INV:
+    case ROCE_WR_LOCAL_INV:
+        return roce_post_send(qp->object.core, base, NULL);
+    default:
+        return -EINVAL;
+    }
+}
+
+/* ibv_wr_set_inline_data and ibv_wr_atomic_write set no flag: they give a length, and no list. */
+static bool is_inline(const struct entry *entry)
+{
+    if (entry->wr.opcode == ROCE_WR_FLUSH)
+        return false;
+    if (!entry->length && !entry->num_sge)
+        return false;
+    return (entry->wr.send_flags & ROCE_SEND_INLINE) || !entry->num_sge;
+}
+
+static int post(struct roce_uv_qp *qp, const struct entry *entry)
+{
+    const struct rxe_send_wr *in = &entry->wr;
+    bool immediate =
+        in->opcode == ROCE_WR_SEND_WITH_IMM || in->opcode == ROCE_WR_RDMA_WRITE_WITH_IMM;
+    struct roce_sge inline_data = {.addr = (uintptr_t)entry->data, .length = entry->length};
+    struct roce_send_wr base = {
+        .wr_id = in->wr_id,
+        .sg_list = entry->list,
+        .num_sge = entry->num_sge,
+        .opcode = in->opcode,
+        .send_flags = in->send_flags & KNOWN_FLAGS & ~ROCE_SEND_INLINE,
+        .imm_data = immediate ? ROCE_BIG_ENDIAN(32, in->ex.imm_data) : in->ex.invalidate_rkey,
+    };
+
+    if (is_inline(entry)) {
+        if (entry->length > qp->cap.max_inline_data)
+            return -EINVAL;
+        base.sg_list = &inline_data;
+        base.num_sge = 1;
+        base.send_flags |= ROCE_SEND_INLINE;
+    } else if (entry->num_sge > qp->cap.max_send_sge) {
+        return -EINVAL;
+    }
+    return post_typed(qp, &base, in);
+}
+
+/* The doorbell cannot name a bad entry, so that gets a completion in its turn. */
+static int take_entry(struct roce_uv_qp *qp, const struct rxe_send_wqe *shared)
+{
+    struct entry entry;
+
+    entry.wr = shared->wr;
+    entry.length = __atomic_load_n(&shared->dma.length, __ATOMIC_RELAXED);
+    entry.num_sge = __atomic_load_n(&shared->dma.num_sge, __ATOMIC_RELAXED);
+    memcpy(entry.data, shared->dma.inline_data, qp->cap.max_inline_data);
+
+    int error = post(qp, &entry);
+
+    if (!error || error == -ENOMEM)
+        return error;
+    return roce_post_failed_send(qp->object.core, entry.wr.wr_id,
+                                 entry.wr.opcode == ROCE_WR_BIND_MW ? ROCE_WC_MW_BIND_ERR
+                                                                    : ROCE_WC_LOC_QP_OP_ERR);
+}
+
+int roce_uv_doorbell(const struct roce_uv_call *call)
+{
+    const struct ib_uverbs_post_send *in = call->in;
+    struct roce_uv_qp *qp = roce_uv_find(call->file, &roce_uv_qp_type, in->qp_handle);
+    const struct rxe_send_wqe *request;
+
+    if (!qp || in->wr_count)
+        return -EINVAL;
+    if (qp->state < ROCE_QPS_RTS) {
+        roce_uv_ring_empty(&qp->sends);
+        return -EINVAL;
+    }
+    while ((request = roce_uv_ring_peek(&qp->sends))) {
+        int error = take_entry(qp, request);
+
+        if (error)
+            return error;
+        roce_uv_ring_advance(&qp->sends);
+    }
+    return 0;
+}
+
+void roce_uv_qp_publish(struct roce_uv_qp *qp)
+{
+    roce_wc_release(&(struct roce_wc){.qp = qp->object.core, .sequence = qp->retired - 1});
+    roce_uv_ring_release(&qp->sends, qp->retired - qp->released);
+    qp->released = qp->retired;
+}

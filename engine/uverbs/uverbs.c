@@ -1,0 +1,128 @@
+/* The layer's root, and what it makes of the engine's events. */
+#include "uverbs/objects.h"
+
+int roce_uverbs_create(struct roce_engine *engine, struct roce_device *device,
+                       const struct roce_uverbs_host *host, void *context,
+                       struct roce_uverbs **uverbs)
+{
+    struct roce_uverbs *made = roce_alloc(engine, sizeof(*made));
+
+    if (!made)
+        return -ENOMEM;
+    *made =
+        (struct roce_uverbs){.engine = engine, .device = device, .host = *host, .context = context};
+    roce_list_init(&made->file_list);
+    roce_list_init(&made->changed_qps);
+    roce_list_init(&made->changed_cqs);
+    *uverbs = made;
+    return 0;
+}
+
+void roce_uverbs_destroy(struct roce_uverbs *uverbs)
+{
+    while (!roce_list_empty(&uverbs->file_list))
+        roce_uverbs_close(uverbs,
+                          ROCE_CONTAINER_OF(uverbs->file_list.next, struct roce_uv_file, link)->fd);
+    roce_free(uverbs->engine, uverbs);
+}
+
+static void *object_of(const struct roce_uverbs *uverbs, const struct roce_uv_type *type,
+                       uint32_t handle)
+{
+    struct roce_entry *entry = roce_table_find(&uverbs->objects, handle);
+
+    if (!entry)
+        return NULL;
+
+    struct roce_uv_object *object = ROCE_CONTAINER_OF(entry, struct roce_uv_object, entry);
+
+    return object->type == type && object->core ? object : NULL;
+}
+
+static void note_completion(struct roce_uverbs *uverbs, const struct roce_event *event)
+{
+    const struct roce_wc *wc = event->completion.wc;
+    struct roce_uv_cq *cq = object_of(uverbs, &roce_uv_cq_type, event->object);
+
+    if (!cq)
+        return;
+    roce_uv_cq_changed(cq);
+
+    struct roce_uv_qp *qp = roce_qp_context(wc->qp);
+
+    if ((wc->opcode & ROCE_WC_RECV) && !qp->srq)
+        roce_uv_ring_release(&qp->receives.ring, 1);
+}
+
+static void note_qp_event(struct roce_uverbs *uverbs, const struct roce_event *event)
+{
+    struct roce_uv_qp *qp = object_of(uverbs, &roce_uv_qp_type, event->object);
+
+    if (!qp)
+        return;
+    if (event->type == ROCE_EVENT_QP_STATE) {
+        qp->state = event->state.to;
+    } else if (event->type == ROCE_EVENT_SEND_RETIRED) {
+        qp->retired = event->send.sequence + 1;
+        if (roce_list_empty(&qp->changed))
+            roce_list_append(&uverbs->changed_qps, &qp->changed);
+    } else if (qp->srq) {
+        roce_uv_ring_release(&qp->srq->queue.ring, 1);
+    }
+}
+
+void roce_uverbs_event(struct roce_uverbs *uverbs, const struct roce_event *event)
+{
+    if (uverbs->disowning)
+        return;
+    switch (event->type) {
+    case ROCE_EVENT_COMPLETION:
+        note_completion(uverbs, event);
+        break;
+    case ROCE_EVENT_QP_STATE:
+    case ROCE_EVENT_SEND_RETIRED:
+    case ROCE_EVENT_RECV_TAKEN:
+        note_qp_event(uverbs, event);
+        break;
+    default:
+        break;
+    }
+}
+
+static struct roce_list *take_first(struct roce_list *list)
+{
+    struct roce_list *first = list->next;
+
+    if (first == list)
+        return NULL;
+    roce_list_remove(first);
+    return first;
+}
+
+void roce_uverbs_publish(struct roce_uverbs *uverbs)
+{
+    struct roce_list *link;
+
+    /* Slots come first: a program that has seen a completion may post again at once. */
+    for (;;) {
+        if ((link = take_first(&uverbs->changed_qps)))
+            roce_uv_qp_publish(ROCE_CONTAINER_OF(link, struct roce_uv_qp, changed));
+        else if ((link = take_first(&uverbs->changed_cqs)))
+            roce_uv_cq_publish(ROCE_CONTAINER_OF(link, struct roce_uv_cq, changed));
+        else
+            return;
+    }
+}
+
+void roce_uverbs_each_qp(const struct roce_uverbs *uverbs,
+                         void (*visit)(void *context, const struct roce_qp *qp), void *context)
+{
+    ROCE_LIST_EACH (file, &uverbs->file_list) {
+        ROCE_LIST_EACH (link, &ROCE_CONTAINER_OF(file, struct roce_uv_file, link)->objects) {
+            struct roce_uv_object *object = ROCE_CONTAINER_OF(link, struct roce_uv_object, link);
+
+            if (object->type == &roce_uv_qp_type && object->core)
+                visit(context, object->core);
+        }
+    }
+}

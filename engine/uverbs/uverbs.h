@@ -1,0 +1,92 @@
+/* The kernel's side of Linux's uverbs and rdma_cm ABI, as rdma-core's rxe provider expects it.
+ *
+ * The host passes on the application's open, write, read and close, forwards the engine's event
+ * and refill hooks, runs the engine, and then publishes. Nothing here blocks: where the kernel
+ * would, a call fails with -EAGAIN, and set_ready tells when to try again. */
+#ifndef ROCE_UVERBS_H
+#define ROCE_UVERBS_H
+
+#include <roce/cm.h>
+#include <roce/event.h>
+
+struct roce_uverbs;
+
+enum roce_file_kind {
+    ROCE_FILE_VERBS,       /* /dev/infiniband/uverbs0 */
+    ROCE_FILE_CM,          /* /dev/infiniband/rdma_cm */
+    ROCE_FILE_COMPLETIONS, /* commands on a verbs file make these two */
+    ROCE_FILE_ASYNC,
+};
+
+/* Zeroed memory that the application reaches by mmap on its verbs file, at this offset. */
+struct roce_mapping {
+    void *memory;
+    uint64_t offset;
+    uint32_t size;
+};
+
+/* No hook may call into this layer or the engine. Those that can fail give a negative errno. */
+struct roce_uverbs_host {
+    /* Gives the application a new descriptor, which is not ready. */
+    int (*open_channel)(void *context, enum roce_file_kind kind, int *fd);
+    /* Says, after each change to a channel's queue, whether an event waits in it. */
+    void (*set_ready)(void *context, int fd, bool ready);
+
+    /* Fills in a mapping of at least mapping->size bytes. */
+    int (*map)(void *context, int fd, struct roce_mapping *mapping);
+    void (*unmap)(void *context, int fd, const struct roce_mapping *mapping);
+
+    /* Follow the pointers in a command; -EFAULT for a bad one. */
+    int (*read_user)(void *context, uint64_t address, void *bytes, size_t length);
+    int (*write_user)(void *context, uint64_t address, const void *bytes, size_t length);
+
+    /* Optional: refuses the command of a library call, which has one of roce_uverbs_call's names.
+     */
+    int (*admit)(void *context, const char *call);
+};
+
+/* The hooks are copied; the engine and the device must outlive the result. The engine's
+ * read_memory gets inline data, whose region is 0, by a pointer of this process. Fails with
+ * -ENOMEM. */
+ROCE_MUST_USE int roce_uverbs_create(struct roce_engine *engine, struct roce_device *device,
+                                     const struct roce_uverbs_host *host, void *context,
+                                     struct roce_uverbs **uverbs);
+/* Closes the files that are still open, and frees it. */
+void roce_uverbs_destroy(struct roce_uverbs *uverbs);
+
+/* Takes on a descriptor as a verbs or CM file. Fails with -EEXIST or -ENOMEM. */
+ROCE_MUST_USE int roce_uverbs_open(struct roce_uverbs *uverbs, enum roce_file_kind kind, int fd);
+/* Destroys all that was made through the file. An unknown descriptor is ignored. */
+void roce_uverbs_close(struct roce_uverbs *uverbs, int fd);
+
+/* Runs one command, which may hold anything. Fails with -EBADF, or as the kernel would. */
+ROCE_MUST_USE int roce_uverbs_write(struct roce_uverbs *uverbs, int fd, const void *bytes,
+                                    size_t length);
+/* Takes one event from a completion or async channel. *length is the room, and then the event's
+ * size. Fails with -EBADF, -EAGAIN, or -EINVAL for another kind of file or too little room. */
+ROCE_MUST_USE int roce_uverbs_read(struct roce_uverbs *uverbs, int fd, void *bytes, size_t *length);
+
+/* The engine's hooks of the same names. All of its QPs and SRQs must be this layer's. */
+void roce_uverbs_event(struct roce_uverbs *uverbs, const struct roce_event *event);
+void roce_uverbs_refill(struct roce_uverbs *uverbs, struct roce_qp *qp, struct roce_srq *srq);
+
+/* Shows the application the completions and free slots that have come about since the last call.
+ * A host that first sends its packets never lets a program see a message whose ACK is unsent. */
+void roce_uverbs_publish(struct roce_uverbs *uverbs);
+
+/* Posting a receive makes no command. A host that sees the library call says so here, and then a
+ * receive on a QP in the error state is flushed at once. An unknown QP is ignored. */
+void roce_uverbs_posted_receive(struct roce_uverbs *uverbs, int fd, uint32_t qp_handle);
+
+/* For the child of a fork: gives up the CQs, SRQs, QPs and CM ids, which stay the parent's, without
+ * touching their rings. Destroying them is all that then works. The other objects stay. */
+void roce_uverbs_disown(struct roce_uverbs *uverbs);
+
+/* Calls visit for each QP of the application, which it must not change. */
+void roce_uverbs_each_qp(const struct roce_uverbs *uverbs,
+                         void (*visit)(void *context, const struct roce_qp *qp), void *context);
+
+/* The names that admit can get, counting from 0, in static storage; NULL after the last. */
+const char *roce_uverbs_call(size_t index);
+
+#endif
