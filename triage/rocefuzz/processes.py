@@ -65,7 +65,7 @@ def _libc() -> ctypes.CDLL:
     return ctypes.CDLL(None)
 
 
-def _fix_addresses() -> None:
+def fix_addresses() -> None:
     """Does for this thread's children what `setarch -R` does, where the kernel lets us.
 
     Under wide address randomization, older sanitizers find their shadow range taken and crash.
@@ -87,7 +87,7 @@ class Child:
         self, command: Sequence[str], env: Mapping[str, str], stdout: int | None = None
     ) -> None:
         """Standard output joins standard error, unless `stdout` is a descriptor for it."""
-        _fix_addresses()
+        fix_addresses()
         self._deadly_signals = 0
         self._output, write_end = os.pipe()
         try:

@@ -22,4 +22,6 @@ COMMANDS: dict[str, str] = {
     "corpus": "merge corpora into the smallest that keeps their coverage",
     "coverage": "measure which code a corpus reaches",
     "pcap": "check a packet capture, or turn it into seed programs",
+    "exec": "run a libibverbs program with the engine as its device",
+    "resources": "list the CM ids and QPs of running programs",
 }

@@ -1,0 +1,58 @@
+/* The keeper of one address and port does what a kernel would do for all its processes: it owns
+ * the port, routes connect requests, and says goodbye for those who die. No data passes through it.
+ * It lives as long as a program of `rocefuzz exec` has that address. */
+#ifndef ROCE_HOST_KEEPER_H
+#define ROCE_HOST_KEEPER_H
+
+#include "base/list.h"
+#include "host/net/board.h"
+#include "host/net/settings.h"
+
+#include <net/if.h>
+
+enum {
+    ROCE_FOLDER_BYTES = 64,
+};
+
+struct roce_keeper {
+    struct roce_settings settings;
+    char interface[IF_NAMESIZE];
+    char folder[ROCE_FOLDER_BYTES]; /* stands in for /sys and /dev */
+    int listener;
+    int board_file;
+    struct roce_board *board;
+
+    /* The kernel knows a socket by its place in the port's group, so none is closed early. */
+    int sockets[ROCE_SLOTS];
+    size_t socket_count;
+    int members[ROCE_SLOTS]; /* the connection of each slot's process, or -1 */
+    size_t last_slot;
+
+    /* A CM with no ids, which gives the answers that are due for an unknown port or connection. */
+    struct roce_engine *engine;
+    struct roce_device *device;
+    struct roce_packet *answer; /* what its last step sent */
+
+    struct roce_list connections;
+};
+
+/* Takes the port and makes the board and the folder. Says why it fails. */
+ROCE_MUST_USE int roce_keeper_set_up(struct roce_keeper *keeper);
+/* Adds the next slot's socket; fails with the errno of the system call. */
+ROCE_MUST_USE int roce_keeper_add_socket(struct roce_keeper *keeper);
+/* Returns when nobody needs it any more, with the port free and the folder gone. */
+void roce_keeper_serve(struct roce_keeper *keeper);
+
+/* Fails with the errno of the system call. */
+ROCE_MUST_USE int roce_folder_create(struct roce_keeper *keeper);
+void roce_folder_remove(const struct roce_keeper *keeper);
+
+/* Follows the connections of a slot, through a CM message that it got or sent. */
+void roce_connections_note(struct roce_keeper *keeper, size_t slot, bool sent,
+                           const struct roce_headers *headers, const struct roce_mad *mad);
+/* Starts to end those of a slot whose process has gone. */
+void roce_connections_orphan(struct roce_keeper *keeper, size_t slot);
+/* Sends the goodbyes that are due, and returns when the next is, or ROCE_NEVER. */
+uint64_t roce_connections_say_goodbye(struct roce_keeper *keeper);
+
+#endif

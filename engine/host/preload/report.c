@@ -1,0 +1,99 @@
+/* The report of a request that used registered memory which is gone. */
+#include "host/preload/preload.h"
+
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <link.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum {
+    FRAME_BYTES = 1024,
+};
+
+extern void __sanitizer_symbolize_pc(void *pc, const char *format, char *text, size_t room)
+    __attribute__((weak));
+extern void __asan_describe_address(void *address) __attribute__((weak));
+
+static void fail_run(const char *name)
+{
+    const char *path = getenv("ROCEFUZZ_EXEC_FINDINGS");
+    int fd = path ? open(path, O_WRONLY | O_APPEND | O_CLOEXEC) : -1;
+
+    if (fd >= 0) {
+        dprintf(fd, "%s\n", name);
+        close(fd);
+    }
+}
+
+/* In the sanitizers' form, which llvm-symbolizer and `rocefuzz triage` can both take further. */
+static void describe_frame(char *return_address, char *text)
+{
+    char program[PATH_MAX] = "";
+    struct link_map *module;
+    Dl_info symbol;
+
+    if (__sanitizer_symbolize_pc) {
+        __sanitizer_symbolize_pc(return_address, "%F %L", text, FRAME_BYTES);
+        return;
+    }
+    if (!dladdr1(return_address - 1, &symbol, (void **)&module, RTLD_DL_LINKMAP)) {
+        snprintf(text, FRAME_BYTES, "(<unknown module>)");
+        return;
+    }
+    if (module->l_name[0] || readlink("/proc/self/exe", program, sizeof(program) - 1) < 0)
+        snprintf(program, sizeof(program), "%s", symbol.dli_fname);
+    snprintf(text, FRAME_BYTES, "%s%s (%s+0x%" PRIxPTR ")", symbol.dli_sname ? "in " : "",
+             symbol.dli_sname ? symbol.dli_sname : "", program,
+             (uintptr_t)return_address - 1 - module->l_addr);
+}
+
+static bool is_our_frame(void *address)
+{
+    Dl_info frame;
+    Dl_info self;
+
+    return dladdr(address, &frame) && dladdr((void *)is_our_frame, &self) &&
+           frame.dli_fbase == self.dli_fbase;
+}
+
+static void print_stack(const struct roce_loss *loss)
+{
+    char text[FRAME_BYTES];
+    int first = 0;
+
+    for (int i = 0; i < loss->depth; i++)
+        if (is_our_frame(loss->stack[i]))
+            first = i + 1;
+    for (int i = first; i < loss->depth; i++) {
+        describe_frame(loss->stack[i], text);
+        dprintf(STDERR_FILENO, "    #%d %p %s\n", i - first, loss->stack[i], text);
+    }
+}
+
+void roce_report(const struct roce_memory_access *access, bool writing, uint64_t region_start,
+                 uint64_t region_end, const struct roce_loss *loss)
+{
+    const char *fate = !loss ? "poisoned" : loss->unmapped ? "unmapped" : "freed";
+    char request[FRAME_BYTES] = "the peer's request";
+
+    if (!access->remote)
+        snprintf(request, sizeof(request), "request wr_id=0x%" PRIx64 " (%" PRIu64 ")",
+                 access->wr_id, access->wr_id);
+    fail_run(fate);
+    dprintf(STDERR_FILENO,
+            "ASSERTION FAILED: registered-memory-%s\n"
+            "%s on QP 0x%x of process %d %s %u bytes at 0x%" PRIx64
+            ", in the region %s=0x%x addr=0x%" PRIx64 " length=%" PRIu64 ", which was %s%s\n",
+            fate, request, access->qp_num, getpid(), writing ? "writes" : "reads", access->length,
+            access->address, access->remote ? "rkey" : "lkey", access->key, region_start,
+            region_end - region_start, fate, loss ? " here:" : " by AddressSanitizer:");
+    if (loss)
+        print_stack(loss);
+    else /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
+        __asan_describe_address((void *)(uintptr_t)(access->address + access->length - 1));
+    dprintf(STDERR_FILENO, "\n");
+}

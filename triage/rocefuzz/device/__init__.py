@@ -1,0 +1,1 @@
+"""The device that `rocefuzz exec` gives to programs."""
