@@ -137,6 +137,8 @@ class Fuzzer:
             f"-runs={min(limits, default=-1)}",
             "-print_final_stats=1",
             "-print_funcs=0",
+            # At the default of 255, searching the list of rare features takes a third of the time.
+            "-entropic_feature_frequency_threshold=8",
             *settings.flags,
             *folders,
         ]
