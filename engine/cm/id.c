@@ -4,6 +4,8 @@
 #include "cm/transitions.h"
 #include "objects/device.h"
 
+ROCE_CHECK(cm_id_still_held, "cm-id-held-after-destruction")
+
 static const struct {
     uint8_t initial;
     uint8_t max;
@@ -113,6 +115,9 @@ void roce_cm_destroy_id(struct roce_cm_id *id)
     roce_cm_detach_qp(id);
     roce_cm_id_unbind(id);
     roce_cm_events_drop(id);
+    /* A connection that kept its reference would keep the id until the device goes. */
+    if (id->connection || !roce_list_empty(&id->listeners))
+        roce_check_cm_id_still_held(engine, id->object.handle);
     roce_object_kill(&id->object);
     roce_unlock(engine);
 }
