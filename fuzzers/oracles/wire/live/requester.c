@@ -125,10 +125,12 @@ static const struct rf_request *acknowledge_until(struct rf_judge *judge,
     }
 }
 
+/* A requester that is about to go back anyway need not pay for that a second time. */
 static void suffer_loss(struct rf_sending *sending)
 {
     sending->setbacks.losses++;
-    sending->setbacks.lost = sending->may_go_back = true;
+    sending->setbacks.lost |= !sending->may_go_back;
+    sending->may_go_back = true;
 }
 
 /* Further RNR NAKs during the wait answer packets that were sent before it. */
