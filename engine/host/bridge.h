@@ -7,6 +7,9 @@
 
 #define ROCE_EXPORT __attribute__((visibility("default")))
 
+/* Marks the memfd behind a verbs file: sticky, and for its owner to read and write. */
+#define ROCE_VERBS_FILE_MODE 01600
+
 /* The preloaded library's side. */
 struct roce_services {
     /* Sends the program's calls on this descriptor to the engine; or -EMFILE. */

@@ -12,6 +12,13 @@
 
 enum {
     ROCE_FOLDER_BYTES = 64,
+    ROCE_EARLY_REQUESTS = 1024,
+};
+
+/* A connect request for a port on which nobody listens yet. */
+struct roce_early_request {
+    struct roce_packet *packet;
+    uint64_t until;
 };
 
 struct roce_keeper {
@@ -33,6 +40,8 @@ struct roce_keeper {
     struct roce_device *device;
     struct roce_packet *answer; /* what its last step sent */
 
+    struct roce_early_request early[ROCE_EARLY_REQUESTS];
+    size_t early_count;
     struct roce_list connections;
 };
 
@@ -46,6 +55,11 @@ void roce_keeper_serve(struct roce_keeper *keeper);
 /* Fails with the errno of the system call. */
 ROCE_MUST_USE int roce_folder_create(struct roce_keeper *keeper);
 void roce_folder_remove(const struct roce_keeper *keeper);
+
+/* Takes what waits in the socket of slot 0 or of a vacant slot. */
+void roce_routing_receive(struct roce_keeper *keeper, size_t slot);
+/* Passes on or answers what is due, and returns when to do so again, or ROCE_NEVER. */
+uint64_t roce_routing_run(struct roce_keeper *keeper);
 
 /* Follows the connections of a slot, through a CM message that it got or sent. */
 void roce_connections_note(struct roce_keeper *keeper, size_t slot, bool sent,

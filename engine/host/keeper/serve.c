@@ -1,4 +1,4 @@
-/* The keeper's loop: its clients, and the packets that belong to no running process. */
+/* The keeper's loop: its clients come, talk and go. */
 #include "host/keeper/keeper.h"
 
 #include <errno.h>
@@ -36,8 +36,10 @@ static void vacate(struct roce_keeper *keeper, size_t slot)
     keeper->board->slots[slot].room = 0;
     for (size_t space = 0; space < 2; space++)
         for (size_t port = 0; port < ROCE_PORTS; port++)
-            if (keeper->board->ports[space][port] == slot)
+            if (keeper->board->ports[space][port] == slot) {
+                keeper->board->listening[space][port] = false;
                 keeper->board->ports[space][port] = 0;
+            }
     roce_connections_orphan(keeper, slot);
 }
 
@@ -122,72 +124,6 @@ static void accept_clients(struct server *server)
     }
 }
 
-static bool give(const struct roce_keeper *keeper, size_t slot, struct roce_packet *packet)
-{
-    return slot < ROCE_SLOTS && keeper->members[slot] >= 0 &&
-           roce_message_send_packet(keeper->members[slot], ROCE_MESSAGE_GIVEN, packet,
-                                    MSG_DONTWAIT) != -EPIPE;
-}
-
-/* Returns whether a member has the packet now. One that is too slow to take it loses it. */
-static bool forward(struct roce_keeper *keeper, struct roce_packet *packet)
-{
-    struct roce_headers headers;
-    struct roce_mad mad;
-    enum roce_cm_port_space space;
-    struct roce_cm_address source;
-    struct roce_cm_address destination;
-
-    if (!roce_cm_packet_decode(roce_packet_data(packet), roce_packet_length(packet), &headers,
-                               &mad))
-        return false;
-    if (mad.kind == ROCE_MAD_REQ || mad.kind == ROCE_MAD_SIDR_REQ) {
-        if (roce_mad_get_addresses(&mad, &space, &source, &destination))
-            return false;
-
-        size_t slot = keeper->board->ports[space == ROCE_CM_PS_UDP][destination.port];
-
-        if (!give(keeper, slot, packet))
-            return false;
-        roce_connections_note(keeper, slot, false, &headers, &mad);
-        return true;
-    }
-    if (mad.kind == ROCE_MAD_REJ && !mad.remote_comm_id)
-        for (size_t slot = 1; slot < keeper->socket_count; slot++)
-            give(keeper, slot, packet);
-    roce_connections_note(keeper, 0, false, &headers, &mad);
-    return false;
-}
-
-static void run_engine(struct roce_keeper *keeper)
-{
-    roce_engine_set_time(keeper->engine, roce_clock());
-    while (roce_engine_step(keeper->engine, ROCE_WORK_ALL, 0)) {
-        if (keeper->answer) {
-            roce_socket_send(keeper->sockets[0], &keeper->answer, 1);
-            roce_packet_release(keeper->answer);
-            keeper->answer = NULL;
-        }
-    }
-}
-
-static void receive(struct roce_keeper *keeper, size_t slot)
-{
-    struct roce_packet *packets[ROCE_BATCH];
-    unsigned flags[ROCE_BATCH];
-    size_t count = roce_socket_receive(keeper->sockets[slot], &keeper->settings.address,
-                                       keeper->settings.port, keeper->engine, packets, flags);
-
-    for (size_t i = 0; i < count; i++) {
-        if (!packets[i])
-            continue;
-        if (forward(keeper, packets[i]))
-            roce_packet_release(packets[i]);
-        else
-            roce_device_receive(keeper->device, packets[i], flags[i]);
-    }
-}
-
 static int milliseconds_until(uint64_t deadline)
 {
     uint64_t now = roce_clock();
@@ -218,7 +154,7 @@ static void wait_and_handle(struct server *server, uint64_t deadline)
             hear(keeper, &server->clients[i]);
     for (size_t slot = 0; slot < sockets; slot++)
         if (watched[slot].revents && keeper->members[slot] < 0)
-            receive(keeper, slot);
+            roce_routing_receive(keeper, slot);
     if (watched[sockets + clients].revents)
         accept_clients(server);
 }
@@ -270,10 +206,8 @@ void roce_keeper_serve(struct roce_keeper *keeper)
 
     server.keeper = keeper;
     for (;;) {
-        run_engine(keeper);
-
+        uint64_t timer = roce_routing_run(keeper);
         uint64_t deadline = roce_connections_say_goodbye(keeper);
-        uint64_t timer = roce_engine_next_deadline(keeper->engine);
 
         if (review_clients(&server)) {
             patience = 0;

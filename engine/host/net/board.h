@@ -38,6 +38,7 @@ struct roce_board {
     uint32_t interface_index;
     struct roce_slot slots[ROCE_SLOTS];
     _Atomic uint8_t ports[2][ROCE_PORTS]; /* the slot that has each TCP and UDP port of the CM */
+    _Atomic bool listening[2][ROCE_PORTS];
 };
 
 /* The first four start a connection, and the keeper answers each with a message of the same kind.

@@ -4,7 +4,6 @@
 #include <dlfcn.h>
 #include <execinfo.h>
 #include <pthread.h>
-#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
@@ -121,25 +120,6 @@ static void *open_neighbour(const char *name, int flags)
     return dlopen(path, RTLD_NOW | RTLD_LOCAL | flags);
 }
 
-/* Deep binding gives the engine, and only the engine, the sanitizer's allocator and interceptors.
- * The program keeps its own speed, its own leaks, and the signal handlers that it has set. */
-static void *open_sanitized(void)
-{
-    static const int signals[] = {SIGSEGV, SIGBUS, SIGFPE};
-    struct sigaction handlers[sizeof(signals) / sizeof(signals[0])];
-    const size_t count = sizeof(signals) / sizeof(signals[0]);
-
-    for (size_t i = 0; i < count; i++)
-        sigaction(signals[i], NULL, &handlers[i]);
-
-    void *library = open_neighbour(ROCE_SANITIZED_ENGINE, RTLD_DEEPBIND);
-
-    for (size_t i = 0; i < count; i++)
-        if (handlers[i].sa_handler != SIG_DFL)
-            sigaction(signals[i], &handlers[i], NULL);
-    return library;
-}
-
 static void load(void)
 {
     static const struct roce_services services = {
@@ -151,7 +131,10 @@ static void load(void)
         .copy_to = roce_copy_to,
     };
     bool sanitize = ROCE_SANITIZED_ENGINE[0] && !roce_program_is_sanitized();
-    void *library = sanitize ? open_sanitized() : open_neighbour(ROCE_PLAIN_ENGINE, 0);
+    /* Deep binding gives the engine, and only the engine, the sanitizer's allocator and
+     * interceptors. */
+    void *library = sanitize ? open_neighbour(ROCE_SANITIZED_ENGINE, RTLD_DEEPBIND)
+                             : open_neighbour(ROCE_PLAIN_ENGINE, 0);
     __typeof__(&roce_host_start) start = library ? dlsym(library, "roce_host_start") : NULL;
     void *frame;
 

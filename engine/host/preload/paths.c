@@ -136,18 +136,29 @@ ROCE_EXPORT int __open64_2(const char *path, int flags)
     return open64(path, flags, 0);
 }
 
-/* rdma-core wants a character device. */
-ROCE_EXPORT int fstat(int fd, struct stat *status)
+/* rdma-core wants a character device, of a copy of the descriptor too. */
+static mode_t disguise(int fd, mode_t mode, nlink_t links)
 {
-    return roce_is_device(fd) ? stat("/dev/null", status) : ROCE_NEXT(fstat)(fd, status);
+    bool verbs_file = links == 0 && mode == (S_IFREG | ROCE_VERBS_FILE_MODE);
+
+    return verbs_file || roce_is_device(fd) ? S_IFCHR | S_IRUSR | S_IWUSR : mode;
 }
 
-ROCE_EXPORT int fstat64(int fd, struct stat64 *status)
+ROCE_EXPORT int fstat(int fd, struct stat *status)
 {
-    return roce_is_device(fd) ? stat64("/dev/null", status) : ROCE_NEXT(fstat64)(fd, status);
+    int result = ROCE_NEXT(fstat)(fd, status);
+
+    if (result == 0)
+        status->st_mode = disguise(fd, status->st_mode, status->st_nlink);
+    return result;
 }
 
 /* On 64-bit systems all versions of the struct are one. */
+ROCE_EXPORT int fstat64(int fd, struct stat64 *status)
+{
+    return fstat(fd, (struct stat *)status);
+}
+
 ROCE_EXPORT int __xstat(int version, const char *path, struct stat *status)
 {
     (void)version;

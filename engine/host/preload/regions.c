@@ -46,6 +46,10 @@ extern int __sanitizer_install_malloc_and_free_hooks(void (*)(const volatile voi
     __attribute__((weak));
 extern void *__asan_region_is_poisoned(void *start, size_t length) __attribute__((weak));
 
+/* Our own notes must not pass through our free, which may belong to another malloc. */
+extern void *__libc_malloc(size_t size);
+extern void __libc_free(void *memory);
+
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static _Atomic size_t region_count;
 static struct region *by_handle[BUCKETS];
@@ -96,7 +100,7 @@ static void note_loss(struct region *region, const struct roce_loss *loss)
     if (known && known->start <= loss->start && loss->end <= known->end)
         return;
 
-    struct roce_loss *copy = malloc(sizeof(*copy));
+    struct roce_loss *copy = __libc_malloc(sizeof(*copy));
 
     if (!copy)
         return;
@@ -219,7 +223,7 @@ void roce_watch(uint32_t handle, uint64_t address, uint64_t length)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     size_t count = length ? granules(address, address + length) : 0;
-    struct region *region = malloc(sizeof(*region) + count * sizeof(struct link));
+    struct region *region = __libc_malloc(sizeof(*region) + count * sizeof(struct link));
 
     if (!region)
         return;
@@ -262,9 +266,9 @@ static void free_region(struct region *region)
     }
     for (struct roce_loss *loss = region->losses, *next; loss; loss = next) {
         next = loss->next;
-        free(loss);
+        __libc_free(loss);
     }
-    free(region);
+    __libc_free(region);
     region_count--;
 }
 

@@ -6,6 +6,7 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 struct channel {
@@ -25,8 +26,13 @@ static struct channel *find(const struct roce_node *node, int fd)
 /* Returns -1 and sets errno on failure. */
 static int make_descriptor(enum roce_file_kind kind)
 {
-    if (kind == ROCE_FILE_VERBS)
-        return memfd_create("rocefuzz-uverbs", MFD_CLOEXEC);
+    if (kind == ROCE_FILE_VERBS) {
+        int file = memfd_create("rocefuzz-uverbs", MFD_CLOEXEC);
+
+        if (file >= 0)
+            fchmod(file, ROCE_VERBS_FILE_MODE);
+        return file;
+    }
 
     struct sockaddr_un name = {.sun_family = AF_UNIX};
     struct sockaddr *address = (struct sockaddr *)&name;

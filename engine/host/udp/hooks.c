@@ -161,6 +161,9 @@ static void observe(void *context, const struct roce_event *event)
         note_call(node, event->object, &event->call);
     if (event->type == ROCE_EVENT_QP_STATE && event->state.to == ROCE_QPS_ERR)
         node->has_failed_qp = true;
+    if (event->type == ROCE_EVENT_CM_STATE && event->state.kind == ROCE_OBJECT_CM_ID &&
+        event->state.to == ROCE_CM_ID_LISTEN)
+        roce_node_announce_listener(node, event->object);
     if (event->type == ROCE_EVENT_QP_STATE || event->type == ROCE_EVENT_CM_STATE)
         node->resources_changed = true;
 }

@@ -10,14 +10,16 @@
 
 static struct roce_node the_node;
 
-/* The sanitizer's runtime arrives with this library, in a program that knows nothing of it. */
+/* The sanitizer's runtime arrives with this library, in a program that knows nothing of it. The
+ * program's leaks and signals stay its own. */
 ROCE_EXPORT const char *__asan_default_options(void);
 ROCE_EXPORT const char *__ubsan_default_options(void);
 
 const char *__asan_default_options(void)
 {
     return "verify_asan_link_order=0:detect_leaks=0:use_sigaltstack=0:allocator_may_return_null=1:"
-           "quarantine_size_mb=16:malloc_context_size=8";
+           "handle_segv=0:handle_sigbus=0:handle_sigfpe=0:quarantine_size_mb=16:malloc_context_"
+           "size=8";
 }
 
 const char *__ubsan_default_options(void)

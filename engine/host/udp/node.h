@@ -87,6 +87,8 @@ ROCE_MUST_USE int roce_node_make_engine(struct roce_node *node);
 /* numbers.c: the engine's hooks. */
 int roce_node_claim(void *context, enum roce_number_kind kind, uint32_t *number);
 void roce_node_release(void *context, enum roce_number_kind kind, uint32_t number);
+/* Tells the keeper that this CM id has begun to listen. */
+void roce_node_announce_listener(struct roce_node *node, uint32_t handle);
 
 /* channels.c: the program's descriptors, and the hooks of the uverbs layer. */
 int roce_channel_open(void *context, enum roce_file_kind kind, int *fd);

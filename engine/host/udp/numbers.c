@@ -62,6 +62,19 @@ static bool take_port(const struct roce_node *node, enum roce_number_kind kind, 
     return atomic_compare_exchange_strong(port_owner(node, kind, port), &nobody, node->slot);
 }
 
+void roce_node_announce_listener(struct roce_node *node, uint32_t handle)
+{
+    const struct roce_cm_id *id = NULL;
+    struct roce_cm_info info;
+
+    while ((id = roce_cm_next_id(node->engine, id)) && roce_handle(id) != handle)
+        continue;
+    if (!id)
+        return;
+    roce_cm_query(id, &info);
+    node->board->listening[info.port_space == ROCE_CM_PS_UDP][info.source.port] = true;
+}
+
 static int claim_given_port(const struct roce_node *node, enum roce_number_kind kind, uint32_t port)
 {
     if (take_port(node, kind, port))
@@ -110,6 +123,7 @@ void roce_node_release(void *context, enum roce_number_kind kind, uint32_t numbe
         roce_table_remove(node->engine, &node->counted, entry);
         free(entry);
     } else if (node->state == ROCE_NODE_JOINED) { /* after a fork, the port is the parent's */
+        node->board->listening[kind == ROCE_NUMBER_UDP_PORT][number % ROCE_PORTS] = false;
         *port_owner(node, kind, number) = 0;
     }
 }

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import os
 import resource
+import shutil
 import signal
 import sys
 from typing import Mapping, NoReturn, Sequence
@@ -33,9 +34,12 @@ def _become(command: Sequence[str], env: Mapping[str, str], parent: int) -> NoRe
             os.execvpe(command[0], list(command), env)
     except (OSError, ValueError) as error:
         reason = error.strerror if isinstance(error, OSError) else error
+        # A folder of PATH that we may not enter gives an error of its own.
+        if isinstance(error, FileNotFoundError) or not (
+            os.path.exists(command[0]) or shutil.which(command[0], os.F_OK)
+        ):
+            status, reason = NOT_FOUND, "no such program"
         print(f"rocefuzz exec: {command[0]}: {reason}", file=sys.stderr, flush=True)
-        if isinstance(error, FileNotFoundError):
-            status = NOT_FOUND
     os._exit(status)
 
 
