@@ -32,3 +32,7 @@ foreach(name post_send completer responder cm)
   rocefuzz_add_target(${name} PROFILE ${name}.c)
 endforeach()
 rocefuzz_add_fuzzer(packet packet.c)
+
+# The runtime has the core already, so only the layer's own objects join it.
+rocefuzz_add_fuzzer(uverbs uverbs.c uverbs_host.c $<TARGET_OBJECTS:roce_uverbs>)
+target_include_directories(fuzz_uverbs PRIVATE ${PROJECT_SOURCE_DIR}/engine)
