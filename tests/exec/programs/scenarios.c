@@ -1,0 +1,275 @@
+/* usage: scenarios NAME. Each exits 0 if the device behaved. */
+#include "support.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <pthread.h>
+#include <rdma/rdma_cma.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+static char spare[MESSAGE_BYTES];
+
+static void plain_echo(struct loop *loop)
+{
+    echo(loop);
+    EXPECT(ibv_qp_to_qp_ex(loop->qp) == NULL);
+}
+
+static void *echo_often(void *shared)
+{
+    struct loop loop = *(struct loop *)shared;
+
+    make_qp(&loop, 2, NULL);
+    connect_qp(loop.qp, loop.qp->qp_num);
+    for (int i = 0; i < 50; i++)
+        echo(&loop);
+    EXPECT(!ibv_destroy_qp(loop.qp) && !ibv_destroy_cq(loop.cq));
+    EXPECT(!ibv_destroy_comp_channel(loop.channel));
+    return NULL;
+}
+
+static void threads(struct loop *loop)
+{
+    pthread_t workers[4];
+
+    for (int i = 0; i < 4; i++)
+        EXPECT(!pthread_create(&workers[i], NULL, echo_often, loop));
+    for (int i = 0; i < 4; i++)
+        EXPECT(!pthread_join(workers[i], NULL));
+}
+
+/* The child makes a QP on the context that it inherits, and cleans up all, as destructors do. */
+static void forks(struct loop *loop)
+{
+    struct rdma_event_channel *channel = rdma_create_event_channel();
+    struct sockaddr_in address = {.sin_family = AF_INET, .sin_port = htons(7000)};
+    struct rdma_cm_id *listener;
+    struct rdma_cm_id *rival;
+    int status;
+
+    EXPECT(channel && !rdma_create_id(channel, &listener, NULL, RDMA_PS_TCP));
+    EXPECT(!rdma_bind_addr(listener, (struct sockaddr *)&address) && !rdma_listen(listener, 1));
+    if (fork() == 0) {
+        echo_often(loop);
+        EXPECT(!rdma_destroy_id(listener));
+        EXPECT(!rdma_create_id(channel, &rival, NULL, RDMA_PS_TCP));
+        EXPECT(rdma_bind_addr(rival, (struct sockaddr *)&address) && errno == EADDRINUSE);
+        close_loop(loop);
+        _exit(0);
+    }
+    echo(loop);
+    EXPECT(wait(&status) > 0 && status == 0);
+    echo(loop);
+    EXPECT(!rdma_destroy_id(listener));
+    rdma_destroy_event_channel(channel);
+}
+
+static void events(struct loop *loop)
+{
+    struct ibv_mr *mr = share(loop, spare);
+    struct pollfd ready = {loop->channel->fd, POLLIN, 0};
+    struct ibv_cq *cq;
+    void *context;
+
+    EXPECT(!ibv_req_notify_cq(loop->cq, 0) && !post(loop, IBV_WR_RDMA_READ, mr, mr, 1));
+    EXPECT(!ibv_get_cq_event(loop->channel, &cq, &context) && cq == loop->cq);
+    ibv_ack_cq_events(cq, 1);
+    EXPECT(!fcntl(ready.fd, F_SETFL, O_NONBLOCK));
+    EXPECT(ibv_get_cq_event(loop->channel, &cq, &context) && errno == EAGAIN);
+    EXPECT(poll(&ready, 1, 0) == 0);
+    /* This event stays unread, which must not hold up the CQ's destruction. */
+    EXPECT(!ibv_req_notify_cq(loop->cq, 0) && !post(loop, IBV_WR_RDMA_READ, mr, mr, 2));
+    EXPECT(poll(&ready, 1, -1) == 1);
+    EXPECT(!ibv_dereg_mr(mr));
+}
+
+static void drain(struct loop *loop)
+{
+    struct ibv_mr *mr = share(loop, spare);
+
+    EXPECT(!ibv_modify_qp(loop->qp, &(struct ibv_qp_attr){.qp_state = IBV_QPS_ERR}, IBV_QP_STATE));
+    for (uint64_t i = 0; i < 3 * QUEUE_DEPTH; i++) {
+        post_receive(loop, mr, i);
+
+        struct ibv_wc wc = next_completion(loop);
+
+        EXPECT(wc.status == IBV_WC_WR_FLUSH_ERR && wc.wr_id == i);
+    }
+    EXPECT(!ibv_dereg_mr(mr));
+}
+
+static void expect_async(const struct loop *loop, enum ibv_event_type type)
+{
+    struct ibv_async_event event;
+
+    EXPECT(!ibv_get_async_event(loop->context, &event) && event.event_type == type);
+    ibv_ack_async_event(&event);
+}
+
+static void overrun(struct loop *loop)
+{
+    struct ibv_mr *mr = share(loop, spare);
+
+    EXPECT(!ibv_resize_cq(loop->cq, 1) && loop->cq->cqe == 1);
+    EXPECT(!post(loop, IBV_WR_RDMA_READ, mr, mr, 1) && !post(loop, IBV_WR_RDMA_READ, mr, mr, 2));
+    expect_async(loop, IBV_EVENT_CQ_ERR);
+    expect_async(loop, IBV_EVENT_QP_FATAL);
+    EXPECT(!ibv_dereg_mr(mr));
+}
+
+static void shared_queue(struct loop *outer)
+{
+    struct loop loop = *outer;
+    struct ibv_srq *srq = ibv_create_srq(loop.pd, &(struct ibv_srq_init_attr){.attr = {3, 1, 0}});
+    struct ibv_mr *mr = share(&loop, spare);
+
+    EXPECT(srq);
+    make_qp(&loop, 2, srq);
+    connect_qp(loop.qp, loop.qp->qp_num);
+    for (int i = 0; i < 7; i++) {
+        if (i == 3)
+            EXPECT(!ibv_modify_srq(srq, &(struct ibv_srq_attr){.max_wr = 7, .srq_limit = 2},
+                                   IBV_SRQ_MAX_WR | IBV_SRQ_LIMIT));
+        post_receive(&loop, mr, i);
+    }
+    for (uint64_t i = 0; i < 7; i++) {
+        EXPECT(!post(&loop, IBV_WR_SEND, mr, NULL, i));
+        EXPECT(next_completion(&loop).wr_id == i && next_completion(&loop).wr_id == i);
+    }
+    expect_async(&loop, IBV_EVENT_SRQ_LIMIT_REACHED);
+    EXPECT(!ibv_destroy_qp(loop.qp) && !ibv_destroy_cq(loop.cq) && !ibv_destroy_srq(srq));
+    EXPECT(!ibv_destroy_comp_channel(loop.channel) && !ibv_dereg_mr(mr));
+}
+
+static void malformed(struct loop *loop)
+{
+    const struct {
+        uint32_t command;
+        uint16_t in_words, out_words;
+        uint64_t response;
+    } alloc_pd = {3, 4, 1, 8};
+    struct ibv_mr *mr = share(loop, spare);
+    int fd = loop->context->cmd_fd;
+
+    EXPECT(write(fd, &alloc_pd, 3) < 0 && errno == EINVAL);
+    EXPECT(write(fd, &alloc_pd, sizeof(alloc_pd)) < 0 && errno == EFAULT);
+    EXPECT(!ibv_reg_mr(loop->pd, (void *)4096, 1, 0) && errno == EFAULT);
+    EXPECT(!ibv_reg_mr(loop->pd, "constant", 1, IBV_ACCESS_LOCAL_WRITE) && errno == EFAULT);
+    echo(loop);
+    EXPECT(!post(loop, (enum ibv_wr_opcode)77, mr, NULL, 5));
+    EXPECT(next_completion(loop).status == IBV_WC_LOC_QP_OP_ERR);
+    EXPECT(!ibv_dereg_mr(mr));
+}
+
+/* Prints for each call whether it worked. */
+static void five_calls(struct loop *loop)
+{
+    struct ibv_mr *mr = NULL;
+
+    for (int i = 0; i < 5; i++) {
+        struct ibv_mr *next = ibv_reg_mr(loop->pd, spare, sizeof(spare), IBV_ACCESS_LOCAL_WRITE);
+
+        putchar(next ? '+' : '-');
+        EXPECT(!next || !mr || !ibv_dereg_mr(mr));
+        mr = next ? next : mr;
+    }
+    EXPECT(mr);
+    for (int i = 0; i < 5; i++)
+        putchar(post(loop, IBV_WR_SEND, mr, NULL, i) ? '-' : '+');
+    EXPECT(!ibv_dereg_mr(mr));
+}
+
+static void use_and_expect(const struct loop *loop, struct ibv_mr *local, struct ibv_mr *remote,
+                           bool works)
+{
+    EXPECT(!post(loop, IBV_WR_RDMA_WRITE, local, remote, 0xbeef));
+    EXPECT((next_completion(loop).status == IBV_WC_SUCCESS) == works);
+    EXPECT(!ibv_dereg_mr(local) && !ibv_dereg_mr(remote));
+}
+
+static struct ibv_mr *share_and_free(const struct loop *loop)
+{
+    struct ibv_mr *mr = share(loop, calloc(1, MESSAGE_BYTES));
+
+    free(mr->addr);
+    return mr;
+}
+
+static void freed(struct loop *loop)
+{
+    use_and_expect(loop, share_and_free(loop), share(loop, spare), false);
+}
+
+static void unmapped(struct loop *loop)
+{
+    struct ibv_mr *mr = share(loop, mmap(NULL, MESSAGE_BYTES, PROT_READ | PROT_WRITE,
+                                         MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+
+    EXPECT(!munmap(mr->addr, MESSAGE_BYTES));
+    use_and_expect(loop, share(loop, spare), mr, false);
+}
+
+static void freed_unused(struct loop *loop)
+{
+    struct ibv_mr *stale = share_and_free(loop);
+    void *reused = calloc(1, MESSAGE_BYTES);
+
+    use_and_expect(loop, share(loop, reused), share(loop, spare), true);
+    EXPECT(!ibv_dereg_mr(stale));
+    free(reused);
+}
+
+/* Prints its QP's number and reads the peer's. Then "send" sends, and "receive" takes a message
+ * and dies at once. */
+static void remote(struct loop *outer)
+{
+    struct loop loop = *outer;
+    struct ibv_mr *mr = share(&loop, spare);
+    char line[32];
+
+    make_qp(&loop, 2, NULL);
+    printf("%u\n", loop.qp->qp_num);
+    EXPECT(fgets(line, sizeof(line), stdin));
+    connect_qp(loop.qp, strtoul(line, NULL, 10));
+    post_receive(&loop, mr, 0);
+    puts("connected");
+    while (fgets(line, sizeof(line), stdin) && strcmp(line, "send\n") == 0) {
+        EXPECT(!post(&loop, IBV_WR_SEND, mr, NULL, 1));
+        puts(ibv_wc_status_str(next_completion(&loop).status));
+    }
+    if (!feof(stdin))
+        EXPECT(next_completion(&loop).status == IBV_WC_SUCCESS);
+    _exit(0);
+}
+
+int main(int argc, char **argv)
+{
+    static const struct {
+        const char *name;
+        void (*run)(struct loop *loop);
+    } scenarios[] = {
+        {"echo", plain_echo},  {"threads", threads},     {"fork", forks},
+        {"events", events},    {"drain", drain},         {"overrun", overrun},
+        {"srq", shared_queue}, {"malformed", malformed}, {"five-calls", five_calls},
+        {"freed", freed},      {"unmapped", unmapped},   {"freed-unused", freed_unused},
+        {"remote", remote},
+    };
+
+    setvbuf(stdout, NULL, _IOLBF, 0);
+    for (size_t i = 0; argc == 2 && i < sizeof(scenarios) / sizeof(scenarios[0]); i++) {
+        if (strcmp(argv[1], scenarios[i].name) == 0) {
+            struct loop loop = open_loop();
+
+            scenarios[i].run(&loop);
+            close_loop(&loop);
+            return 0;
+        }
+    }
+    return 2;
+}

@@ -1,0 +1,57 @@
+"""Debian's RDMA programs, as pairs of a server's and a client's command."""
+
+LOCAL = "127.0.0.1"
+STOCK_BUFFER = {"ROCEFUZZ_RCVBUF": "212992"}
+
+
+def by_name(command):
+    """For a program whose client is the server's command and then the server's address."""
+    return command, f"{command} {LOCAL}"
+
+
+def pingpong(kind, flags=""):
+    return by_name(f"ibv_{kind}_pingpong -g 0 -n 100 -c {flags}")
+
+
+def perftest(name, flags=""):
+    return by_name(f"ib_{name} -F -n 100 {flags}")
+
+
+def rping(flags="-C 20", address=LOCAL):
+    return f"rping -s -V -a {address} {flags}", f"rping -c -V -a {address} {flags}"
+
+
+QUICK = {
+    "rc": pingpong("rc"),
+    "rc-events": pingpong("rc", "-e"),
+    "rc-new-api": pingpong("rc", "-N"),
+    "uc": pingpong("uc"),
+    "ud": pingpong("ud"),
+    "srq": pingpong("srq"),
+    "rping": rping(),
+    "ucmatose": ("ucmatose -c 4", f"ucmatose -c 4 -s {LOCAL}"),
+    "udaddy": ("udaddy", f"udaddy -s {LOCAL}"),
+    "rdma_server": ("rdma_server", f"rdma_client -s {LOCAL}"),
+    "fi_pingpong": by_name("fi_pingpong -p verbs -e msg -I 10 -S 4096 -c"),
+}
+
+PERFTEST = {
+    f"{operation}_{measure}{suffix}": perftest(f"{operation}_{measure}", flags)
+    for operation in ("send", "write", "read", "atomic")
+    for measure in ("bw", "lat")
+    for suffix, flags in (("", ""), ("-cm", "-R"))
+}
+
+MORE = {
+    "rping-own-qp": rping("-C 20 -q"),
+    "rping-large": rping("-C 20 -S 65000"),
+    "ucmatose-migrate": ("ucmatose -c 50 -m", f"ucmatose -c 50 -m -s {LOCAL}"),
+    "fi_pingpong-all-sizes": by_name("fi_pingpong -p verbs -e msg -I 10 -c"),
+    "fi_pingpong-rdm": by_name("fi_pingpong -p verbs -e rdm -I 10 -S 4096 -c"),
+    "send_bw-both-ways": perftest("send_bw", "-b -q 4"),
+    "send_bw-uc": perftest("send_bw", "-c UC"),
+    "send_bw-ud": perftest("send_bw", "-c UD"),
+    "send_bw-events": perftest("send_bw", "-e"),
+    "write_bw-inline": perftest("write_bw", "-s 64 -I 64"),
+    "read_bw-both-ways": perftest("read_bw", "-b -q 8"),
+}

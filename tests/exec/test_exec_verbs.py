@@ -1,0 +1,64 @@
+"""Programs of our own, with and without their own sanitizer."""
+
+import json
+
+import pytest
+
+COMPILERS = ["gcc", "gcc -fsanitize=address", "clang -fsanitize=address"]
+
+
+@pytest.fixture
+def scenario(command, compiled, port):
+    def run(name, *options, compiler="gcc"):
+        return command(
+            "exec", "--port", port, *options, "--", compiled("scenarios", compiler), name
+        )
+
+    return run
+
+
+@pytest.mark.parametrize("name", "threads fork events drain overrun srq malformed".split())
+def test_the_device_behaves(scenario, name):
+    done = scenario(name)
+    assert (done.returncode, done.stderr) == (0, "")
+
+
+@pytest.mark.parametrize("compiler", COMPILERS)
+@pytest.mark.parametrize("name", ["echo", "freed-unused"])
+def test_a_correct_program_gets_no_report(scenario, name, compiler):
+    done = scenario(name, compiler=compiler)
+    assert (done.returncode, done.stderr) == (0, "")
+
+
+@pytest.mark.parametrize("compiler", COMPILERS)
+def test_a_send_from_freed_memory_fails_the_run(scenario, command, scratch, compiler):
+    done = scenario("freed", compiler=compiler)
+    assert done.returncode == 1
+    assert "wr_id=0xbeef" in done.stderr and "length=5000, which was freed" in done.stderr
+    (scratch / "freed.log").write_text(done.stderr)
+    (bucket,) = json.loads(command("triage", "--json", "freed.log").stdout)["buckets"]
+    assert "registered-memory-freed" in bucket["title"]
+    assert compiler == "gcc" or "share_and_free" in bucket["frames"][0]
+
+
+@pytest.mark.parametrize("compiler", COMPILERS)
+def test_a_peers_write_to_unmapped_memory_fails_the_run(scenario, compiler):
+    done = scenario("unmapped", compiler=compiler)
+    assert done.returncode == 1
+    assert "registered-memory-unmapped" in done.stderr and "the peer's request" in done.stderr
+
+
+def test_a_finding_counts_even_in_a_child_whose_status_is_ignored(command, compiled, port):
+    script = f"{compiled('scenarios', 'clang -fsanitize=address')} freed; true"
+    done = command("exec", "--port", port, "--", "sh", "-c", script)
+    assert done.returncode == 1 and "registered-memory-freed" in done.stderr
+
+
+def test_the_nth_call_fails_and_no_other(scenario):
+    done = scenario("five-calls", "--faults", "fail=ibv_reg_mr:3,fail=ibv_post_send:2")
+    assert (done.returncode, done.stdout) == (0, "++-++" "+-+++")
+
+
+def test_total_loss_lets_nothing_through(scenario):
+    done = scenario("echo", "--faults", "loss=100%")
+    assert done.returncode == 3 and "IBV_WC_SUCCESS" in done.stderr
