@@ -7,6 +7,7 @@
 
 enum {
     QUEUE_DEPTH = 16,
+    MAX_WAITING = 1024,
     RECEIVE_BYTES = ROCE_GRH_BYTES + ROCE_MAD_BYTES,
 };
 
@@ -14,7 +15,8 @@ struct buffer {
     struct roce_list link;
     struct roce_cqe cqe;
     struct roce_cm *cm;
-    struct roce_ah_attr to; /* of a send */
+    struct roce_ah_attr to; /* these two are a send's */
+    uint16_t pkey_index;
     uint8_t bytes[];
 };
 
@@ -50,6 +52,11 @@ static void post_waiting_sends(struct roce_cm *cm)
     while (cm->sends < QUEUE_DEPTH && (buffer = first_buffer(&cm->waiting))) {
         struct roce_sge sge = {(uintptr_t)buffer->bytes, ROCE_MAD_BYTES, 0};
 
+        /* A QP sends in one partition at a time, so a change waits for an empty queue. */
+        if (cm->sends && buffer->pkey_index != cm->qp->attr.pkey_index)
+            return;
+        cm->qp->attr.pkey_index = buffer->pkey_index;
+        cm->waiting_count--;
         if (roce_gsi_send(cm->qp, &buffer->cqe, &sge, &buffer->to, ROCE_GSI_QPN)) {
             buffer_free(buffer);
             continue;
@@ -71,14 +78,17 @@ static void send_done(struct roce_cq *cq, const struct roce_wc *wc)
     post_waiting_sends(cm);
 }
 
-void roce_cm_agent_send(struct roce_cm *cm, const struct roce_ah_attr *to,
+void roce_cm_agent_send(struct roce_cm *cm, const struct roce_ah_attr *to, uint16_t pkey_index,
                         const struct roce_mad *mad)
 {
-    struct buffer *buffer = buffer_create(cm, ROCE_MAD_BYTES, send_done);
+    struct buffer *buffer =
+        cm->waiting_count < MAX_WAITING ? buffer_create(cm, ROCE_MAD_BYTES, send_done) : NULL;
 
     if (!buffer)
         return;
     buffer->to = *to;
+    buffer->pkey_index = pkey_index;
+    cm->waiting_count++;
     roce_mad_encode(mad, buffer->bytes);
     roce_list_append(&cm->waiting, &buffer->link);
     post_waiting_sends(cm);
@@ -88,6 +98,7 @@ static bool read_arrival(const struct buffer *buffer, const struct roce_wc *wc,
                          struct roce_cm_arrival *arrival)
 {
     arrival->cm = buffer->cm;
+    arrival->pkey_index = wc->pkey_index;
     return wc->status == ROCE_WC_SUCCESS && wc->byte_len == RECEIVE_BYTES &&
            !roce_ah_attr_from_grh(buffer->cm->device, buffer->bytes, &arrival->sender) &&
            !roce_mad_decode(buffer->bytes + ROCE_GRH_BYTES, ROCE_MAD_BYTES, &arrival->mad);
@@ -132,12 +143,17 @@ static void refill(struct roce_device *device)
     roce_unlock(device->object.engine);
 }
 
+/* A step ends with one received message. Were the sends' completions to take steps of their own,
+ * the task would fall behind the responder, and a burst would overrun the queue. */
 static bool handle_completion(struct roce_object *owner)
 {
     struct roce_cm *cm = ROCE_CONTAINER_OF(owner, struct roce_device, object)->cm;
+    uint32_t receives = cm->receives;
+    bool more = cm->cq;
 
     roce_lock(owner->engine);
-    bool more = cm->cq && roce_cq_process(cm->cq, 1);
+    while (more && cm->receives == receives)
+        more = roce_cq_process(cm->cq, 1);
     roce_unlock(owner->engine);
     return more;
 }

@@ -14,6 +14,7 @@ struct roce_cm {
     struct roce_task task;
     struct roce_list posted;  /* the buffers that QP1 has */
     struct roce_list waiting; /* those that wait for room in its send queue */
+    uint32_t waiting_count;
     uint32_t sends;
     uint32_t receives;
     struct roce_list connections;
@@ -23,6 +24,7 @@ struct roce_cm {
 struct roce_cm_arrival {
     struct roce_cm *cm;
     struct roce_ah_attr sender;
+    uint16_t pkey_index;
     struct roce_mad mad;
 };
 
@@ -30,9 +32,9 @@ struct roce_cm_arrival {
 ROCE_MUST_USE int roce_cm_agent_start(struct roce_device *device);
 void roce_cm_agent_stop(struct roce_cm *cm);
 
-/* Sends a message once. One that finds no memory is lost, as it might be on the wire. The caller
- * holds the lock. */
-void roce_cm_agent_send(struct roce_cm *cm, const struct roce_ah_attr *to,
+/* Sends a message once. One that finds no memory or no room is lost, as it might be on the wire.
+ * The caller holds the lock. */
+void roce_cm_agent_send(struct roce_cm *cm, const struct roce_ah_attr *to, uint16_t pkey_index,
                         const struct roce_mad *mad);
 
 #endif

@@ -35,8 +35,8 @@ struct roce_cm_notice *roce_cm_notice_create(struct roce_engine *engine, const s
     notice->event.param = (struct roce_cm_param){
         .private_data = memcpy(notice->private_data, data, length),
         .private_data_len = length,
-        .responder_resources = mad->initiator_depth,
-        .initiator_depth = mad->responder_resources,
+        .responder_resources = roce_min(mad->initiator_depth, ROCE_MAX_RD_ATOMIC),
+        .initiator_depth = roce_min(mad->responder_resources, ROCE_MAX_RD_ATOMIC),
         .retry_count = mad->retry_count,
         .rnr_retry_count = mad->rnr_retry_count,
         .flow_control = mad->flow_control,

@@ -12,6 +12,7 @@ struct scene *scene_open(const struct fixture_options *options)
     unconnected.unconnected = true;
     s->f = fixture_open(&unconnected);
     s->run = s->f->run;
+    s->peer_pkey = 0xffff;
     return s;
 }
 
@@ -227,7 +228,7 @@ void peer_send_bytes(struct scene *s, const uint8_t *bytes, uint32_t length)
         .source_port = 0xc000,
         .dest_port = ROCE_UDP_PORT,
         .opcode = ROCE_TRANSPORT_UD | ROCE_OP_SEND_ONLY,
-        .pkey = 0xffff,
+        .pkey = s->peer_pkey,
         .dest_qp = ROCE_GSI_QPN,
         .qkey = ROCE_GSI_QKEY,
         .source_qp = ROCE_GSI_QPN,
@@ -235,7 +236,6 @@ void peer_send_bytes(struct scene *s, const uint8_t *bytes, uint32_t length)
     };
 
     inject_packet(s->f, &headers, bytes);
-    fixture_run(s->f);
 }
 
 void peer_send(struct scene *s, const struct roce_mad *mad)
@@ -244,6 +244,7 @@ void peer_send(struct scene *s, const struct roce_mad *mad)
 
     roce_mad_encode(mad, bytes);
     peer_send_bytes(s, bytes, sizeof(bytes));
+    fixture_run(s->f);
 }
 
 void peer_says(struct scene *s, enum roce_mad_kind kind, const struct roce_cm_id *id)

@@ -35,6 +35,7 @@ struct scene {
     struct rf_run *run;
     struct kept_event events[SCENE_MAX_EVENTS];
     size_t event_count;
+    uint16_t peer_pkey;    /* of the scripted peer's packets */
     roce_cm_handler *also; /* optional: called after an event is kept */
 
     /* Of scene_connect. */
@@ -78,6 +79,7 @@ struct roce_mad expect_mad(struct scene *s, unsigned node, unsigned kind);
  */
 struct roce_mad peer_message(enum roce_mad_kind kind, const struct roce_cm_id *id);
 void peer_send(struct scene *s, const struct roce_mad *mad);
+/* This one lets nothing run. */
 void peer_send_bytes(struct scene *s, const uint8_t *bytes, uint32_t length);
 void peer_says(struct scene *s, enum roce_mad_kind kind, const struct roce_cm_id *id);
 

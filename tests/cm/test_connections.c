@@ -87,6 +87,19 @@ static void options_reach_both_qps(void **unused)
     scene_close(s);
 }
 
+static void waiting_for_ever_leaves_the_peer_its_usual_timeout(void **unused)
+{
+    struct scene *s = scene_open(NULL);
+    struct roce_cm_id *client = new_id(s, NODE_A);
+
+    (void)unused;
+    assert_ok(roce_cm_set_option(client, ROCE_CM_OPTION_ACK_TIMEOUT, 0));
+    resolve(s, client, RF_HOST_PEER);
+    assert_ok(roce_cm_connect(client, &(struct roce_cm_param){0}));
+    assert_int_equal(expect_mad(s, NODE_A, ROCE_MAD_REQ).ack_timeout, 17);
+    scene_close(s);
+}
+
 static void an_application_moves_its_own_qps_and_passes_private_data(void **unused)
 {
     struct scene *s = scene_open(NULL);
@@ -383,6 +396,7 @@ int main(void)
         cmocka_unit_test(attached_qps_carry_data_over_each_kind_of_path),
         cmocka_unit_test(the_qps_get_what_was_negotiated),
         cmocka_unit_test(options_reach_both_qps),
+        cmocka_unit_test(waiting_for_ever_leaves_the_peer_its_usual_timeout),
         cmocka_unit_test(an_application_moves_its_own_qps_and_passes_private_data),
         cmocka_unit_test(a_rejection_carries_its_data_and_stops_the_qp),
         cmocka_unit_test(a_disconnect_flushes_and_ends_after_the_timewait),

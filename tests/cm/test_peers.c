@@ -152,12 +152,61 @@ static void excessive_depths_are_cut_to_the_engines(void **unused)
     request.initiator_depth = 255;
     peer_send(s, &request);
     struct roce_cm_id *id = expect_request(s, listener);
+    assert_int_equal(s->events[0].event.param.responder_resources, ROCE_MAX_RD_ATOMIC);
     assert_ok(roce_cm_attach_qp(id, s->f->a.qp));
     assert_int_equal(roce_cm_accept(id, &(struct roce_cm_param){.responder_resources = 255}),
                      -EINVAL);
     assert_ok(roce_cm_accept(id, NULL));
     assert_int_equal(expect_mad(s, NODE_A, ROCE_MAD_REP).responder_resources, ROCE_MAX_RD_ATOMIC);
     scene_close(s);
+}
+
+static void a_peer_is_answered_in_its_own_partition(void **unused)
+{
+    struct scene *s = scene_open(NULL);
+    struct roce_cm_id *listener = new_listener(s, NODE_A, 0);
+    struct roce_mad request = peer_message(ROCE_MAD_REQ, NULL);
+
+    (void)unused;
+    request.pkey = s->peer_pkey = 0x8001;
+    peer_says(s, ROCE_MAD_DREQ, NULL);
+    assert_int_equal(take_packet(s->f, NODE_A)->headers.pkey, 0x8001);
+
+    struct roce_cm_id *client = new_client(s, RF_HOST_PEER);
+    peer_send(s, &request);
+    assert_ok(roce_cm_accept(expect_request(s, listener), NULL));
+    assert_ok(roce_cm_connect(client, &(struct roce_cm_param){0}));
+    fixture_run(s->f);
+    assert_int_equal(take_packet(s->f, NODE_A)->headers.pkey, 0x8001);
+    assert_int_equal(take_packet(s->f, NODE_A)->headers.pkey, 0xffff);
+    scene_close(s);
+}
+
+/* Returns how many of a burst of DREQs are answered, while the link is in this state. */
+static size_t answers_to_burst(size_t count, enum rf_link_state state)
+{
+    struct scene *s = scene_open(&(struct fixture_options){.limits.work = 1 << 20});
+    struct roce_mad dreq = peer_message(ROCE_MAD_DREQ, NULL);
+    uint8_t bytes[ROCE_MAD_BYTES];
+
+    roce_mad_encode(&dreq, bytes);
+    rf_link_set_state(s->run, NODE_A, state);
+    for (size_t i = 0; i < count; i++)
+        peer_send_bytes(s, bytes, sizeof(bytes));
+    fixture_run(s->f);
+    rf_link_set_state(s->run, NODE_A, RF_LINK_UP);
+    fixture_advance(s->f, RF_SECOND);
+
+    size_t answers = skip_packets(s->f, NODE_A);
+    scene_close(s);
+    return answers;
+}
+
+static void a_burst_is_answered_but_answers_do_not_pile_up_for_ever(void **unused)
+{
+    (void)unused;
+    assert_int_equal(answers_to_burst(200, RF_LINK_UP), 200);
+    assert_in_range(answers_to_burst(1500, RF_LINK_HOLD), 1024, 1200);
 }
 
 int main(void)
@@ -170,6 +219,8 @@ int main(void)
         cmocka_unit_test(bad_requests_are_rejected_with_their_reasons),
         cmocka_unit_test(malformed_datagrams_do_no_harm),
         cmocka_unit_test(excessive_depths_are_cut_to_the_engines),
+        cmocka_unit_test(a_peer_is_answered_in_its_own_partition),
+        cmocka_unit_test(a_burst_is_answered_but_answers_do_not_pile_up_for_ever),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

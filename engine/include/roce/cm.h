@@ -160,9 +160,10 @@ ROCE_MUST_USE int roce_cm_resolve_addr(struct roce_cm_id *id, const struct roce_
 /* Makes the path to a resolved address; ROUTE_RESOLVED follows. */
 ROCE_MUST_USE int roce_cm_resolve_route(struct roce_cm_id *id);
 
-/* Listens on a bound id; an idle one is first bound to 0.0.0.0. A wildcard covers every device,
- * later ones too. While `backlog` requests wait (0 or too many gives ROCE_CM_MAX_BACKLOG), others
- * are dropped, and their senders try again. Fails with -EADDRINUSE if the port is shared. */
+/* Listens on a bound id; an idle one is first bound to 0.0.0.0, and stays so on failure. A wildcard
+ * covers every device, later ones too. While `backlog` requests wait (0 or too many gives
+ * ROCE_CM_MAX_BACKLOG), others are dropped, and their senders try again. Fails with -EADDRINUSE if
+ * the port is shared. */
 ROCE_MUST_USE int roce_cm_listen(struct roce_cm_id *id, uint32_t backlog);
 
 /* A request waits in its listener's backlog until its id is answered or destroyed, or until this
@@ -189,7 +190,8 @@ ROCE_MUST_USE int roce_cm_connect(struct roce_cm_id *id, const struct roce_cm_pa
 
 /* Accepts a connect request, and makes the calling process the id's owner. An attached QP moves to
  * RTS. On a TCP id ESTABLISHED, REJECTED, UNREACHABLE or DISCONNECTED follows. NULL takes what the
- * peer offered. Fails as connecting does, or as roce_qp_modify; the request can then be rejected.
+ * peer offered. Fails as connecting does, or as roce_qp_modify; the QP may then have moved part of
+ * the way, and the request can be accepted again or rejected.
  */
 ROCE_MUST_USE int roce_cm_accept(struct roce_cm_id *id, const struct roce_cm_param *param);
 
