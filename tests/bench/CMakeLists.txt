@@ -1,5 +1,10 @@
 # ci/bench builds and runs these.
 add_executable(bench_engine EXCLUDE_FROM_ALL bench_engine.c pair.c)
 target_link_libraries(bench_engine PRIVATE roce)
-set_target_properties(bench_engine PROPERTIES
+
+add_executable(bench_empty_target EXCLUDE_FROM_ALL empty_target.c)
+rocefuzz_under_test(bench_empty_target)
+target_link_libraries(bench_empty_target PRIVATE ${ROCEFUZZ_FUZZING_ENGINE})
+
+set_target_properties(bench_engine bench_empty_target PROPERTIES
                       RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
