@@ -47,6 +47,18 @@ static void go_back(struct model_sender *sender)
 {
     sender->setbacks++;
     sender->going_back = sender->resend_due = true;
+    sender->sent_twice = sender->sent;
+}
+
+/* An answer was lost. All that follows it says so too, but counts only once. */
+static void take_implied_nak(struct model_sender *sender, bool maybe_for_duplicate)
+{
+    if (maybe_for_duplicate)
+        sender->setbacks += !sender->going_back;
+    else if (!sender->going_back)
+        go_back(sender);
+    /* It shows that the responder is alive, which voids a timeout that is not yet acted on. */
+    sender->timeouts -= sender->timeouts > 0;
 }
 
 static void wait_for_receive(struct model_qp *qp, struct model_send *send)
@@ -60,6 +72,7 @@ static void wait_for_receive(struct model_qp *qp, struct model_send *send)
     sender->rnr_naks++;
     sender->timeouts = sender->setbacks = 0;
     sender->going_back = sender->rnr_waiting = sender->resend_due = true;
+    sender->sent_twice = sender->sent;
 }
 
 static void take_nak(struct model_qp *qp, struct model_send *send, enum model_nak nak)
@@ -158,9 +171,7 @@ void rf_model_response_taken(struct model_qp *qp, const struct rf_packet *packet
     if (send->failed)
         return;
     if (ack || sender->acknowledged < position) {
-        /* An answer was lost. All that follows it says so too, but counts only once. */
-        if (!sender->going_back)
-            go_back(sender);
+        take_implied_nak(sender, ack && position < sender->sent_twice);
     } else if (nak != MODEL_NAK_NONE) {
         take_nak(qp, send, nak);
     } else {

@@ -170,9 +170,10 @@ struct model_sender {
     uint32_t posted; /* these two count requests */
     uint32_t polled; /* their slots are free */
 
-    uint64_t assigned; /* these three count PSNs, as model_send.first does */
+    uint64_t assigned; /* these four count PSNs, as model_send.first does */
     uint64_t sent;
     uint64_t acknowledged;
+    uint64_t sent_twice; /* `sent`, when a response last called for a retry */
 
     unsigned timeouts; /* these three count from the last progress */
     unsigned setbacks; /* all that may have used up a retry */
