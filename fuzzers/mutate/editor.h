@@ -14,6 +14,9 @@ enum {
 /* For each kind of object, a mask of the slots that have been filled. */
 struct rf_census {
     uint32_t slots[RF_MAX_KINDS];
+    /* The window and the region that the latest requests have bound and registered. */
+    Rocefuzz__Range bound;
+    Rocefuzz__Range registered;
 };
 
 struct rf_mutator {
@@ -85,7 +88,8 @@ void rf_forget_object(struct rf_mutator *mutator, size_t position);
 
 /* themes.c */
 
-/* A step that uses an object or a value of `earlier`, or NULL if that offers none. */
+/* A step that uses an object or a value of `earlier`, or memory that a request has granted; or NULL
+ * if there is none. */
 Rocefuzz__Step *rf_new_related_step(struct rf_mutator *mutator, Rocefuzz__Step *earlier);
 
 /* steps.c */

@@ -61,6 +61,8 @@ const struct rf_hint rf_hints[] = {
     {"Value.delta", OFTEN, 0},
     {"Duration.us", OFTEN, 4096},
     {"Duration.ms", 0, 8192},
+    {"SendRequest.remote", OFTEN, 0},
+    {"PeerRequest.remote", OFTEN, 0},
     {"Range.length", 30, 0},
     {"Range.key", SELDOM, 0},
     {"Operands.immediate", 0, UINT32_MAX},

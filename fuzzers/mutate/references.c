@@ -86,27 +86,62 @@ static uint64_t slot_taken(const struct rf_mutator *mutator, const struct rf_pla
     return is_set(name) ? slot_at(name) : free_slot(mutator, name->field->kind);
 }
 
-static void count_unnamed(struct rf_mutator *mutator, const struct unnamed *objects)
+static unsigned kind_of(const struct rf_mutator *mutator, const ProtobufCEnumDescriptor *slots)
 {
-    for (unsigned kind = 0; kind < mutator->schema.kind_count; kind++)
-        for (unsigned i = 0; mutator->schema.kinds[kind] == objects->kind && i < objects->count;
-             i++)
+    unsigned kind = 0;
+    while (mutator->schema.kinds[kind] != slots)
+        kind++;
+    return kind;
+}
+
+/* A request that names no window or fast region takes the newest, and makes one if need be. */
+static void count_request(struct rf_mutator *mutator, const Rocefuzz__SendRequest *request)
+{
+    const Rocefuzz__Range *named = request->remote;
+    struct rf_census *census = &mutator->census;
+    if (request->operation == ROCEFUZZ__OPERATION__BIND_MW) {
+        census->bound.mw = named && named->has_mw ? named->mw : census->bound.mw;
+        census->bound.has_mw = true;
+        if (!named || !named->has_mw)
+            fill(mutator, kind_of(mutator, &rocefuzz__mw_ref__descriptor), census->bound.mw);
+    } else if (request->operation == ROCEFUZZ__OPERATION__REG_MR && named && named->has_mr) {
+        census->registered.mr = named->mr;
+        census->registered.has_mr = true;
+    } else if (request->operation == ROCEFUZZ__OPERATION__REG_MR && !census->registered.has_mr) {
+        unsigned kind = kind_of(mutator, &rocefuzz__mr_ref__descriptor);
+        unsigned slot = free_slot(mutator, kind);
+        fill(mutator, kind, slot);
+        census->registered.mr = (Rocefuzz__MrRef)slot;
+        census->registered.has_mr = slot != NO_SLOT;
+    }
+}
+
+static void count_step(struct rf_mutator *mutator, Rocefuzz__Step *step)
+{
+    struct rf_place name;
+    if (find_name(mutator, step, &name))
+        fill(mutator, name.field->kind, slot_taken(mutator, &name));
+    for (const struct unnamed *made = unnamed_objects;
+         made < unnamed_objects + RF_COUNT(unnamed_objects); made++) {
+        for (unsigned i = 0; step->action_case == made->action && i < made->count; i++) {
+            unsigned kind = kind_of(mutator, made->kind);
             fill(mutator, kind, free_slot(mutator, kind));
+        }
+    }
+    if (step->action_case == ROCEFUZZ__STEP__ACTION_POST_SEND)
+        for (size_t i = 0; i < step->post_send->n_requests; i++)
+            count_request(mutator, step->post_send->requests[i]);
 }
 
 void rf_take_census(struct rf_mutator *mutator, size_t position)
 {
+    mutator->census =
+        (struct rf_census){.bound = ROCEFUZZ__RANGE__INIT, .registered = ROCEFUZZ__RANGE__INIT};
     for (unsigned kind = 0; kind < mutator->schema.kind_count; kind++)
-        mutator->census.slots[kind] = set_up_makes(mutator->schema.kinds[kind]) ? BOTH_NODES : 0;
-    for (size_t i = 0; i < position; i++) {
-        Rocefuzz__Step *step = mutator->program->steps[i];
-        struct rf_place name;
-        for (size_t u = 0; u < RF_COUNT(unnamed_objects); u++)
-            if (step->action_case == unnamed_objects[u].action)
-                count_unnamed(mutator, &unnamed_objects[u]);
-        if (find_name(mutator, step, &name))
-            fill(mutator, name.field->kind, slot_taken(mutator, &name));
-    }
+        if (set_up_makes(mutator->schema.kinds[kind]))
+            mutator->census.slots[kind] = BOTH_NODES;
+    for (size_t i = 0; i < position; i++)
+        count_step(mutator, mutator->program->steps[i]);
 }
 
 uint64_t rf_new_reference(struct rf_mutator *mutator, const struct rf_field *field)

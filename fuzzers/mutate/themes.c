@@ -10,10 +10,16 @@ enum {
     NAME_INTEREST = 6,
 };
 
+/* An element of a field that has this type of enum or message. */
+struct theme {
+    const void *type;
+    const void *element;
+};
+
 struct choice {
     struct rf_random *random;
     uint64_t total;
-    struct rf_place theme;
+    struct theme theme;
 };
 
 static uint64_t interest(const struct rf_field *field)
@@ -29,7 +35,7 @@ static bool consider(void *context, const struct rf_place *place)
 {
     struct choice *choice = context;
     if (rf_prefer(choice->random, &choice->total, interest(place->field)))
-        choice->theme = *place;
+        choice->theme = (struct theme){place->field->descriptor->descriptor, rf_element(place)};
     return true;
 }
 
@@ -63,14 +69,13 @@ static const struct rf_field *any_way(struct rf_random *random, const struct rf_
 
 /* Follows `way` down to a field of the theme's type, and puts the theme there. */
 static void plant(struct rf_mutator *mutator, ProtobufCMessage *message, const struct rf_field *way,
-                  const struct rf_place *theme)
+                  const struct theme *theme)
 {
-    const void *type = theme->field->descriptor->descriptor;
+    const void *type = theme->type;
     size_t count = rf_field_count(message, way->descriptor);
     struct rf_place place = {message, way, rf_below(&mutator->random, count)};
     if (way->descriptor->descriptor == type) {
-        rf_field_insert_copy(&mutator->pool, message, way->descriptor, place.index,
-                             rf_element(theme));
+        rf_field_insert_copy(&mutator->pool, message, way->descriptor, place.index, theme->element);
         return;
     }
     if (count == 0 && way->essential)
@@ -90,10 +95,13 @@ Rocefuzz__Step *rf_new_related_step(struct rf_mutator *mutator, Rocefuzz__Step *
     const struct rf_field *arm = rf_action_of(mutator, earlier);
     if (arm)
         rf_visit(arm->shape, rf_action_message(earlier, arm), consider, &choice);
+    const Rocefuzz__Range *granted[] = {&mutator->census.bound, &mutator->census.registered};
+    for (size_t i = 0; i < RF_COUNT(granted); i++)
+        if (rf_prefer(choice.random, &choice.total, granted[i]->has_mw || granted[i]->has_mr))
+            choice.theme = (struct theme){&rocefuzz__range__descriptor, &granted[i]};
     if (choice.total == 0)
         return NULL;
-    arm =
-        any_way(&mutator->random, mutator->schema.step, choice.theme.field->descriptor->descriptor);
+    arm = any_way(&mutator->random, mutator->schema.step, choice.theme.type);
     if (!arm || !rf_is_arm(arm))
         return NULL;
     Rocefuzz__Step *step = rf_new_step(mutator, arm);

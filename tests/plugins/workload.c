@@ -82,7 +82,7 @@ struct fixture *workload_open(const struct rf_plugin *plugin)
     const struct rf_plugin *plugins[] = {plugin, &spy_plugin};
     return fixture_open(&(struct fixture_options){.partner = FIXTURE_BARE,
                                                   .plugins = plugins,
-                                                  .plugin_count = COUNT_OF(plugins),
+                                                  .plugin_count = 2,
                                                   .context = plugin,
                                                   .unrecorded = true});
 }
