@@ -126,6 +126,7 @@ void *roce_uv_find_core(const struct roce_uv_file *file, const struct roce_uv_ty
     return object ? object->core : NULL;
 }
 
+/* NOLINTNEXTLINE(misc-no-recursion): a listener takes its unread requests along, and they none */
 static int release(struct roce_uv_object *object, bool force)
 {
     int error = object->core ? object->type->release(object, force) : 0;
@@ -162,6 +163,7 @@ int roce_uv_destroy(struct roce_uv_file *file, const struct roce_uv_type *type, 
     return 0;
 }
 
+/* NOLINTNEXTLINE(misc-no-recursion) */
 void roce_uv_object_discard(struct roce_uv_object *object)
 {
     (void)release(object, true);
@@ -279,6 +281,7 @@ static bool take_events(struct roce_uv_file *file, const struct roce_uv_object *
     return found;
 }
 
+/* NOLINTNEXTLINE(misc-no-recursion) */
 void roce_uv_events_drop(struct roce_uv_file *file, const struct roce_uv_object *owner,
                          const uint32_t *counter)
 {

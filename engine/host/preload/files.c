@@ -57,8 +57,9 @@ static bool wait_for_event(int fd)
 /* Programs close an event channel under a thread that waits on it, and the kernel lets it wait. */
 static bool is_final(int error, bool waited)
 {
-    while (waited && error == -EBADF)
-        pause();
+    if (waited && error == -EBADF)
+        for (;;)
+            pause();
     return error != -EAGAIN;
 }
 

@@ -71,7 +71,7 @@ def _endpoint(address: str, port: int) -> str:
 
 
 def _cm_id(found: Row, owner: Row) -> Row:
-    row = {**_LINK, "cm-idn": found["cm-idn"]}
+    row: Row = {**_LINK, "cm-idn": found["cm-idn"]}
     if found["lqpn"]:
         row.update({"lqpn": found["lqpn"], "qp-type": "RC" if found["ps"] == "TCP" else "UD"})
     source, destination = found["src"], found["dst"]
