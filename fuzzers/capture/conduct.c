@@ -11,6 +11,8 @@ enum {
     FAR_PSNS = 1 << 16,      /* a jump of more is a new connection */
     SHORTEST_TIMEOUT = 8,    /* the codes of ACK timeouts that are in use: about 1 ms, */
     USUAL_TIMEOUT = 14,      /* and 67 ms or more nearly everywhere */
+    LONGEST_TIMEOUT = 18,    /* that an RNR delay can outlast */
+    KERNEL_TICK_NS = 4000000,
     TIMESTAMP_ERROR_NS = 2000,
     PARTITION_MASK = 0x7fff,
 };
@@ -27,6 +29,7 @@ static struct rf_sighting sight(const struct rf_captured *captured, int64_t posi
         .source_port = packet->source_port,
         .pkey = packet->pkey,
         .opcode = packet->opcode,
+        .service = packet->service,
     };
 }
 
@@ -126,6 +129,8 @@ static bool starts_anew(const struct rf_conduct *conduct, const struct rf_sighti
     const struct rf_sighting *last = &conduct->last_request;
     if (!last->frame || request->position == stream->end)
         return false;
+    if (request->service != last->service)
+        return true;
     if (request->time - last->time > RECONNECT_IDLE_NS)
         return true;
     bool outside = request->position < stream->start || request->position > stream->end;
@@ -135,24 +140,29 @@ static bool starts_anew(const struct rf_conduct *conduct, const struct rf_sighti
            (!stream->anchored && request->position < stream->start - FAR_PSNS);
 }
 
-/* An RNR NAK may have been lost, and then the retry comes when the ACK timer expires. */
+/* An RNR NAK may have been lost, and then the retry comes when the ACK timer expires. A long timer
+ * may run an eighth over, and end on a tick of the kernel's clock. */
 static bool suits_ack_timeout(uint64_t interval)
 {
-    for (unsigned code = SHORTEST_TIMEOUT; code < USUAL_TIMEOUT; code++) {
+    for (unsigned code = SHORTEST_TIMEOUT; code <= LONGEST_TIMEOUT; code++) {
         uint64_t timeout = rf_timeout_ns(code);
-        if (interval + TIMESTAMP_ERROR_NS >= timeout && interval <= timeout + timeout / 16)
+        uint64_t late = code < USUAL_TIMEOUT ? timeout / 16 : timeout / 8 + KERNEL_TICK_NS;
+        if (interval + TIMESTAMP_ERROR_NS >= timeout && interval <= timeout + late)
             return true;
     }
-    return interval + TIMESTAMP_ERROR_NS >= rf_timeout_ns(USUAL_TIMEOUT);
+    return false;
 }
 
 static void judge_rnr_wait(struct rf_judge *judge, struct rf_conduct *conduct,
                            const struct rf_packet *packet, const struct rf_sighting *retry)
 {
     const struct rf_sighting *nak = &conduct->rnr_nak;
-    if (!nak->frame || retry->position != nak->position)
+    if (!nak->frame || retry->position > nak->position)
         return;
     conduct->rnr_nak.frame = 0;
+    /* A requester that misses an earlier response goes back for that, and does not wait. */
+    if (retry->position < nak->position || conduct->last_request.position < nak->position)
+        return;
     uint64_t waited = retry->time - nak->time;
     if (waited + TIMESTAMP_ERROR_NS >= conduct->rnr_delay - conduct->rnr_delay / 10 ||
         conduct->sequence_nak.frame)
@@ -214,6 +224,16 @@ static void judge_new_request(struct rf_frame_judge *judge, struct rf_conduct *c
     }
 }
 
+static void judge_steadiness(struct rf_judge *judge, const struct rf_sighting *last,
+                             const struct rf_packet *packet)
+{
+    if ((last->pkey ^ packet->pkey) & PARTITION_MASK)
+        rf_breach(judge, RF_RULE_addressing, packet, "the P_Key changes from %#x to %#x",
+                  last->pkey, packet->pkey);
+    if (last->service != packet->service)
+        rf_breach(judge, RF_RULE_addressing, packet, "the connection's transport changes");
+}
+
 void rf_conduct_request(struct rf_frame_judge *judge, struct rf_conduct *conduct,
                         const struct rf_captured *captured, struct rf_view view)
 {
@@ -226,9 +246,8 @@ void rf_conduct_request(struct rf_frame_judge *judge, struct rf_conduct *conduct
         rf_stream_begin(stream, packet->psn, false);
         request.position = stream->start;
     }
-    if (conduct->last_request.frame && (conduct->last_request.pkey ^ packet->pkey) & PARTITION_MASK)
-        rf_breach(&judge->judge, RF_RULE_addressing, packet, "the P_Key changes from %#x to %#x",
-                  conduct->last_request.pkey, packet->pkey);
+    if (conduct->last_request.frame)
+        judge_steadiness(&judge->judge, &conduct->last_request, packet);
     if (!view.both_directions && packet->service != RF_SERVICE_UC)
         judge->judge.remark(&judge->judge, RF_UNJUDGED_NO_RESPONSES);
 

@@ -23,6 +23,7 @@ struct rf_sighting {
     uint16_t source_port;
     uint16_t pkey;
     uint8_t opcode;
+    uint8_t service;
 };
 
 /* Start from zeroes. */

@@ -32,6 +32,8 @@ FAULTS = {
     "syndrome/NAK with data": [read(1, 0), ack(1, 0, p.ACCESS_NAK, p.READ_ONLY)],
     "addressing/P_Key": [send(1).but(pkey=0x8000)],
     "addressing/P_Key changes": [send(1), send(2).but(pkey=0x8001)],
+    "addressing/transport changes": [send(1), send(2).but(opcode=p.UC | p.SEND_ONLY)],
+    "rnr-delay/long": [send(1), ack(1, 0, p.RNR), send(1).but(delay_us=90000)],
     "addressing/RC multicast": [send(1).but(destination="239.1.1.1")],
     "opcode-order/no first": [send(1), MIDDLE],
     "opcode-order/no last": [FIRST, send(2)],
@@ -131,6 +133,11 @@ HARMLESS = {
     "reordered requests": [send(1), send(3).but(ip_id=3), send(2).but(ip_id=2), ack(3, 3)],
     "a start among retries": [send(5), ack(9, 40), send(10), ack(10, 41)],
     "a lost RNR NAK": [send(1), ack(1, 0, p.RNR), send(1).but(delay_us=67200)],
+    "an RNR NAK beyond a lost response": [
+        *[read(1, 8), send(2), read_response(p.READ_ONLY, 1, 8, 1), ack(2, 1, RNR_82_MS)],
+        *[read(1, 8), send(2)],
+    ],
+    "a start at a retried READ": [read(7, 8), ack(7, 30)],
     "endless RNR retries, one way": [send(1).but(delay_us=700)] * 20,
     "a READ retried in parts": [
         *[*EXCHANGE, read(2, 3000), READ_START, read(3, MTU, 0x1400)],

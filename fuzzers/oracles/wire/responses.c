@@ -106,8 +106,9 @@ static void judge_positive(struct rf_judge *judge, const struct rf_stream *strea
 {
     /* The ACK of a duplicate names the latest PSN, which may be that of an answered READ. */
     if (packet->action == RF_ACTION_ACK) {
+        bool past_retries = stream->msn.settled || packet->msn <= stream->messages;
         if (rf_request_fetches(request) && position >= stream->acknowledged &&
-            (judge->exact || !stream->has_repeats))
+            (judge->exact || (!stream->has_repeats && past_retries)))
             rf_breach(judge, RF_RULE_response_kind, packet, "a plain ACK answers a %s",
                       rf_opcode_name(request->opcode));
     } else if (!rf_response_completes(packet, request)) {
