@@ -190,7 +190,8 @@ static void apply(struct rf_model *model, const struct rf_event *event)
 {
     switch (event->type) {
     case RF_EVENT_ENGINE:
-        apply_engine_event(model, event->engine);
+        if (model->node)
+            apply_engine_event(model, event->engine);
         break;
     case RF_EVENT_BUFFER_CREATED:
     case RF_EVENT_BUFFER_FREED:
