@@ -26,7 +26,7 @@ def test_another_mode_passes(pair, name):
 @BUFFERS
 def test_reads_of_4_mib_on_257_qps_complete(pair, env):
     output = pair(*by_name("ib_read_bw -F -N -u 20 -q 257 -s 4194304 -n 5"), seconds=900, **env)
-    print(*re.findall(r"^ 4194304 .*", output, re.M))
+    print(*re.findall(r"^ 4194304(?:\s+[\d.]+){4}", output, re.M))
     assert re.search(r"^ 4194304 +1285 ", output, re.M)
 
 
