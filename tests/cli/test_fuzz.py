@@ -145,3 +145,12 @@ def test_a_terminal_gets_a_live_table(toy):
 def test_a_bad_call_names_its_cause(toy, args, cause):
     result = toy("fuzz", "--jobs", 1, *args)
     assert result.returncode == 2 and cause in result.stderr
+
+
+def test_every_target_gets_a_turn_on_a_single_core(toy):
+    for name in ("fuzz_one", "fuzz_two", "fuzz_three"):
+        (toy.folder / name).symlink_to(toy.binary)
+    result = fuzz(toy, "./fuzz_one", "./fuzz_two", "./fuzz_three", fixed="all")
+    corpora = (toy.folder / "rocefuzz-out/corpus").iterdir()
+    assert result.returncode == 0
+    assert {path.name for path in corpora if any(path.iterdir())} == {"one", "two", "three"}

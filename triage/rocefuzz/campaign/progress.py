@@ -86,7 +86,7 @@ class Progress:
 
     def _log(self, lane: Lane) -> None:
         figures = lane.figures
-        if lane.running or figures.runs != self._runs_logged[lane]:
+        if figures.runs and (lane.running or figures.runs != self._runs_logged[lane]):
             self._runs_logged[lane] = figures.runs
             self.say(
                 f"{lane.target}: {figures.runs:,} runs, {figures.rate:,} runs/s, coverage "

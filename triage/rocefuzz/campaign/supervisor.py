@@ -23,7 +23,7 @@ from rocefuzz.targets import Catalog
 
 # Turns start short, so that every target is heard from soon, and grow, so that loading the corpus
 # takes little of them.
-_FIRST_TURN_SECONDS = 10
+_FIRST_TURN_SECONDS = 20
 _LONGEST_TURN_SECONDS = 600
 _SHORTEST_TURN_SECONDS = 0.2
 _MINIMIZE_SECONDS = 30
@@ -50,7 +50,8 @@ class Supervisor:
         self._end = end
         self._span = end.left()
         # The last moments are for stopping, and for minimizing what was found just before.
-        self._search = Deadline(self._span - min(1.0, self._span / 20), end)
+        self._search_span = self._span - min(1.0, self._span / 20)
+        self._search = Deadline(self._search_span, end)
         self._began = time.monotonic()
         self._chores: collections.deque[Callable[[], None]] = collections.deque()
         self._lock = threading.Lock()
@@ -101,7 +102,7 @@ class Supervisor:
             lanes = [lane for lane in self.lanes if not lane.retired]
             if not lanes or self._search.passed():
                 return None
-            lane = min(lanes, key=lambda lane: (lane.running, lane.served))
+            lane = min(lanes, key=lambda lane: lane.served)
             seconds = self._turn_seconds(lane, len(lanes))
             lane.served += seconds
             lane.running += 1
@@ -110,10 +111,9 @@ class Supervisor:
     def _turn_seconds(self, lane: Lane, lanes: int) -> float:
         if len(self._threads) % lanes == 0:
             return _LONGEST_TURN_SECONDS
-        grown = min(max(lane.served / 2, _FIRST_TURN_SECONDS), _LONGEST_TURN_SECONDS)
-        # Near the end, turns shrink so that the targets finish level.
-        level = self._search.left() * len(self._threads) / lanes
-        return max(_SHORTEST_TURN_SECONDS, min(grown, level, self._span / lanes))
+        grown = min(max(lane.served, _FIRST_TURN_SECONDS), _LONGEST_TURN_SECONDS)
+        owed = self._search_span * len(self._threads) / lanes - lane.served
+        return min(max(_SHORTEST_TURN_SECONDS, min(grown, owed)), self._search.left())
 
     def _take_turn(self, lane: Lane, seconds: float) -> None:
         began = time.monotonic()
