@@ -19,7 +19,7 @@ Row = Dict[str, Any]
 _VERSION = 1
 _LISTING = "/memfd:rocefuzz-resources"
 _QP_TYPES = {2: "RC", 3: "UC", 4: "UD"}
-_LINK = {"ifname": "rxe0", "port": 1}
+_LINK: Row = {"ifname": "rxe0", "port": 1}
 _TRIES = 20
 
 
