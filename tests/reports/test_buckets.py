@@ -151,3 +151,33 @@ def test_a_missing_reference_is_one_bucket_whoever_drops_the_last():
     log = LOGS["check-refcount"].replace("refcount-underflow", "refcount-zero-on-live-device")
     assert ids(log) == ids(log.replace("retire_packet", "finalize_cq"))
     assert ids(log) != ids(log.replace("live-device", "live-qp"))
+
+
+def test_gccs_short_names_join_the_same_line_but_not_another_class():
+    found = buckets(
+        asan("put ring.cc:13", "fill ring.cc:20"),
+        asan("net::(anonymous namespace)::Ring<int>::put(int) ring.cc:13", "fill ring.cc:20"),
+        asan("net::Stack::put(int) ring.cc:17", "fill ring.cc:20"),
+    )
+    assert {bucket.frames[0]: bucket.count for bucket in found} == {
+        "net::Ring::put": 2,
+        "net::Stack::put": 1,
+    }
+
+
+@pytest.mark.parametrize("name", ["Key::operator==", "Key::operator bool", "Key::operator<<"])
+def test_gdb_and_asan_agree_on_an_operator(name):
+    gdb = f"Program received signal SIGSEGV, \n#0  {name} (this=0x0) at key.cc:4\n"
+    (bucket,) = buckets(gdb, asan(f"{name}() const key.cc:4", kind="SEGV"))
+    assert bucket.frames == (name,)
+
+
+def test_an_interceptor_does_not_count_but_a_function_of_the_same_name_does():
+    assert ids(asan("read (/src/a.out+0x49a1)", *STACK)) == ids(asan("__interceptor_read", *STACK))
+    assert ids(asan("read", *STACK)) != ids(asan(*STACK))
+
+
+def test_a_wild_pointer_in_the_kernel_is_one_bucket_whatever_its_value():
+    dump = ": 0000 [#1] SMP\nRIP: 0010:mr_copy+0x5e/0x1b0\nCall Trace:\n responder+0x9a/0x140\n"
+    canonical = "BUG: unable to handle page fault for address: ffffc90004a3f000\nOops"
+    assert ids(canonical + dump) == ids("general protection fault" + dump)

@@ -13,6 +13,7 @@ from typing import Iterable, Sequence
 
 from .identity import DEPTH, Signature, is_complete, severity, signature, title
 from .model import Bucket, Frame, Member, Report
+from .symbols import unqualified
 
 #: A report that could belong to more buckets than this is not compared with them.
 _CANDIDATES = 64
@@ -37,7 +38,8 @@ def group(members: Iterable[Member]) -> list[Bucket]:
     by_key: dict[Signature, list[Member]] = defaultdict(list)
     for member in members:
         by_key[signature(member.report)].append(member)
-    buckets = [_bucket(found) for found in _place_fragments(_place_optimized(by_key))]
+    groups = _place_fragments(_place_optimized(_place_unqualified(by_key)))
+    buckets = [_bucket(found) for found in groups]
     return sorted(buckets, key=lambda bucket: (bucket.severity.rank, bucket.title, bucket.id))
 
 
@@ -60,6 +62,19 @@ def _sites(frames: Sequence[Frame]) -> _Sites:
 def _new_group(key: Signature, members: list[Member]) -> _Group:
     stacks = sorted({_sites(member.report.frames) for member in members})
     return _Group(key, list(members), stacks[-_STACKS:])
+
+
+def _place_unqualified(by_key: dict[Signature, list[Member]]) -> dict[Signature, list[Member]]:
+    """gcc omits the scope of some C++ names. The same names on the same line give it away."""
+    homes: dict[tuple[Signature, str], Signature] = {}
+    placed: dict[Signature, list[Member]] = defaultdict(list)
+    for key in sorted(by_key, key=lambda key: (-"".join(key.frames).count("::"), key)):
+        bare = key._replace(frames=tuple(map(unqualified, key.frames)))
+        lines = {line for m in by_key[key] for _, line in _sites(m.report.frames[:1]) if line}
+        home = min((homes[bare, line] for line in lines if (bare, line) in homes), default=key)
+        homes.update({(bare, line): home for line in lines})
+        placed[home] += by_key[key]
+    return placed
 
 
 def _place_optimized(by_key: dict[Signature, list[Member]]) -> list[_Group]:

@@ -29,6 +29,9 @@ _SAME_KIND = {
     "dynamic-stack-buffer-overflow": "stack-buffer-overflow",
     "slab-use-after-free": "use-after-free",
     "null-ptr-deref": "null-dereference",
+    "general-protection-fault": "page-fault",
+    "user-memory-access": "page-fault",
+    "wild-memory-access": "page-fault",
 }
 #: For these only some tools tell the access, or it depends on the instructions chosen.
 _ANY_ACCESS = {"segv", "bus-error", "null-dereference", "page-fault"}

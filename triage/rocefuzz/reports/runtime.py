@@ -33,6 +33,14 @@ _USER_RUNTIME = _any_of(
     <signal\shandler\scalled> <null> \?\?
     """
 )
+#: clang names its interceptors so, and gives no source. A program may use these names too.
+_INTERCEPTED = _any_of(
+    r"""
+    p?(read|write)v?(64)? (recv|send)(from|to|m?msg)? fgets get(line|delim|cwd)
+    readlink realpath f?open(64)? f?close [fl]?stat(64)? ioctl p?poll epoll_wait [gs]etsockopt
+    inet_\w+ strtok(_r)?
+    """
+)
 _RUNTIME_SOURCE = re.compile(
     r"sysdeps/|libsanitizer/|compiler-rt/|sanitizer_common|/include/c\+\+/|/glibc[-/]"
     r"|/bits/\w+\.h$|^\./(?:nptl|stdlib|assert|malloc|libio|stdio-common|string|debug|csu)/"
@@ -55,7 +63,7 @@ _KERNEL_RUNTIME = _any_of(
     _*(dump_stack|dump_backtrace|show_stack|show_regs|show_trace|unwind_backtrace)\w*
     _*(kasan|asan|hwasan|kmsan|msan|kcsan|tsan|kfence|ubsan|kmemleak|sanitizer)_\w+
     print_(address_description|report) check_(memory_region\w*|region_inline|slab_\w+)
-    instrument_\w+ _*warn(_printk|_slowpath\w*)? report_bug handle_bug fixup_bug v?panic
+    instrument_\w+ _*warn(_printk|_slowpath\w*)? report_bug handle_bug fixup_(bug|exception)
     check_panic_on_warn end_report _*die(_body|_addr)? oops_end (asm_)?exc_\w+ do_(error_)?trap
     (do_)?(invalid_op|general_protection|divide_error) _*(do_|async_)?page_fault(_oops)?
     no_context _*bad_area\w* do_(user|kern)_addr_fault kernelmode_fixup_or_oops
@@ -65,7 +73,15 @@ _KERNEL_RUNTIME = _any_of(
     _*lock_(acquire|release) _*(do_)?raw_(spin|read|write)_\w+ _*mutex_(un|try)?lock\w*
     _*(kv?|v)free(_sensitive)? _*kmem_cache_\w+ _*slab_\w+ poison_slab_object
     _*(do_)?(kv?|v)[mzc]alloc\w* krealloc\w* kmemdup\w* kstrdup _*might_(sleep|resched|fault)
-    _*(io_)?schedule(_timeout|_preempt_disabled)? context_switch __switch_to\w*
+    _*(io_)?schedule(_timeout\w*|_preempt_disabled)? context_switch __switch_to\w*
+    _*(do_)?wait_for_(common|completion)\w* _*(down|up)_(read|write)\w* rwsem_\w+
+    \w*queued_(spin|read|write)_lock\w* _*lockdep_\w+ register_lock_class mark_(lock\w*|usage)
+    print_(usage|unlock_imbalance)_bug spin_(bug|dump) __stack_chk_fail ex_handler_\w+
+    _*debug_(print_object|check_no_\w+|object_\w+) usercopy_(abort|warn) skb_(over_|under_)?panic
+    _*check_(heap_object|object_size) _*alloc_(frozen_)?pages\w* _*get_free_pages\w* warn_alloc
+    string(_nocheck)? v?s(c?n)?printf _?v?printk\w* seq_v?printf sysfs_emit\w* k?v?asprintf
+    __pi_\w+ __arch_copy_\w+ copy_user_\w+ rep_movs_alternative _copy_(from|to)_iter
+    v?panic create_object (asm_)?sysvec_\w+ \w*apic_timer_interrupt
     """
 )
 #: Only these words may stand round "alloc": in qp_alloc and alloc_qp the site is the function.
@@ -85,7 +101,9 @@ _ENTRY = _any_of(
     r"""
     main LLVMFuzzerTestOneInput start_thread _*clone3?
     process_one_work worker_thread kthread ret_from_fork\w* do_syscall_64 entry_SYSCALL\w+
-    __do_softirq handle_softirqs tasklet_action\w*
+    __do_softirq handle_softirqs tasklet_action\w* call_timer_fn __hrtimer_run_queues
+    rcu_(do_batch|core) _*handle_irq_event\w* process_scheduled_works
+    __(x64|ia32|arm64|s390x?|riscv|se|do)_(compat_)?sys_\w+ S[yY]S_\w+
     roce_task_run roce_timer_fire_earliest roce_engine_step
     """
 )
@@ -98,6 +116,7 @@ def is_runtime(frame: Frame) -> bool:
         return False
     return bool(
         _USER_RUNTIME.fullmatch(frame.function)
+        or (frame.offset and _INTERCEPTED.fullmatch(frame.function))
         or _RUNTIME_SOURCE.search(frame.file)
         or _RUNTIME_MODULE.search(frame.module)
     )

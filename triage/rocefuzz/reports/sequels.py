@@ -9,7 +9,9 @@ from typing import Callable, Optional
 from . import limits
 from .formats.assertions import past_check_functions
 from .model import Frame, Report
+from .runtime import is_runtime
 from .sections import Piece
+from .symbols import unqualified
 
 _DELIBERATE = {"abort", "illegal-instruction", "trap", "deadly-signal", "crash"}
 _SANITIZER_EXIT = re.compile(r"__sanitizer::(?:Die|Abort)|__(?:asan|ubsan|msan)_(?:report|handle)_")
@@ -49,7 +51,8 @@ def _assertion_and_its_signal(first: Piece, second: Piece) -> Piece | None:
     frames = past_check_functions(second.report.frames)
     if first.report.tool == "assert" and frames:
         site = first.report.frames[0]
-        if not frames[0].function.endswith(site.function):
+        named = unqualified(frames[0].function).endswith(unqualified(site.function))
+        if not (named or _same_line(frames[0], site) or is_runtime(site)):
             return None if "+0x" not in frames[0].function else first
     report = _combined(first.report, second.report, frames or first.report.frames)
     # gdb announces the signal first, and prints the stack only when asked.
@@ -141,6 +144,14 @@ def _kernel_lead_and_its_dump(first: Piece, second: Piece) -> Piece | None:
     return Piece(second.role, _combined(first.report, second.report, frames)) if fits else None
 
 
+def _kernel_warning_and_its_message(first: Piece, second: Piece) -> Piece | None:
+    """In old kernels, a warning's message came between its headline and its trace."""
+    if first.report.kind not in ("warning", "refcount") or first.report.frames:
+        return None
+    told = second.role == "kernel lead" and second.report.frames
+    return Piece("kernel", second.report) if told else None
+
+
 def _is_refcount_warning(report: Report) -> bool:
     return report.kind == "refcount" or "refcount" in report.text
 
@@ -154,4 +165,5 @@ _RULES: tuple[_Rule, ...] = (
     _leaks,
     _leak_and_its_check,
     _kernel_lead_and_its_dump,
+    _kernel_warning_and_its_message,
 )

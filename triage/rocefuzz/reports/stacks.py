@@ -12,7 +12,8 @@ from .symbols import function_name
 
 #: A function as gdb prints it, up to the start of its arguments.
 GDB_CALL = (
-    r"(?P<symbol>(?:\(anonymous namespace\)::)?[\w:~?.$@]{1,256}(?:[<(\[][^#/]{0,512}?)?)"
+    r"(?P<symbol>(?:\(anonymous namespace\)::)?[\w:~?.$@]{1,256}"
+    r"(?:[<(\[][^#/]{0,512}?|(?<=operator)(?:[-+*/%^&|!=>]{1,3}| \w{1,64}))?)"
     r" \((?=[\w@]{1,64}=|\)(?![>,)])|\.\.\.\))"
 )
 

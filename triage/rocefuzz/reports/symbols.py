@@ -7,12 +7,21 @@ import re
 from . import limits
 
 _PLAIN = re.compile(r"[A-Za-z_][\w$]*")
-_DECORATION = re.compile(r"\(anonymous namespace\)::|\[(?:abi:|clone )[^\]]*\]|^[\w-]+ thunk to ")
-_OPERATOR = re.compile(r"operator ?(?:\(\)|\[\]|new|delete|[-+*/%^&|~!=<>]{1,3})")
+_DECORATION = re.compile(
+    r"(?:\(anonymous namespace\)|\{anonymous\})::|\[(?:abi:|clone )[^\]]*\]|^[\w-]+ thunk to "
+    # The parameters of a function that holds a lambda, and the compiler's name for the lambda.
+    r"|\([^()]*\)(?: const)?::(?:\$_\d+|['{]lambda\d*'?\([^()]*\)(?:#\d+\})?)(?=::)"
+)
+_OPERATOR = re.compile(r"\boperator(?: ?(?:\(\)|\[\]|[-+*/%^&|~!=<>]{1,3})| \w+)")
 _TEMPLATE_ARGUMENTS = re.compile(r"<[^<>]*>")
 _TEMPLATE_DEPTH = 16
-#: .isra.16, .part.0, .cold, .llvm.123, and symbol versions.
-_SUFFIX = re.compile(r"(?<=\w)[.@].*")
+#: .isra.16, .part.0, .cold, .llvm.123, symbol versions and offsets.
+_SUFFIX = re.compile(r"(?<=\w)(?:[.@]|\+0x).*")
+
+
+def unqualified(function: str) -> str:
+    """The name without class and namespace, as gcc prints one that is local to its file."""
+    return function.rpartition("::")[2]
 
 
 def function_name(symbol: str) -> str:

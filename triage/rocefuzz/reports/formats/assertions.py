@@ -1,4 +1,4 @@
-"""Failed assertions of the C libraries and GLib, glibc's heap checks, and rocefuzz's own checks.
+"""Failed assertions, glibc's heap checks, uncaught exceptions, and rocefuzz's own checks.
 
 Their stack, if any, is in the report of the signal that follows: see `sequels`.
 """
@@ -22,7 +22,9 @@ _EXPRESSION = r"(?P<expression>(?:(?!Assertion ).){1,1024}?)"
 _GLIBC_PLACE = rf"(?=.*: $)(?:.*[ :])?{_FILE}:{_LINE}: (?:(?P<function>.+): )?$"
 _GLIB_PLACE = rf"(?=.*: $).*:{_FILE}:{_LINE}:(?P<function>[^:]+): $"
 #: gdb shows a message again, in quotes, among a frame's arguments.
-_NO_ARGUMENT = r'(?!.*0x\w+ "$)'
+_NO_ARGUMENT = r'(?!.*0x\w+ "\w*$)'
+_DAMAGE = r"(?:invalid (?:next |old )?size|corrupted \w|memory corruption|unaligned )"
+_TYPE = r"(\w{1,64}(?:::\w{1,64}){0,8})(?=\W)"
 #: A broken reference count is the fault of whoever took or dropped the reference.
 _CHECKING = re.compile(r"(?:roce|rf)_check_\w+|roce_(?:get|try_get|put|object_kill)")
 
@@ -51,6 +53,11 @@ def _assertion(section: Section) -> Piece:
 def _check(section: Section) -> Piece:
     frames = past_check_functions(own_frames(attached_stack(section.body)))
     report = Report("check", "assertion", frames, detail=section.headline[1], text=section.excerpt)
+    return Piece("assertion", report)
+
+
+def _exception(section: Section) -> Piece:
+    report = Report("C++", "uncaught-exception", detail=section.headline[1], text=section.excerpt)
     return Piece("assertion", report)
 
 
@@ -88,6 +95,17 @@ FORMATS = (
         _check,
     ),
     Format("free():", r"free\(\): double free detected", _glibc("double-free"), _NO_ARGUMENT),
+    Format(
+        "double corruption", r"double free or corruption \(", _glibc("double-free"), _NO_ARGUMENT
+    ),
+    Format("(): invalid", r"\(\): invalid pointer", _glibc("bad-free"), _NO_ARGUMENT),
+    Format("free():", rf"free\(\): {_DAMAGE}", _glibc("heap-corruption"), _NO_ARGUMENT),
+    Format("alloc():", rf"alloc\(\): {_DAMAGE}", _glibc("heap-corruption"), _NO_ARGUMENT),
+    Format("prev_size", r"corrupted size vs\. prev_size", _glibc("heap-corruption"), _NO_ARGUMENT),
+    Format("terminate throwing", rf"after throwing an instance of '{_TYPE}", _exception),
+    Format(
+        "uncaught exception", rf"(?:with|due to) uncaught exception of type {_TYPE}", _exception
+    ),
     Format("smashing", r"\*\*\* stack smashing detected \*\*\*", _glibc("stack-corruption")),
     Format(
         "*** overflow detected",

@@ -15,6 +15,7 @@ from .words import access_in, slug
 _PLACE = r"(?P<file>[^\s:]{1,256}):(?P<line>\d{1,9})"
 _KINDS = {
     "double-free-or-invalid-free": "double-free",
+    "out-of-bounds-access": "slab-out-of-bounds",
     "uninit-value": "use-of-uninitialized-value",
 }
 _REFCOUNT_KINDS = {
@@ -22,9 +23,21 @@ _REFCOUNT_KINDS = {
     "addition on 0": "refcount-increment-from-zero",
     "increment on 0": "refcount-increment-from-zero",
     "saturated": "refcount-saturated",
+    "overflow": "refcount-saturated",
+    "hit zero": "refcount-leak",
     "decrement hit 0": "refcount-leak",
 }
 _BARE_NAME = re.compile(r"[A-Za-z_][\w.]{0,255}(?= )")
+_INLINED = re.compile(r"\S+ \S+ \[inline\]")
+#: Under KASAN, a null pointer faults on its shadow address, and a later line says so.
+_NULL = re.compile(r"(?:\bat|address:?) (?:0x)?0{5,13}[0-9a-f]{3}\b|null-ptr-deref in range")
+_NULL_IS_WITHIN = 512
+#: The timer interrupt that noticed a stall is on top of the stalled code.
+_TICK = re.compile(
+    r"(?<!\? )\b(?:watchdog_timer_fn|update_process_times)\b"
+    r".{0,4096}?(?:</IRQ>|<EOI>|\bel1(?:h_64)?_irq\+)"
+)
+_TICK_IS_WITHIN = 16384
 _RACE_ACCESS = re.compile(r"(?:read|write|read-write)(?: \(\w+\))? to 0x")
 
 
@@ -38,7 +51,8 @@ def _sanitizer(section: Section) -> Piece | None:
         # A mail's subject, or syzbot's extra headline for an inlined function.
         return None
     kind = slug(headline["kind"])
-    report = Report(headline["tool"], _KINDS.get(kind, kind), frames, access, text=section.excerpt)
+    tool = headline["tool"].upper()
+    report = Report(tool, _KINDS.get(kind, kind), frames, access, text=section.excerpt)
     return Piece("kernel", report)
 
 
@@ -51,7 +65,10 @@ def _race(section: Section) -> Piece | None:
     return Piece("kernel", report)
 
 
-def _warning(section: Section) -> Piece:
+def _warning(section: Section) -> Piece | None:
+    if _INLINED.match(section.body):
+        # syzbot repeats the headline for each inlined function.
+        return None
     file, line = section.headline["file"], int(section.headline["line"])
     top = frame_at(section.body)
     frames = kernel_stack(section.body, top)
@@ -74,12 +91,22 @@ def _undefined(section: Section) -> Piece:
     return Piece("kernel", Report("UBSan", kind, frames or (place,), text=section.excerpt))
 
 
-def _general_protection(section: Section) -> Piece:
-    """Under KASAN, a null pointer faults on its shadow address, which is not canonical."""
-    null = "null-ptr-deref in range" in section.body
-    return _fault("null-dereference" if null else "general-protection-fault", "kernel dump")(
-        section
-    )
+def _bad_address(kind: str, role: str) -> Callable[[Section], Piece]:
+    def parse(section: Section) -> Piece:
+        null = _NULL.search(section.headline[0] + section.body[:_NULL_IS_WITHIN])
+        return _fault("null-dereference" if null else kind, role)(section)
+
+    return parse
+
+
+def _stall(kind: str) -> Callable[[Section], Piece]:
+    def parse(section: Section) -> Piece:
+        tick = _TICK.search(section.body, 0, _TICK_IS_WITHIN)
+        if tick:
+            section = replace(section, body="Call Trace:" + section.body[tick.end() :])
+        return _fault(kind, "kernel")(section)
+
+    return parse
 
 
 def _fault(kind: str, role: str) -> Callable[[Section], Piece]:
@@ -99,13 +126,19 @@ def _whole(keywords: str, headline: str, kind: str) -> Format:
     return Format(keywords, headline, _fault(kind, "kernel"))
 
 
-_DIE_COUNT = r"[0-9a-f]{1,16} \[#\d{1,9}\]"
+def _lockdep(words: str, kind: str) -> Format:
+    return _whole(words, f"(?:WARNING|INFO|BUG): {words}", kind)
+
+
+_DIE_COUNT = r"[0-9a-f]{1,16} (?:ilc:\d )?\[#\d{1,9}\]"
+#: Without an address, the words of a page fault are only prose.
+_AT = r"(?:[\w,:]{1,16} ){0,9}?(?:(?:0x)?[0-9a-f]{8,16}\b|\( ?null\))"
 
 FORMATS = (
     Format(
         "BUG:",
-        r"BUG: (?P<tool>KASAN|KMSAN|KFENCE): (?!data-race)"
-        r"(?P<kind>[\w-]{1,40}(?: or invalid-free| free| corruption)?)"
+        r"BUG: (?P<tool>KASAN|KASan|KMSAN|KFENCE): (?!data-race)"
+        r"(?P<kind>[\w-]{1,40}(?: or invalid-free|(?: after)? free| corruption| of bounds access)?)"
         r"(?: (?P<access>read|write))? (?:in|on address) ",
         _sanitizer,
     ),
@@ -113,40 +146,52 @@ FORMATS = (
     Format("UBSAN", rf"UBSAN: (?P<kind>[\w-]{{1,40}}|Undefined behaviour) in {_PLACE}", _undefined),
     Format("WARNING:", rf"WARNING: (?:CPU: \d{{1,5}} PID: \d{{1,9}} )?at {_PLACE} ", _warning),
     Format("WARNING", rf"WARNING: (?:\[.{{1,256}}?\] )?{_PLACE} at (?=\S+\+0x)", _warning),
-    Format("refcount_t", "refcount_t: (" + "|".join(_REFCOUNT_KINDS) + ")[;.]", _refcount),
-    _lead(
-        "dereference NULL",
-        r"kernel NULL pointer dereference(?:, address:| at) ",
-        "null-dereference",
+    Format(
+        "refcount_t",
+        "refcount_t:? ("
+        + "|".join(_REFCOUNT_KINDS)
+        + r")(?:(?:; [\w -]{1,20})?\.| at (?=\S+\+0x))",
+        _refcount,
     ),
-    _lead(
+    _lead("dereference NULL", rf"ernel NULL pointer dereference,? {_AT}", "null-dereference"),
+    Format(
         "nable handle",
-        r"nable to handle (?:page fault for|kernel paging request at) ",
-        "page-fault",
+        rf"nable to handle (?:page fault|kernel) (?!NULL)(?:pointer dereference in |{_AT})",
+        _bad_address("page-fault", "kernel lead"),
     ),
+    _lead("guard hit", rf"stack guard page was hit {_AT}", "stack-overflow"),
     _lead("BUG kernel", rf"kernel BUG at {_PLACE}!", "kernel-bug"),
-    _lead("corruption list_", r"list_(?:add|del) corruption[.,] ", "list-corruption"),
+    _lead(
+        "corruption list_",
+        r"list_(?:add|del) (?:corruption[.,] (?=\w+->)|double add: )",
+        "list-corruption",
+    ),
     Format(
         "[# protection",
         rf"(?:Oops: )?general protection fault(?:, [^:]{{1,80}})?: {_DIE_COUNT}",
-        _general_protection,
+        _bad_address("general-protection-fault", "kernel dump"),
     ),
     Format(
         "[#",
-        rf"(?:Oops(?: - BUG)?|invalid opcode|stack segment): {_DIE_COUNT}|Oops: [\w ]+, sig: \d",
+        r"(?:Oops(?: - [\w ]{1,32})?|invalid opcode|stack segment|stack guard page"
+        rf"|illegal operation|monitor event): {_DIE_COUNT}"
+        r"|Oops: [\w ]{1,64}, sig: \d|(?:Oops|Kernel BUG) \[#\d{1,9}\]",
         _fault("oops", "kernel dump"),
     ),
     _whole("[# divide", rf"divide error: {_DIE_COUNT}", "division-by-zero"),
-    _whole("BUG: lockup", r"BUG: soft lockup - CPU|BUG: soft lockup CPU", "soft-lockup"),
+    Format("BUG: lockup", r"BUG: soft lockup (?:- )?CPU", _stall("soft-lockup")),
+    Format("INFO: stall", r"INFO: rcu_\w{1,16} (?:self-)?detected stall", _stall("rcu-stall")),
+    _whole("BUG: spinlock", r"BUG: spinlock [a-z ]{1,20} on CPU#", "bad-spinlock"),
+    _whole("stack-protector:", r"stack-protector: Kernel stack is corrupted", "stack-corruption"),
     _whole("blocked INFO: task", r"INFO: task \S{1,64} blocked for more than \d", "hung-task"),
     _whole(
         "BUG: sleeping", r"BUG: sleeping function called from invalid context at ", "atomic-sleep"
     ),
     _whole("BUG: atomic:", r"BUG: scheduling while atomic: ", "atomic-sleep"),
-    _whole(
-        "locking possible detected",
-        r"possible (?:circular|recursive) locking [a-z ]{0,11}detected",
-        "deadlock",
-    ),
+    _lockdep("possible circular locking dependency detected", "deadlock"),
+    _lockdep("possible recursive locking detected", "deadlock"),
+    _lockdep("inconsistent lock state", "inconsistent-lock-state"),
+    _lockdep("bad unlock balance detected", "bad-unlock"),
+    _lockdep("suspicious RCU usage", "suspicious-rcu-usage"),
     _whole("unreferenced", r"unreferenced object 0x[0-9a-f]{8,16} \(size \d", "memory-leak"),
 )

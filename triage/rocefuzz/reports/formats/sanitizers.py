@@ -52,7 +52,8 @@ _AFTER_THE_FAULTING_STACK = re.compile(
 _SECOND_ACCESS = re.compile(r"Previous (?:atomic )?(?:read|write) of size ")
 _AFTER_THE_SECOND_ACCESS = re.compile(r"Location is |Mutex M\d|Thread T\d+ [('\"]|As if synchron")
 #: A headline without these or a stack is only a mention in prose.
-_PARTICULARS = re.compile(r".{0,80}?(?: on |0x|\(pid=|\(size=)")
+_PARTICULARS = re.compile(r".{0,80}?(?:0x|\(pid=|\(size=)")
+_PROCESS_ID = re.compile(r"==\d+== ?$")
 _SUMMARY_PLACE = re.compile(r".{0,40}? (?:(\S+?):(\d{1,9})\S*|\(\S+\)) (?:\(BuildId: \w+\) )?in ")
 
 
@@ -108,9 +109,11 @@ def _leak(section: Section) -> Piece:
     return Piece("leak" if section.headline[1] == "D" else "indirect leak", report, stack)
 
 
-def _libfuzzer(section: Section) -> Piece:
+def _libfuzzer(section: Section) -> Piece | None:
     kind = _LIBFUZZER_KINDS.get(section.headline[1]) or slug(section.headline[1])
     stack = first_stack(section.body)
+    if not (stack or _PROCESS_ID.search(section.before)):
+        return None
     frames = own_frames(stack)
     if kind == "out-of-memory":
         frames = past_allocators(frames)
