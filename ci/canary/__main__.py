@@ -14,6 +14,7 @@ from canary.hunt import CLEAN_BUILD, Hunt
 from canary.patches import Canary
 from rocefuzz import console, options
 from rocefuzz.errors import BAD_CALL, FOUND, INTERRUPTED, NOTHING_FOUND, UserError
+from rocefuzz.processes import interrupt_on_termination
 from rocefuzz.reports import title
 
 _CAUGHT = "caught"
@@ -67,6 +68,7 @@ def _catch_all(hunts: Sequence[Hunt]) -> int:
 
 def main() -> int:
     args = _arguments()
+    interrupt_on_termination()
     canaries = [Canary.named(name) for name in args.names or patches.names()]
     seconds = args.time or (_TRIAGE_SECONDS if args.triage else _SECONDS)
     hunts = [Hunt(canary, seconds, args.jobs, args.seed) for canary in canaries]
