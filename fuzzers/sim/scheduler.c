@@ -140,8 +140,9 @@ static bool run_from(struct rf_run *run, enum source source, size_t choice)
 {
     if (!rf_sim_spend(run))
         return false;
-    /* No oracle can see this, and the limit on work would only cut the run short. */
-    if (++run->scheduler.silent_work > RF_MAX_SILENT_WORK)
+    /* No oracle can see this, and the limit on work would only cut the run short. A delivery uses
+     * up its packet, so it is progress even if nobody is there to take it. */
+    if (source != LINK && ++run->scheduler.silent_work > RF_MAX_SILENT_WORK)
         rf_check_spinning(run, "%d pieces of work in a row did nothing", RF_MAX_SILENT_WORK);
     if (source == LINK)
         rf_link_deliver(run);
