@@ -13,7 +13,7 @@ from typing import NoReturn, Sequence
 
 from rocefuzz import __version__, console
 from rocefuzz.commands import COMMANDS
-from rocefuzz.errors import BAD_CALL, INTERRUPTED, UserError
+from rocefuzz.errors import BAD_CALL, INTERRUPTED, UserError, describe
 
 
 class _Parser(argparse.ArgumentParser):
@@ -56,6 +56,10 @@ def _parse(name: str, module: ModuleType, words: list[str]) -> argparse.Namespac
     if getattr(module, "TAKES_REST", False) and "--" in words:
         split = words.index("--")
         words, rest = words[:split], words[split + 1 :]
+    # Its value is an option too, which argparse would take for one of ours.
+    while "--sbatch-arg" in words[:-1] and "--sbatch-arg" in parser._option_string_actions:
+        at = words.index("--sbatch-arg")
+        words = [*words[:at], "=".join(words[at : at + 2]), *words[at + 2 :]]
     # Files may stand on both sides of a flag, where argparse can tell them apart.
     mixed = "--" not in words and all(a.nargs not in ("...", "A...") for a in parser._actions)
     args = parser.parse_intermixed_args(words) if mixed else parser.parse_args(words)
@@ -72,11 +76,8 @@ def _run(name: str, words: list[str]) -> int:
         return status
     except BrokenPipeError:
         raise
-    except UserError as error:
-        message = str(error)
-    except OSError as error:
-        message = f"{error.filename}: {error.strerror}" if error.filename else str(error)
-    console.note(f"rocefuzz {name}: {message}")
+    except (UserError, OSError) as error:
+        console.note(f"rocefuzz {name}: {describe(error)}")
     return getattr(module, "FAILURE_STATUS", BAD_CALL)
 
 

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 import gzip
 import json
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Callable, Iterator, Sequence
+from typing import Any, Callable, Iterator, Mapping, Sequence
 
 from rocefuzz import console, features, files
 from rocefuzz.processes import in_groups, in_parallel
@@ -15,24 +16,36 @@ from rocefuzz.replay import Outcome, Runner
 from rocefuzz.shrink import Shrinker, resume
 
 CRASH, SLOW = "crash", "slow"
+SURVEY, SHRINK = "survey", "shrink"
 SLOW_SECONDS = 1
 _INPUTS_A_SHARD = 256
 # What follows a success in a batch is wasted, so each process serves many inputs a little.
 _INPUTS_SHRUNK_TOGETHER = 64
 _CANDIDATES_A_ROUND = 2
 
+#: Gives what a piece of work starts from, as plain JSON data.
+Piece = Callable[[], Any]
+#: Has the pieces of a stage, by their names in the journal, done elsewhere if it can.
+Delegate = Callable[[str, Mapping[str, Piece]], None]
+
 
 class Journal:
     """Finished pieces of work, by what they depend on, so that a killed run can resume."""
 
     def __init__(self, folder: Path, runner: Runner) -> None:
-        self._folder = folder
+        self.folder = folder
         binaries = (runner.target.path, *runner.target.plugins)
         self._basis = "".join(files.digest(path.read_bytes()) for path in binaries)
 
-    def once(self, key: Sequence[object], work: Callable[[], Any]) -> Any:
+    def name(self, key: Sequence[object]) -> str:
+        return files.digest(f"1 {self._basis} {key!r}".encode())
+
+    def has(self, name: str) -> bool:
+        return (self.folder / name).exists()
+
+    def once(self, name: str, work: Callable[[], Any]) -> Any:
         """The result of `work`, which must be plain JSON data."""
-        path = self._folder / files.digest(f"1 {self._basis} {key!r}".encode())
+        path = self.folder / name
         if path.exists():
             return json.loads(gzip.decompress(path.read_bytes()))
         result = work()
@@ -54,8 +67,30 @@ class Distiller:
     rejects: dict[bytes, str] = field(default_factory=dict)
     space: features.FeatureSpace = field(default_factory=features.FeatureSpace)
 
-    def _survey_shard(self, shard: Sequence[bytes]) -> list[str | list[int]]:
+    def do(self, stage: str, name: str, piece: Piece) -> Any:
+        """The result of one piece, from the journal if it is there."""
+        if stage == SURVEY:
+            return self.journal.once(name, lambda: self._survey_shard(piece()))
+        return self.journal.once(name, lambda: self._shrink_together(piece()))
+
+    def _do_all(
+        self, stage: str, pieces: Mapping[str, Piece], delegate: Delegate | None
+    ) -> Iterator[Any]:
+        """The items of all the results, in order."""
+        if delegate:
+            delegate(stage, pieces)
+
+        def work(name: str) -> list[Any]:
+            results = self.do(stage, name, pieces[name])
+            # Made compact at once: finished pieces may wait long for an earlier one.
+            return [item if isinstance(item, str) else self.space.mask(item) for item in results]
+
+        for results in in_parallel(work, pieces, self.jobs, self.runner.deadline):
+            yield from results
+
+    def _survey_shard(self, in_hex: Sequence[str]) -> list[str | list[int]]:
         """Each input's features, or the reason why it is not usable."""
+        shard = list(map(bytes.fromhex, in_hex))
         # A merge neither looks for leaks nor tells who was refused, so a plain replay goes first.
         flaws = list(map(_flaw, self.runner.run_each(shard)))
         usable = [data for data, flaw in zip(shard, flaws) if not flaw]
@@ -63,26 +98,23 @@ class Distiller:
         results = [flaw or next(measured) for flaw in flaws]
         return [CRASH if result is None else result for result in results]
 
-    def survey(self, batch: Sequence[bytes]) -> None:
+    def survey(self, batch: Sequence[bytes], delegate: Delegate | None = None) -> None:
         """Adds inputs to `masks` or `rejects`."""
         fresh = [data for data in batch if data not in self.masks]
-        shards = in_groups(fresh, _INPUTS_A_SHARD)
-
-        def work(shard: Sequence[bytes]) -> list[str | int]:
-            key = ["survey", *map(files.digest, shard)]
-            results = self.journal.once(key, lambda: self._survey_shard(shard))
-            return [item if isinstance(item, str) else self.space.mask(item) for item in results]
-
-        done = in_parallel(work, shards, self.jobs, self.runner.deadline)
-        results = (result for shard in done for result in shard)
+        pieces = {
+            self.journal.name([SURVEY, *map(files.digest, shard)]): functools.partial(_hex, shard)
+            for shard in in_groups(fresh, _INPUTS_A_SHARD)
+        }
+        results = self._do_all(SURVEY, pieces, delegate)
         for result, data in zip(console.metered("Measuring", results, len(fresh)), fresh):
             if isinstance(result, str):
                 self.rejects[data] = result
             else:
                 self.masks[data] = result
 
-    def _shrink_together(self, duties: Sequence[tuple[bytes, int]]) -> list[str]:
+    def _shrink_together(self, listed: Sequence[tuple[str, list[int]]]) -> list[str]:
         """In hex, the smallest form of each input that still has the features of its duty."""
+        duties = [(bytes.fromhex(data), self.space.mask(duty)) for data, duty in listed]
         runner = replace(self.runner, leaks=False)
         shrinkers = [Shrinker(data, self.schema, _CANDIDATES_A_ROUND) for data, _ in duties]
         searches = [shrinker.search(thorough=False) for shrinker in shrinkers]
@@ -105,22 +137,26 @@ class Distiller:
             yield data, self.masks[data] & ~taken
             taken |= self.masks[data]
 
-    def shrink(self, kept: Sequence[bytes]) -> list[bytes]:
+    def shrink(self, kept: Sequence[bytes], delegate: Delegate | None = None) -> list[bytes]:
         """A cover that is made of smaller forms of the inputs, where those are usable."""
 
-        def work(duties: Sequence[tuple[bytes, int]]) -> list[bytes]:
-            key = ["shrink", *((files.digest(data), features.size(duty)) for data, duty in duties)]
-            results = self.journal.once(key, lambda: self._shrink_together(duties))
-            return list(map(bytes.fromhex, results))
+        def listed(duties: Sequence[tuple[bytes, int]]) -> list[tuple[str, list[int]]]:
+            return [(data.hex(), self.space.features(duty)) for data, duty in duties]
 
-        groups = in_groups(list(self._duties(kept)), _INPUTS_SHRUNK_TOGETHER)
-        done = in_parallel(work, groups, self.jobs, self.runner.deadline)
-        results = (data for group in done for data in group)
+        pieces: dict[str, Piece] = {}
+        for duties in in_groups(list(self._duties(kept)), _INPUTS_SHRUNK_TOGETHER):
+            key = [SHRINK, *((files.digest(data), features.size(duty)) for data, duty in duties)]
+            pieces[self.journal.name(key)] = functools.partial(listed, duties)
+        results = map(bytes.fromhex, self._do_all(SHRINK, pieces, delegate))
         smaller = list(dict.fromkeys(console.metered("Shrinking", results, len(kept))))
         self.survey(smaller)
         wanted = features.union(self.masks[data] for data in kept)
         usable = [data for data in smaller if data in self.masks]
         return features.cover({data: self.masks[data] & wanted for data in (*usable, *kept)})
+
+
+def _hex(batch: Sequence[bytes]) -> list[str]:
+    return [data.hex() for data in batch]
 
 
 def _flaw(outcome: Outcome) -> str:

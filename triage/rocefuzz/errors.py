@@ -1,5 +1,7 @@
 """Exit statuses, and the one exception that users are meant to see."""
 
+import errno
+
 NOTHING_FOUND = 0
 FOUND = 1
 BAD_CALL = 2
@@ -15,3 +17,14 @@ class UserError(Exception):
 
 class SetupError(UserError):
     """A broken set-up: no other input would fare better, so the whole command ends."""
+
+
+def describe(error: Exception) -> str:
+    """The message for a UserError, or for an error of the system."""
+    cause = error if isinstance(error, OSError) else error.__cause__
+    message = str(error)
+    if isinstance(error, OSError) and error.strerror:
+        message = f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    if isinstance(cause, OSError) and cause.errno in (errno.ENOSPC, errno.EDQUOT):
+        return f"{message}; the disk is full: free some space, and run the command again"
+    return message

@@ -13,6 +13,7 @@ import threading
 from pathlib import Path
 from typing import Callable, Iterable, Mapping, Sequence
 
+from rocefuzz.errors import UserError
 from rocefuzz.replay import Runner, write_numbered
 
 _FEATURES = re.compile(r"^FT (\d+)(.*)\nCOV ", re.MULTILINE)
@@ -35,12 +36,24 @@ def measure(runner: Runner, batch: Sequence[bytes]) -> list[list[int] | None]:
         flags += [f"-max_len={max(map(len, batch)) + 1}", f"-exact_artifact_path={folder}/crash"]
         # After a crash, a new process goes on behind the input that is marked as started.
         for _ in batch:
-            runner.execute(flags, "MERGE-INNER")
+            _, status = runner.execute(flags, "MERGE-INNER")
             results = control.read_text()
-            if f"\nSTARTED {len(batch) - 1} " in results:
+            at_last = f"\nSTARTED {len(batch) - 1} " in results
+            if status == 0 or at_last:
                 break
+        # libFuzzer does not notice a failed write, and a missing line would pass for a crash.
+        if not at_last or not results.endswith("\n") or (status == 0 and not _ends_well(results)):
+            raise UserError(
+                f"cannot write to {Path(folder).parent}: its disk is full, or `ulimit -f` is too "
+                "low; TMPDIR names another folder"
+            )
     found = {int(index): words for index, words in _FEATURES.findall(results)}
     return [list(map(int, found[i].split())) if i in found else None for i in range(len(batch))]
+
+
+def _ends_well(results: str) -> bool:
+    """Whether the last input that was started has its result."""
+    return results.rfind("\nCOV ") > results.rfind("\nSTARTED ")
 
 
 class FeatureSpace:
@@ -58,6 +71,11 @@ class FeatureSpace:
         for place in map(self._places.__getitem__, features):
             digits[place] = _ONE
         return int(digits[::-1], 2)
+
+    def features(self, mask: int) -> list[int]:
+        """The reverse of `mask`, for a process whose places differ from ours."""
+        with self._lock:
+            return [one for one, digit in zip(self._places, bin(mask)[:1:-1]) if digit == "1"]
 
 
 def size(mask: int) -> int:

@@ -7,7 +7,6 @@ import fcntl
 import hashlib
 import os
 import stat
-import threading
 from pathlib import Path
 from typing import Iterable, Iterator
 
@@ -31,7 +30,8 @@ def write_atomically(path: Path, data: bytes, staging: Path | None = None) -> No
         path.write_bytes(data)  # A pipe or a device, such as /dev/stdout.
         return
     real = path.resolve() if path.is_symlink() else path
-    partial = (staging or real.parent) / f".rocefuzz.{threading.get_native_id()}.part"
+    # Random, because several machines may be writing to the folder.
+    partial = (staging or real.parent) / f".rocefuzz.{os.urandom(8).hex()}.part"
     try:
         real.parent.mkdir(parents=True, exist_ok=True)
         partial.write_bytes(data)

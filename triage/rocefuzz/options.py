@@ -64,6 +64,23 @@ def add_jobs(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_slurm(parser: argparse.ArgumentParser) -> None:
+    """The flags that slurm.scheduler.sbatch_options reads."""
+    group = parser.add_argument_group("many machines")
+    group.add_argument(
+        "--slurm",
+        action="store_true",
+        help="run as a Slurm job array of --jobs tasks; all nodes must see the output's folder",
+    )
+    group.add_argument(
+        "--sbatch-arg",
+        action="append",
+        default=[],
+        metavar="OPTION",
+        help="pass this to sbatch, as in --sbatch-arg=--partition=long (may be repeated)",
+    )
+
+
 def add_timeout(parser: argparse.ArgumentParser, default: int) -> None:
     parser.add_argument(
         "--timeout",

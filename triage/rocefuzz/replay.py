@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import re
+import signal
 import tempfile
+import time
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Iterator, Mapping, Sequence
@@ -20,6 +22,7 @@ RSS_LIMIT_MB = 2560
 
 _BATCH = 256
 _REPORT_SECONDS = 15
+_KILL_SECONDS = 0.3
 _RUNNING = re.compile(r"^Running: .*/(\d+)$\n", re.MULTILINE)
 _EXECUTED = re.compile(r"^Executed .*/\d+ in (\d+) ms$\n", re.MULTILINE)
 _REFUSED = re.compile(r"^rocefuzz: refused: (.*)", re.MULTILINE)
@@ -58,6 +61,8 @@ def failure(target: Target, log: str, status: int | None) -> Outcome:
 
 
 def _silent_death(log: str, status: int | None) -> Report:
+    if status == -signal.SIGKILL:
+        time.sleep(_KILL_SECONDS)  # If the whole job is being killed, this is no finding.
     ending = f"the target {sanitizers.ending(status)}"
     text = "\n".join([*log.splitlines()[-20:], f"rocefuzz: {ending}, with no report"])
     return Report(tool="rocefuzz", kind="death without a report", detail=ending, text=text)
@@ -105,7 +110,7 @@ class Runner:
         for _ in range(sanitizers.START_ATTEMPTS):
             with Child(command, env) as child:
                 log, status = child.read_all(self.deadline, 2 * self.timeout + _REPORT_SECONDS)
-            if started in log:
+            if started in log and not sanitizers.was_interrupted(log, status):
                 return log, status
             sanitizers.check_setup(self.target.path, log)
         raise sanitizers.start_failure(self.target.path, log, status)

@@ -41,6 +41,7 @@ _REMEDIES = (
         "--cap-add SYS_PTRACE, or set ASAN_OPTIONS=detect_leaks=0",
     ),
     (r"ERROR: no interesting inputs", "fuzz a build with coverage feedback, as the asan preset is"),
+    (r"ERROR: libFuzzer: file size exceeded", "lift the limit on file sizes (`ulimit -f`)"),
     (r"runtime does not come first|incompatible ASan runtimes", "unset LD_PRELOAD"),
     (r"error while loading shared libraries", "install that library (ci/setup does), or rebuild"),
     (
@@ -70,6 +71,13 @@ def ending(status: int | None) -> str:
     if status >= 0:
         return f"exited with status {status}"
     return f"was ended by signal {-status} ({signal.strsignal(-status)})"
+
+
+def was_interrupted(log: str, status: int | None) -> bool:
+    """Whether a process was told to end from outside, as Slurm tells every process of a job."""
+    if "ERROR: " in log or "runtime error: " in log:
+        return False
+    return status == -signal.SIGTERM or "libFuzzer: run interrupted; exiting" in log
 
 
 def check_setup(target: Path, log: str) -> None:

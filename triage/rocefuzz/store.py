@@ -4,6 +4,7 @@
     corpus/TARGET/          inputs that reach something new
     buckets/ID/             bucket.json, report.txt, inputs/, minimized, minimized.txtpb
     mutes.txt
+    history.jsonl           coverage over time, which report.html plots
     work/                   what running fuzzers have not handed over yet
 """
 
@@ -16,7 +17,7 @@ import threading
 import time
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import Any, Iterator
+from typing import Any, Iterator, Mapping
 
 from rocefuzz import console, files
 from rocefuzz.errors import UserError
@@ -145,6 +146,9 @@ class Store:
     def work(self) -> Path:
         return self.root / "work"
 
+    def lane_work(self, target_name: str) -> Path:
+        return self.work() / "targets" / target_name
+
     def folder(self, record: Record) -> Path:
         return self.root / "buckets" / record.id
 
@@ -225,7 +229,7 @@ class Store:
             if target:
                 record.origins.setdefault(target.name, Origin.of(target))
                 if data is not None:
-                    self._keep_input(record, target, data)
+                    self._keep_input(record, target.name, data)
             record.hits += report.copies
             record.last_seen = _now()
             self._unsaved.add(bucket)
@@ -234,13 +238,37 @@ class Store:
                 self.update(record)
             return record, self.still_there(record) or first
 
-    def _keep_input(self, record: Record, target: Target, data: bytes) -> None:
-        key = record.id, target.name
+    def absorb(self, other: Store, origins: Mapping[str, Origin]) -> None:
+        """Moves the buckets of another campaign here. `origins` stand in for its targets."""
+        for theirs in other.records.values():
+            log = (other.folder(theirs) / "report.txt").read_text(errors="replace")
+            record = self.records.get(theirs.id)
+            if record is None:
+                record = self.records[theirs.id] = replace(
+                    theirs, hits=0, origins={}, minimized_for="", minimized_fully=False
+                )
+                files.write_atomically(self.folder(record) / "report.txt", log.encode())
+            for name in theirs.origins:
+                record.origins.setdefault(name, origins[name])
+                for path in other.inputs(theirs, name):
+                    self._keep_input(record, name, path.read_bytes())
+            self.still_there(record)
+            if theirs.minimized_for and not record.minimized_fully:
+                for path in other.folder(theirs).glob("minimized*"):
+                    files.write_atomically(self.folder(record) / path.name, path.read_bytes())
+                record.minimized_for, record.flaky = theirs.minimized_for, False
+                record.minimized_fully = theirs.minimized_fully
+            last_seen = max(record.last_seen, theirs.last_seen)
+            self.update(record, hits=record.hits + theirs.hits, last_seen=last_seen)
+            (other.folder(theirs) / RECORD).unlink()
+
+    def _keep_input(self, record: Record, target_name: str, data: bytes) -> None:
+        key = record.id, target_name
         # Counted for each run, so that a bucket that comes back gets inputs that show it.
         if key not in self._input_counts:
             stale = record.state is State.FIXED
-            self._input_counts[key] = 0 if stale else len(self.inputs(record, target.name))
-        path = self.folder(record) / "inputs" / f"{target}-{files.digest(data)}"
+            self._input_counts[key] = 0 if stale else len(self.inputs(record, target_name))
+        path = self.folder(record) / "inputs" / f"{TARGET_PREFIX}{target_name}-{files.digest(data)}"
         if self._input_counts[key] < MAX_INPUTS_A_TARGET and not path.exists():
             files.write_atomically(path, data)
             self._input_counts[key] += 1
@@ -289,7 +317,7 @@ class Store:
         """The buckets as the renderers take them: those that need attention first."""
         muted = self.mutes().ids()
         buckets = []
-        for record in self.records.values():
+        for record in list(self.records.values()):
             bucket = group([self._member(record)])[0]
             bucket.id, bucket.state, bucket.muted = (
                 record.id,

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import base64
 import collections
+import contextlib
 import os
 import re
 import shutil
@@ -10,7 +12,7 @@ import signal
 import time
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Sequence
+from typing import Callable, Sequence
 
 from rocefuzz import files, replay, sanitizers
 from rocefuzz.campaign.lane import Lane, whole_files
@@ -38,7 +40,8 @@ _FINAL_RUNS = re.compile(r"stat::number_of_executed_units: (\d+)")
 _COUNTERS = re.compile(r"INFO: Loaded \d+ modules +\((\d+) inline")
 _PARENT = re.compile(r"base unit: ([0-9a-f]{40})")
 _UNKNOWN_FLAG = re.compile(r"WARNING: unrecognized flag '(.*?)'")
-_NO_PART_OF_A_REPORT = ("INFO: ", "stat::", "Base64: ")
+_NO_PART_OF_A_REPORT = ("INFO: ", "stat::")
+_INPUT_IN_LOG = "Base64: "
 _KEPT_LINES = 5000
 _MAX_LINE_BYTES = 1 << 16
 _STOP_SECONDS = 0.3
@@ -113,6 +116,8 @@ class Fuzzer:
         self._loaded: int | None = None
         self._parent = ""
         self._in_dump = False
+        self._only_slow = False
+        self._logged_input: bytes | None = None
         self._counted_until = time.monotonic()
         #: The error, if it ended before its first input.
         self.start_failure: UserError | None = None
@@ -166,6 +171,11 @@ class Fuzzer:
             self._in_dump = True
         elif line.startswith("artifact_prefix="):
             self._in_dump = False
+            self._only_slow = "/slow-unit-" in line
+        elif line.startswith(_INPUT_IN_LOG):
+            with contextlib.suppress(ValueError):
+                data = base64.b64decode(line.removeprefix(_INPUT_IN_LOG), validate=True)
+                self._logged_input = None if self._only_slow else data
         elif unknown := _UNKNOWN_FLAG.match(line):
             raise UserError(f"libFuzzer has no flag {unknown[1]}; `TARGET -help=1` lists them")
         elif line.startswith(("INFO: seed corpus:", "INFO: A corpus is not provided")):
@@ -194,7 +204,16 @@ class Fuzzer:
         self._read_line(os.fsdecode(rest))
         return grace is not None and child.wait() == -signal.SIGUSR1
 
-    def run(self, turn: Deadline, campaign: Deadline) -> Crash | None:
+    def _crash_input(self, status: int) -> bytes | None:
+        """On a full disk libFuzzer cannot write the input, but a short one is in its log too."""
+        if status > 0 and self._logged_input is not None and not self._scratch.crash_inputs():
+            name = f"crash-{files.digest(self._logged_input)}"
+            files.write_atomically(self._scratch.crashes / name, self._logged_input)
+        return next(iter(self._scratch.crash_inputs()), None)
+
+    def run(
+        self, turn: Deadline, campaign: Deadline, make_room: Callable[[], None]
+    ) -> Crash | None:
         """Fuzzes until the turn ends or the target crashes, and hands new inputs to the lane."""
         lane, scratch = self._lane, self._scratch
         scratch.create()
@@ -203,16 +222,18 @@ class Fuzzer:
         with Child(self._command(sample, whole), env) as child:
             ended_by_us = self._watch(child, turn, campaign)
             status = child.wait()
+        make_room()
+        data = self._crash_input(status)
+        log = "".join(f"{line}\n" for line in self._lines)
+        stopped = ended_by_us or status == 0 or sanitizers.was_interrupted(log, status)
         if sample is None:
             lane.rescan()
         else:
             lane.adopt(whole_files(scratch.found), scratch.features)
-        data = next(iter(scratch.crash_inputs()), None)
         mutations = None if self._loaded is None else self._runs - self._loaded
-        if data is None and (status == 0 or ended_by_us) and (self._started or turn.passed()):
+        if data is None and stopped and (self._started or turn.passed()):
             lane.survived(mutations or 0)
             return None
-        log = "".join(f"{line}\n" for line in self._lines)
         if data is None and not self._started:
             sanitizers.check_setup(lane.target.path, log)
             self.start_failure = sanitizers.start_failure(lane.target.path, log, status)

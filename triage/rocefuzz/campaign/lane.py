@@ -19,7 +19,7 @@ import shutil
 import threading
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Iterable
+from typing import Iterable, Sequence
 
 from rocefuzz import files
 from rocefuzz.targets import Target
@@ -45,6 +45,17 @@ class Figures:
     def rate(self) -> int:
         return round(self.runs / self.seconds) if self.seconds else 0
 
+    @staticmethod
+    def total(parts: Sequence[Figures]) -> Figures:
+        """The figures of campaigns that share a corpus."""
+        return Figures(
+            runs=sum(part.runs for part in parts),
+            seconds=sum(part.seconds for part in parts),
+            edges=max((part.edges for part in parts), default=0),
+            all_edges=max((part.all_edges for part in parts), default=0),
+            crashes=sum(part.crashes for part in parts),
+        )
+
 
 def whole_files(folder: Path) -> dict[str, bytes]:
     """The files that libFuzzer wrote to `folder` in full: each is named after its digest."""
@@ -55,11 +66,14 @@ def whole_files(folder: Path) -> dict[str, bytes]:
 class Lane:
     """Any thread may call it."""
 
-    def __init__(self, target: Target, corpus: Path, work: Path, seed: int) -> None:
+    def __init__(
+        self, target: Target, corpus: Path, work: Path, seed: int, seeds: Path | None = None
+    ) -> None:
+        """`seeds` is a folder that other machines read too; without it, we start one afresh."""
         self.target = target
         self.corpus = corpus.absolute()
         self.work = work.absolute()
-        self.seeds = self.work / "seeds"
+        self.seeds = seeds or self.work / "seeds"
         self.figures = Figures()
         self.buckets: set[str] = set()
         #: Core time given or promised to it.
@@ -75,9 +89,16 @@ class Lane:
         self._features: set[int] = set()
         self._expected_runs = math.inf
         self._failed_loads = 0
-        self.corpus.mkdir(parents=True, exist_ok=True)
-        shutil.rmtree(self.seeds, ignore_errors=True)
-        self.seeds.mkdir(parents=True)
+        if seeds is None:
+            shutil.rmtree(self.seeds, ignore_errors=True)
+        for folder in (self.corpus, self.work, self.seeds):
+            folder.mkdir(parents=True, exist_ok=True)
+
+    def tidy(self) -> None:
+        """Removes the empty files that libFuzzer leaves if it is killed, or the disk is full."""
+        for path in self.corpus.iterdir():
+            if _DIGEST.fullmatch(path.name) and path.is_file() and not path.stat().st_size:
+                path.unlink()
 
     def add_seed(self, data: bytes) -> None:
         (self.seeds / files.digest(data)).write_bytes(data)

@@ -6,7 +6,6 @@ import collections
 import contextlib
 import functools
 import itertools
-import shutil
 import threading
 import time
 from typing import Callable, Sequence
@@ -14,6 +13,7 @@ from typing import Callable, Sequence
 from rocefuzz import sanitizers, upkeep
 from rocefuzz.campaign.fuzzer import Fuzzer, Scratch, Settings
 from rocefuzz.campaign.lane import Lane, whole_files
+from rocefuzz.campaign.reserve import Reserve
 from rocefuzz.errors import UserError
 from rocefuzz.processes import Deadline, Stopped
 from rocefuzz.replay import Outcome, Runner
@@ -27,7 +27,6 @@ _FIRST_TURN_SECONDS = 20
 _LONGEST_TURN_SECONDS = 600
 _SHORTEST_TURN_SECONDS = 0.2
 _MINIMIZE_SECONDS = 30
-_MIN_FREE_BYTES = 1 << 20
 
 
 class Supervisor:
@@ -55,10 +54,12 @@ class Supervisor:
         self._began = time.monotonic()
         self._chores: collections.deque[Callable[[], None]] = collections.deque()
         self._lock = threading.Lock()
+        self._reserve = Reserve(store.work())
         self._numbers = itertools.count()
         self._threads = [threading.Thread(target=self._work) for _ in range(jobs)]
 
     def start(self) -> None:
+        self._reserve.take()
         for lane in self.lanes:
             for folder in sorted(lane.work.glob("process-*")):
                 self._chores.append(functools.partial(self._recover, lane, Scratch(folder)))
@@ -72,10 +73,8 @@ class Supervisor:
 
     def wait(self, seconds: float) -> bool:
         """Waits a while for the campaign's end, saving counts. Returns whether it has ended."""
+        self._check_disk()
         self._store.flush()
-        if shutil.disk_usage(self._store.root).free < _MIN_FREE_BYTES and not self.error:
-            self.error = UserError(f"the disk of {self._store.root} is full; free some to resume")
-            self.stop()
         patience = Deadline(seconds)
         for thread in self._threads:
             thread.join(patience.left())
@@ -85,6 +84,15 @@ class Supervisor:
         for thread in self._threads:
             if thread.is_alive():
                 thread.join()
+        self._reserve.release()
+
+    def _check_disk(self) -> None:
+        """Ends the campaign when the disk is nearly full, with room to save what is under way."""
+        if self._reserve.is_needed():
+            full = UserError(f"the disk of {self._store.root} is full; free some space to resume")
+            self.error = self.error or full
+            self.stop()
+            self._reserve.release()
 
     def _work(self) -> None:
         try:
@@ -134,7 +142,7 @@ class Supervisor:
         """Runs one process. Returns the error, if it did not start."""
         scratch = Scratch(lane.work / f"process-{time.time_ns()}-{next(self._numbers)}")
         fuzzer = Fuzzer(lane, scratch, self._settings)
-        if crash := fuzzer.run(turn, self._end):
+        if crash := fuzzer.run(turn, self._end, self._check_disk):
             self._keep(lane, crash.outcome, crash.data)
         scratch.remove()
         if self._settings.runs is not None and lane.figures.runs >= self._settings.runs:

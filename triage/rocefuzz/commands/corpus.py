@@ -10,19 +10,23 @@ files are copied to DIR.set-aside and listed. The exit status is 1 if one crashe
 from __future__ import annotations
 
 import argparse
+import os
 import shutil
 from pathlib import Path
-from typing import Mapping, Sequence
+from typing import Iterable, Mapping, Sequence
 
 from rocefuzz import console, distiller, features, files, inputs, intake, options, replay
 from rocefuzz.console import counted
 from rocefuzz.distiller import Distiller, Journal
 from rocefuzz.errors import FOUND, NOTHING_FOUND, SetupError, UserError
+from rocefuzz.processes import usable_cores
 from rocefuzz.reports import Triage, group
+from rocefuzz.slurm import distilling, scheduler
 from rocefuzz.targets import Catalog, Target
 
 _UNREADABLE = "unreadable"
 _LISTED = 20
+_PUBLISHED = "published"
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -33,6 +37,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--no-shrink", action="store_true", help="keep whole inputs; much faster")
     options.add_jobs(parser)
     options.add_timeout(parser, replay.TIMEOUT_SECONDS)
+    options.add_slurm(parser)
     options.add_target_flags(parser)
 
 
@@ -60,9 +65,21 @@ class _SetAside:
         print(f"{counted(len(self.rows), 'file')} set aside; see {files.shown(listing)}")
 
 
-def _check_output(output: Path, folders: Sequence[Path]) -> None:
+def _listing(names: Iterable[str]) -> bytes:
+    return os.fsencode("\n".join(sorted(names)))
+
+
+def _is_ours(output: Path, work: Path) -> bool:
+    """Whether a run that was killed just before its end had put `output` in place."""
+    mark = work / _PUBLISHED
+    return mark.is_file() and mark.read_bytes() == _listing(os.listdir(output))
+
+
+def _check_output(output: Path, work: Path, folders: Sequence[Path]) -> None:
     if any(output.is_relative_to(folder.resolve()) for folder in folders):
         raise UserError(f"{output} is in a folder that is to be read; choose one outside")
+    if output.is_dir() and _is_ours(output, work):
+        return
     if output.exists() and (not output.is_dir() or any(output.iterdir())):
         raise UserError(f"{output} is not empty; choose a new folder, or remove that one")
 
@@ -102,11 +119,15 @@ def _set_aside(
 
 
 def _publish(kept: Sequence[bytes], work: Path, output: Path) -> None:
+    listing = _listing(map(files.digest, kept))
+    if output.is_dir() and _listing(os.listdir(output)) == listing:
+        return
     result = work / "result"
     shutil.rmtree(result, ignore_errors=True)
     result.mkdir()
     for data in kept:
         (result / files.digest(data)).write_bytes(data)
+    files.write_atomically(work / _PUBLISHED, listing)
     result.replace(output)
 
 
@@ -114,36 +135,47 @@ def _amount(batch: Sequence[bytes]) -> str:
     return f"{counted(len(batch), 'input')} ({counted(sum(map(len, batch)), 'byte')})"
 
 
+def _distill(
+    still: Distiller, batch: Iterable[bytes], shrink: bool, delegate: distiller.Delegate | None
+) -> tuple[list[bytes], int]:
+    """The inputs to keep, and how many features they have."""
+    still.survey(sorted(batch, key=lambda data: (len(data), data)), delegate)
+    kept = features.cover(still.masks)
+    covered = features.size(features.union(still.masks.values()))
+    if shrink:
+        console.note(f"{_amount(kept)} have all the coverage; shrinking them")
+        kept = still.shrink(kept, delegate)
+    return kept, covered
+
+
 def run(args: argparse.Namespace) -> int:
     args.target = args.name
+    sbatch_options = scheduler.sbatch_options(args)
     catalog = options.catalog(args)
     target = catalog.select()[0]
     output = args.output.resolve()
-    _check_output(output, args.folders)
+    work = output.with_name(f".{output.name}.work")
+    _check_output(output, work, args.folders)
     aside = _SetAside(output)
     sources = _load(args.folders, target, catalog, aside)
-    work = output.with_name(f".{output.name}.work")
     work.mkdir(parents=True, exist_ok=True)
     with files.locked(work):
         runner = replay.Runner(target, timeout=args.timeout)
-        schema = catalog.schema if target.takes_programs else None
-        still = Distiller(runner, Journal(work, runner), schema, args.jobs)
-        still.survey(sorted(sources, key=lambda data: (len(data), data)))
-        kept = features.cover(still.masks)
-        covered = features.size(features.union(still.masks.values()))
-        if not args.no_shrink:
-            console.note(f"{_amount(kept)} have all the coverage; shrinking them")
-            kept = still.shrink(kept)
+        journal, jobs, cluster = Journal(work, runner), args.jobs, None
+        if sbatch_options is not None:
+            cluster = distilling.Cluster(journal, runner, catalog, args.jobs, sbatch_options)
+            jobs = min(jobs, usable_cores())
+        still = Distiller(runner, journal, catalog.schema if target.takes_programs else None, jobs)
+        kept, covered = _distill(still, sources, not args.no_shrink, cluster)
         _set_aside(still.rejects, sources, aside)
         _publish(kept, work, output)
-        shutil.rmtree(work)
-    print(
-        f"{args.output}: {_amount(kept)} keep all {covered:,} features of {_amount(list(sources))}"
-    )
-    if aside.rows:
-        aside.tell()
-    if aside.crashers:
-        taken = intake.take_in(aside.crashers, catalog, args.jobs, args.timeout)
-        print()
-        console.print_buckets(Triage(group(item.member for item in taken.findings), taken.notes))
+        whole = _amount(list(sources))
+        print(f"{args.output}: {_amount(kept)} keep all {covered:,} features of {whole}")
+        if aside.rows:
+            aside.tell()
+        if aside.crashers:
+            taken = intake.take_in(aside.crashers, catalog, jobs, args.timeout)
+            print()
+            console.print_buckets(Triage(group(one.member for one in taken.findings), taken.notes))
+        shutil.rmtree(work, ignore_errors=True)
     return FOUND if aside.crashers else NOTHING_FOUND

@@ -8,28 +8,25 @@ libFuzzer. The exit status is 1 if a bucket that is not muted was hit or still r
 from __future__ import annotations
 
 import argparse
-import contextlib
 import random
 import shutil
-import signal
-import tempfile
 import time
-from typing import Iterator, Sequence
+from typing import Iterator
 
 from rocefuzz import console, files, inputs, options, symbolizer
+from rocefuzz.campaign import report, session
 from rocefuzz.campaign.fuzzer import Settings
+from rocefuzz.campaign.history import History
 from rocefuzz.campaign.lane import Lane
-from rocefuzz.campaign.progress import Progress, clock, lane_table
 from rocefuzz.campaign.supervisor import Supervisor
 from rocefuzz.console import counted
-from rocefuzz.errors import FOUND, NOTHING_FOUND, UserError
+from rocefuzz.errors import UserError
 from rocefuzz.processes import Deadline
-from rocefuzz.reports import Triage
+from rocefuzz.slurm import fuzzing, scheduler
 from rocefuzz.store import Store
 from rocefuzz.targets import Catalog, Target
 
 TAKES_REST = True
-_DRAW_SECONDS = 0.25
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -53,6 +50,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--empty-corpus", action="store_true", help="leave out the seeds and corpus that we ship"
     )
+    options.add_slurm(parser)
     options.add_target_flags(parser)
 
 
@@ -71,7 +69,8 @@ def _seeds(target: Target, catalog: Catalog, args: argparse.Namespace) -> Iterat
 def _lane(
     target: Target, store: Store, catalog: Catalog, args: argparse.Namespace, end: Deadline
 ) -> Lane:
-    lane = Lane(target, store.corpus(target), store.work() / "targets" / target.name, args.seed)
+    lane = Lane(target, store.corpus(target), store.lane_work(target.name), args.seed)
+    lane.tidy()
     for data in _seeds(target, catalog, args):
         if end.passed():
             break
@@ -80,56 +79,10 @@ def _lane(
     return lane
 
 
-@contextlib.contextmanager
-def _temporary_files_in(store: Store) -> Iterator[None]:
-    """Keeps them where the next run clears them away, should this one be killed."""
-    folder = store.work().absolute() / "tmp"
-    shutil.rmtree(folder, ignore_errors=True)
-    folder.mkdir(parents=True)
-    tempfile.tempdir = str(folder)
-    try:
-        yield
-    finally:
-        tempfile.tempdir = None
-        shutil.rmtree(folder, ignore_errors=True)
-
-
-def _supervise(supervisor: Supervisor, limit: float | None) -> None:
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
-            signal.signal(number, lambda *_: supervisor.stop())
-    try:
-        with Progress(supervisor.lanes, limit) as progress:
-            supervisor.start()
-            ended = False
-            while not ended:
-                progress.draw()
-                ended = supervisor.wait(_DRAW_SECONDS)
-                while supervisor.news:
-                    progress.say(supervisor.news.popleft())
-    finally:
-        supervisor.stop()
-        supervisor.join()
-
-
-def _summarize(lanes: Sequence[Lane], store: Store, seconds: float) -> int:
-    buckets = store.buckets()
-    failing = [bucket for bucket in buckets if bucket.id in store.seen and not bucket.muted]
-    print(lane_table(lanes))
-    if buckets:
-        console.print_buckets(Triage(buckets))
-        print()
-    muted = len(store.seen) - len(failing)
-    found = f"Found {counted(len(failing), 'bucket')}" if failing else "Nothing found"
-    but = f", apart from {counted(muted, 'muted bucket')}," if muted else ""
-    runs = counted(sum(lane.figures.runs for lane in lanes), "run")
-    print(f"{found}{but} in {clock(seconds)} and {runs}. The campaign is in {store.root}.")
-    return FOUND if failing else NOTHING_FOUND
-
-
 def run(args: argparse.Namespace) -> int:
     began, end = time.monotonic(), Deadline(args.time)
     settings = Settings.parse(args.rest)
+    sbatch_options = scheduler.sbatch_options(args)
     catalog = options.catalog(args)
     targets = catalog.select(args.targets)
     symbolizer.shared()
@@ -138,7 +91,10 @@ def run(args: argparse.Namespace) -> int:
             raise UserError(f"--corpus {folder}: no such folder")
     args.seed = random.randrange(1 << 31) if args.seed is None else args.seed
     store = Store(args.out, args.mutes)
-    with store.writing(), _temporary_files_in(store):
+    with store.writing(), session.temporary_files_in(store):
+        if sbatch_options is not None:
+            campaign = fuzzing.Campaign(store, catalog, targets, args)
+            return campaign.run(lambda target: _seeds(target, catalog, args), sbatch_options)
         lanes = [_lane(target, store, catalog, args, end) for target in targets]
         store.begin_run()
         console.note(
@@ -147,12 +103,9 @@ def run(args: argparse.Namespace) -> int:
             f"commit {targets[0].commit}, --seed {args.seed})"
         )
         supervisor = Supervisor(lanes, store, catalog, settings, args.jobs, end)
-        _supervise(supervisor, args.time)
-        if supervisor.error and not store.seen:
-            raise supervisor.error
-        status = _summarize(lanes, store, time.monotonic() - began)
+        refresh = session.every(report.REFRESH_SECONDS, lambda: report.write(store))
+        session.supervise(supervisor, args.time, History(store.root), [refresh])
+        status = session.conclude(lanes, store, time.monotonic() - began, supervisor.error)
         for lane in lanes:
             shutil.rmtree(lane.seeds)
-    if supervisor.error:
-        raise supervisor.error
     return status

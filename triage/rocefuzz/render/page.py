@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Sequence
+
 import jinja2
 
 from ..reports import Triage
@@ -11,6 +13,16 @@ from .text import counted, printable, remarks, summary
 
 def render_html(triage: Triage) -> str:
     """The page, with each bucket's stack, program, ladder diagram and members."""
+    return _render("page.html", triage, subject="triage")
+
+
+def render_campaign(triage: Triage, rows: Sequence[Sequence[str]], plot: str, no_plot: str) -> str:
+    """The same below a table of targets, and the trusted SVG `plot` or the reason for none."""
+    values = {"rows": rows, "plot": plot, "no_plot": no_plot}
+    return _render("campaign.html", triage, subject="campaign", **values)
+
+
+def _render(template: str, triage: Triage, **values: object) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "templates"),
         autoescape=True,
@@ -20,7 +32,7 @@ def render_html(triage: Triage) -> str:
         lstrip_blocks=True,
     )
     environment.globals.update(counted=counted, lay_out=lay_out, remarks=remarks)
-    return environment.get_template("page.html").render(triage=triage, summary=summary(triage))
+    return environment.get_template(template).render(values, triage=triage, summary=summary(triage))
 
 
 def _visible(value: object) -> object:

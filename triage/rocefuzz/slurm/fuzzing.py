@@ -1,0 +1,197 @@
+"""`fuzz --slurm`: each task is a campaign of its own, but all grow the same corpus.
+
+libFuzzer rereads its corpus as it runs, which is how inputs pass between tasks. Buckets stay in
+tasks/N/ of the job's folder until the end, so that no two machines ever write to one record.
+"""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import json
+import math
+import os
+import time
+from dataclasses import asdict
+from pathlib import Path
+from typing import Callable, Iterable, Sequence
+
+from rocefuzz import console, files
+from rocefuzz.campaign import session
+from rocefuzz.campaign.fuzzer import Settings
+from rocefuzz.campaign.history import History
+from rocefuzz.campaign.lane import Figures, Lane
+from rocefuzz.campaign.progress import Progress
+from rocefuzz.campaign.supervisor import Supervisor
+from rocefuzz.errors import UserError
+from rocefuzz.processes import Deadline, usable_cores
+from rocefuzz.slurm.job import Job, Order
+from rocefuzz.slurm.task import Task
+from rocefuzz.store import Origin, Store
+from rocefuzz.targets import Catalog, Target
+
+KIND = "fuzz"
+_FIGURES = "figures.json"
+# Each exchange lists the shared corpus, which a file server should not get to do every second.
+_SHORTEST_EXCHANGE_SECONDS = 2
+_LONGEST_EXCHANGE_SECONDS = 30
+_EXCHANGES_AT_LEAST = 20
+_SPARE_MINUTES = 2
+
+
+def _exchange_seconds(limit: float | None) -> int:
+    wanted = (limit or math.inf) / _EXCHANGES_AT_LEAST
+    return int(min(max(wanted, _SHORTEST_EXCHANGE_SECONDS), _LONGEST_EXCHANGE_SECONDS))
+
+
+def _publish_figures(lanes: Sequence[Lane], store: Store) -> None:
+    figures = {lane.target.name: [asdict(lane.figures), sorted(lane.buckets)] for lane in lanes}
+    files.write_atomically(store.root / _FIGURES, json.dumps(figures).encode())
+
+
+def work(task: Task) -> None:
+    """One task's campaign. A task that Slurm starts again resumes it, with a new seed."""
+    asked = task.order.settings
+    end, gap = Deadline(asked["time"]), _exchange_seconds(asked["time"])
+    restarts = int(os.environ.get("SLURM_RESTART_COUNT", 0))
+    seed = asked["seed"] + task.index + restarts * task.order.tasks
+    store = Store(task.folder / "tasks" / str(task.index))
+    first = task.index % len(task.targets)
+    with store.writing(), session.temporary_files_in(store):
+        lanes = [
+            Lane(
+                target,
+                Path(asked["corpus"], target.name),
+                store.lane_work(target.name),
+                seed,
+                task.folder / "seeds" / target.name,
+            )
+            for target in task.targets[first:] + task.targets[:first]
+        ]
+
+        def exchange() -> None:
+            for lane in lanes:
+                lane.rescan()
+            _publish_figures(lanes, store)
+
+        console.note(f"Task {task.index} on {os.uname().nodename}, with the seed {seed}")
+        settings = Settings.parse([f"-reload={gap}", *asked["flags"]])
+        supervisor = Supervisor(lanes, store, task.catalog, settings, task.cores, end)
+        exchange()
+        chores = [session.every(gap, exchange)]
+        session.supervise(supervisor, asked["time"], History(store.root), chores)
+        _publish_figures(lanes, store)
+    if supervisor.error:
+        raise supervisor.error
+
+
+def _gather_figures(job: Job, lanes: Sequence[Lane]) -> None:
+    published = []
+    for path in job.folder.glob(f"tasks/*/{_FIGURES}"):
+        with contextlib.suppress(OSError, ValueError):  # Over NFS, a replaced file goes stale.
+            published.append(json.loads(path.read_bytes()))
+    for lane in lanes:
+        own = [task[lane.target.name] for task in published]
+        lane.figures = Figures.total([Figures(**figures) for figures, _ in own])
+        lane.buckets.update(bucket for _, buckets in own for bucket in buckets)
+
+
+def _merge(job: Job, store: Store) -> None:
+    """Takes over what the tasks found, also those that were lost. It can be killed and repeated."""
+    origins = {name: Origin(**fields) for name, fields in job.order().settings["origins"].items()}
+    tasks = [Store(folder) for folder in sorted(job.folder.glob("tasks/*"))]
+    for task in tasks:
+        if task.exists():
+            task.load()
+            store.absorb(task, origins)
+        for name in origins:
+            store.lane_work(name).mkdir(parents=True, exist_ok=True)
+            for left in task.lane_work(name).glob("process-*"):
+                left.rename(store.lane_work(name) / f"{left.name}-{task.root.name}")
+    History(store.root).absorb([History(task.root) for task in tasks])
+
+
+class Campaign:
+    """The half that submits the job, waits for it and merges its results."""
+
+    def __init__(
+        self, store: Store, catalog: Catalog, targets: Sequence[Target], args: argparse.Namespace
+    ) -> None:
+        self._store, self._catalog, self._targets, self._args = store, catalog, targets, args
+        self._job = Job(store.work() / "slurm", store.root / "logs")
+        plugins = [plugin.name for plugin in catalog.plugins]
+        self._subject = ", ".join([*sorted(map(str, targets)), *plugins])
+
+    def _lanes(self) -> list[Lane]:
+        store, seeds = self._store, self._job.folder / "seeds"
+        return [
+            Lane(one, store.corpus(one), store.lane_work(one.name), 0, seeds / one.name)
+            for one in self._targets
+        ]
+
+    def _submit(self, seeds: Callable[[Target], Iterable[bytes]], options: Sequence[str]) -> None:
+        job, args = self._job, self._args
+        if job.array:
+            console.note(f"Merging what {job} found on {job.order().subject}")
+            _merge(job, self._store)
+            self._store.seen.clear()
+        job.remove()
+        for lane in self._lanes():
+            lane.tidy()
+            for data in seeds(lane.target):
+                lane.add_seed(data)
+        settings = {
+            "time": args.time,
+            "seed": args.seed,
+            "flags": args.rest,
+            "corpus": str(self._store.corpus(self._targets[0]).parent.resolve()),
+            "origins": {target.name: asdict(Origin.of(target)) for target in self._targets},
+        }
+        names = [target.name for target in self._targets]
+        limit = [f"--time={math.ceil(args.time / 60) + _SPARE_MINUTES}"] if args.time else []
+        self._store.begin_run()
+        order = Order(KIND, settings, self._subject, args.jobs, names)
+        job.submit(order, self._targets, self._catalog, [*limit, *options])
+
+    def _wait(self, lanes: Sequence[Lane]) -> None:
+        gap = _exchange_seconds(self._job.order().settings["time"])
+        gather = session.every(gap, lambda: _gather_figures(self._job, lanes))
+        with Progress(lanes, None) as progress:
+
+            def tick() -> None:
+                gather()
+                progress.draw()
+
+            self._job.wait(tick, progress.say)
+        _gather_figures(self._job, lanes)
+
+    def _settle(self, lanes: Sequence[Lane]) -> BaseException | None:
+        """A campaign with no search: it replays the buckets, and what lost tasks left behind."""
+        for lane in lanes:
+            lane.retired = "the job has ended"
+        settings = Settings.parse(self._job.order().settings["flags"])
+        cores = min(self._args.jobs, usable_cores())
+        supervisor = Supervisor(lanes, self._store, self._catalog, settings, cores, Deadline())
+        session.supervise(supervisor, None, None)
+        return supervisor.error
+
+    def run(self, seeds: Callable[[Target], Iterable[bytes]], options: Sequence[str]) -> int:
+        job, began = self._job, time.monotonic()
+        if not (job.array and job.reattach(self._subject)):
+            self._submit(seeds, options)
+        lanes = self._lanes()
+        self._wait(lanes)
+        name, mishaps = str(job), job.mishaps()
+        all_failed = len(mishaps) == job.order().tasks
+        _merge(job, self._store)
+        error = self._settle(lanes)
+        if all_failed and not self._store.seen:
+            error = UserError(f"no task of {name} ran to its end; {mishaps[0]}")
+        else:
+            for line in mishaps:
+                console.note(f"{name}: {line}")
+        longest = max(time.monotonic() - began, History(self._store.root).last_run_seconds())
+        try:
+            return session.conclude(lanes, self._store, longest, error)
+        finally:
+            job.remove()
