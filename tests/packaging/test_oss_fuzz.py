@@ -67,7 +67,7 @@ def out(request, build_dir, tmp_path_factory):
 
 
 def test_every_target_runs_its_seed_zip_and_then_fuzzes(out, tmp_path):
-    variables = {"LLVM_PROFILE_FILE": str(tmp_path / "%m.profraw")}
+    variables = {"LLVM_PROFILE_FILE": str(tmp_path / "%p.profraw")}
     for name in TARGETS:
         seeds = tmp_path / name
         zipfile.ZipFile(out / f"fuzz_{name}_seed_corpus.zip").extractall(seeds)
