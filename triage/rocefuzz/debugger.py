@@ -18,6 +18,12 @@ from rocefuzz.reports import Report
 # LeakSanitizer cannot run under a debugger.
 _OPTIONS = "symbolize=1:abort_on_error=1:detect_leaks=0"
 _ENTRY = "LLVMFuzzerTestOneInput"
+# gdb 13's own `frame function` misses frames in what clang 19 compiles.
+_SELECT = (
+    "python frames = [gdb.newest_frame()]; "
+    "[frames.append(frame.older()) for frame in frames if frame.older()]; "
+    "next((frame for frame in frames if frame.name() == {!r}), frames[0]).select()"
+)
 
 
 def _gdb_commands(report: Report | None) -> list[str]:
@@ -28,7 +34,7 @@ def _gdb_commands(report: Report | None) -> list[str]:
         return [f"break {function}", "run", "backtrace"]
     if "timeout" in report.kind:
         return ["handle SIGALRM stop nopass", "run", "backtrace"]
-    return ["run", "backtrace", f"frame function {function}"]
+    return ["run", "backtrace", _SELECT.format(function), "frame"]
 
 
 def debug(verdict: Verdict) -> None:
