@@ -13,7 +13,7 @@ configure() {
     cmake --preset "$1" --log-level=WARNING >/dev/null || exit 2
 }
 
-# Prints the interpreter that a build (by default asan) chose: the one that sees the system's packages.
+# Prints the interpreter that the named build chose: the one that sees the system's packages.
 build_python() {
-    sed -n 's/^ROCEFUZZ_PYTHON:[A-Z]*=//p' "build/${1:-asan}/CMakeCache.txt"
+    sed -n 's/^ROCEFUZZ_PYTHON:[A-Z]*=//p' "build/$1/CMakeCache.txt"
 }
