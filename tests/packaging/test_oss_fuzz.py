@@ -1,4 +1,4 @@
-"""ci/oss-fuzz/build.sh under OSS-Fuzz's variables. It also replays the corpus under each sanitizer."""
+"""ci/oss-fuzz/build.sh under OSS-Fuzz's variables, and the corpus under each sanitizer."""
 
 import os
 import re
