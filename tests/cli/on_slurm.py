@@ -127,6 +127,18 @@ def test_a_terminated_task_saves_and_a_lost_one_costs_only_its_share(toy):
     assert corpus(toy)
 
 
+def test_tasks_load_copies_of_the_plugins(toy):
+    plugin = toy.write("mine.so", "The toy does not open it.")
+    command = toy.start("fuzz", "--slurm", "--jobs=1", "--plugin", plugin, fixed="all")
+    toy.wait_until(lambda: list(toy.folder.glob("rocefuzz-out/corpus/toy/*")))
+    variables = Path(f"/proc/{min(toy.fuzzers())}/environ").read_text()
+    copy = Path(re.search("ROCEFUZZ_PLUGINS=([^\0]*)", variables)[1])
+    assert copy.is_relative_to(toy.folder / "rocefuzz-out")
+    assert copy.read_text() == plugin.read_text()
+    command.send_signal(signal.SIGINT)
+    assert "Nothing found" in command.communicate()[0]
+
+
 def test_a_job_that_cannot_run_is_an_error_with_its_cause(toy):
     refused = toy("fuzz", "--slurm", "--sbatch-arg=--partition=nonesuch")
     assert refused.returncode == 2 and "nvalid partition" in refused.stderr

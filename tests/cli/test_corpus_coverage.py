@@ -2,6 +2,9 @@
 
 import json
 import random
+import subprocess
+import sys
+from pathlib import Path
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -56,6 +59,18 @@ def test_a_killed_merge_leaves_no_output_and_resumes(toy):
     assert not (toy.folder / "small").exists()
     assert toy(*command, fixed="hang").returncode == 0
     assert list(toy.folder.glob("small/*")) and not (toy.folder / ".small.work").exists()
+
+
+def test_inputs_in_memory_do_not_use_up_the_mappings_of_a_process(toy):
+    # In a new process, because malloc's choice of mmap depends on what it has freed before.
+    script = """if True:
+        import pathlib, sys
+        from rocefuzz import inputs
+        held = [inputs.read_bytes(pathlib.Path(sys.argv[1])) for _ in range(2000)]
+        print(len(open("/proc/self/maps").readlines()))
+    """
+    words = [sys.executable, "-c", script, toy.write("input", bytes(100))]
+    assert int(subprocess.check_output(words, cwd=Path(features.__file__).parents[1])) < 1000
 
 
 def test_the_output_may_not_touch_an_input(toy):

@@ -6,7 +6,7 @@ import re
 import sys
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Iterable
+from typing import IO, Iterable
 
 from rocefuzz import files, programs
 from rocefuzz.errors import SetupError, UserError
@@ -14,6 +14,7 @@ from rocefuzz.layout import TARGET_PREFIX
 from rocefuzz.targets import Catalog, Target
 
 MAX_FILE_BYTES = 16 << 20
+_SMALL_READ_BYTES = 1 << 16
 STANDARD_INPUT = Path("-")
 
 TEXT_SUFFIXES = (".txtpb", ".textproto", ".textpb", ".pbtxt")
@@ -32,14 +33,26 @@ class Input:
     is_hex: bool = False
 
 
+def read_start(stream: IO[bytes]) -> bytes:
+    """Up to one byte more than an input may have.
+
+    One large read would leave each result in a memory mapping of its own, and the kernel allows a
+    process only about 65,000 of those.
+    """
+    data = stream.read(_SMALL_READ_BYTES)
+    if len(data) < _SMALL_READ_BYTES:
+        return data
+    return data + stream.read(MAX_FILE_BYTES + 1 - len(data))
+
+
 def read_bytes(path: Path) -> bytes:
     """A file's content, or that of standard input for `-`."""
     try:
         if path == STANDARD_INPUT:
-            data = sys.stdin.buffer.read(MAX_FILE_BYTES + 1)
+            data = read_start(sys.stdin.buffer)
         else:
             with open(path, "rb") as file:
-                data = file.read(MAX_FILE_BYTES + 1)
+                data = read_start(file)
     except OSError as error:
         raise UserError(f"{path}: {error.strerror}") from error
     if len(data) > MAX_FILE_BYTES:

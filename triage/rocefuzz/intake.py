@@ -81,7 +81,7 @@ class _Rewound(io.RawIOBase):
 
 
 def _read_stream(path: Path, stream: IO[bytes]) -> _Content:
-    head = stream.read(inputs.MAX_FILE_BYTES + 1)
+    head = inputs.read_start(stream)
     if len(head) > inputs.MAX_FILE_BYTES:
         return _Content(read_reports(io.BufferedReader(_Rewound(head, stream))))
     reports = read_reports(head)

@@ -71,7 +71,9 @@ class Symbolizer:
     def _ask(self, module: str, offset: str) -> list[tuple[str, str]]:
         lines: list[str] = []
         try:
-            self._process = self._process or self._start()
+            # Slurm's SIGTERM reaches it too, while we still have findings to save.
+            if self._process is None or self._process.poll() is not None:
+                self._process = self._start()
             assert self._process.stdin and self._process.stdout
             question = f'CODE "{module}" {offset}\n'
             os.write(self._process.stdin.fileno(), os.fsencode(question))
