@@ -115,6 +115,16 @@ static void find_essential(struct rf_shape *shape)
     }
 }
 
+/* A fault or a preemption lets `skip` occasions pass, and then applies to `count`. */
+static void find_skip(struct rf_shape *shape)
+{
+    const ProtobufCMessageDescriptor *type = shape->descriptor;
+    const ProtobufCFieldDescriptor *skip =
+        protobuf_c_message_descriptor_get_field_by_name(type, "skip");
+    if (skip && protobuf_c_message_descriptor_get_field_by_name(type, "count"))
+        shape->skip = &shape->fields[skip - type->fields];
+}
+
 /* NOLINTNEXTLINE(misc-no-recursion): each message is described once. */
 static int describe(struct rf_schema *schema, const ProtobufCMessageDescriptor *descriptor,
                     const struct rf_shape **described)
@@ -147,6 +157,8 @@ static int describe(struct rf_schema *schema, const ProtobufCMessageDescriptor *
             field->weight = OVERRIDE_WEIGHT;
     }
     find_essential(shape);
+    if (!error)
+        find_skip(shape);
     return error;
 }
 

@@ -42,6 +42,7 @@ struct rf_shape {
     unsigned optional_weight; /* of the fields that are neither essential nor arms of a oneof */
     unsigned arm_weight;
     const struct rf_field *name; /* if it makes an object */
+    const struct rf_field *skip; /* if it disturbs later steps: how many occasions pass first */
 };
 
 struct rf_schema {

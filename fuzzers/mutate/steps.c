@@ -185,6 +185,28 @@ static void overlap_steps(struct rf_mutator *mutator)
     }
 }
 
+/* Aims a disturbance at one of the first few occasions within a step. */
+static void disturb_step(struct rf_mutator *mutator)
+{
+    const struct rf_shape *shape = mutator->schema.step;
+    const struct rf_field *chosen = NULL;
+    uint64_t total = 0;
+    for (const struct rf_field *arm = shape->fields; arm < shape->fields + shape->field_count;
+         arm++)
+        if (rf_is_arm(arm) && arm->shape->skip && rf_prefer(&mutator->random, &total, arm->weight))
+            chosen = arm;
+    if (!chosen)
+        return;
+    size_t position = any_step(mutator);
+    rf_take_census(mutator, position);
+    Rocefuzz__Step *step = rf_new_step(mutator, chosen);
+    ProtobufCMessage *action = rf_action_message(step, chosen);
+    const ProtobufCFieldDescriptor *skip = chosen->shape->skip->descriptor;
+    rf_number_set(skip, rf_field_insert(&mutator->pool, action, skip, 0),
+                  rf_any_magnitude(&mutator->random, 3));
+    rf_insert_step(mutator, position, step);
+}
+
 static void change_setup(struct rf_mutator *mutator)
 {
     const struct rf_field *setup = mutator->schema.setup;
@@ -211,6 +233,7 @@ void rf_edit_program(struct rf_mutator *mutator)
         {move_step, any * 5},
         {change_step, any * 45},
         {overlap_steps, any * 4},
+        {disturb_step, any * room * 6},
         {change_setup, 10},
     };
     uint64_t total = 0;

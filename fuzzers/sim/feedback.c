@@ -1,9 +1,13 @@
-/* Tells libFuzzer of the protocol's transitions. One branch of the engine serves many opcodes and
- * states, so code coverage alone would not keep an input that is first to combine them. */
+/* Tells libFuzzer of the protocol's transitions, and of where failures and preemptions fall. One
+ * branch of the engine serves many opcodes, states and callers, so code coverage alone would not
+ * keep an input that is first to combine them. */
 #include "sim/run.h"
 
+#include <roce/wire.h>
+
 enum {
-    COUNTER_BITS = 14 /* libFuzzer clears and scans them all for each input */
+    COUNTER_BITS = 14, /* libFuzzer clears and scans them all for each input */
+    MAX_HOOK_CALLS = 8,
 };
 
 enum family {
@@ -16,6 +20,9 @@ enum family {
     POST,
     CM_EVENT,
     SIGNAL,
+    INTERRUPTED_MESSAGE,
+    FAILURE_SITE,
+    INTERLEAVING,
 };
 
 __attribute__((section("__libfuzzer_extra_counters"), used,
@@ -40,19 +47,102 @@ void rf_feature(struct rf_run *run, uint32_t feature)
     mark(PLUGIN_FEATURE, feature);
 }
 
+static bool leaves_message_open(uint8_t opcode)
+{
+    switch (opcode & ~ROCE_TRANSPORT_MASK) {
+    case ROCE_OP_SEND_FIRST:
+    case ROCE_OP_SEND_MIDDLE:
+    case ROCE_OP_WRITE_FIRST:
+    case ROCE_OP_WRITE_MIDDLE:
+    case ROCE_OP_READ_RESPONSE_FIRST:
+    case ROCE_OP_READ_RESPONSE_MIDDLE:
+        return true;
+    default:
+        return false;
+    }
+}
+
+/* What comes between the packets of a message, and whether the message goes on after it. */
+static void mark_interruption(struct rf_role_history *history, const struct roce_event *event)
+{
+    if (event->step.outcome != ROCE_OUTCOME_OK) {
+        history->interrupter = event->step.opcode;
+        if (history->in_message)
+            mark_parts(INTERRUPTED_MESSAGE, event->step.role, event->step.opcode,
+                       event->step.outcome, false);
+        return;
+    }
+    if (history->in_message && history->outcome != ROCE_OUTCOME_OK)
+        mark_parts(INTERRUPTED_MESSAGE, event->step.role, history->interrupter, history->outcome,
+                   true);
+    history->in_message = leaves_message_open(event->step.opcode);
+}
+
 static void mark_step(struct rf_node *node, const struct roce_event *event)
 {
-    uint8_t *last = &node->last_outcome[event->step.role % RF_ROLES];
+    struct rf_role_history *history = &node->roles[event->step.role % RF_ROLES];
 
     /* The port sees any byte as an opcode, and treats all alike. */
     mark_parts(TRANSITION, event->step.role, event->step.state,
                event->step.role == ROCE_ROLE_PORT ? 0 : event->step.opcode, event->step.outcome);
-    mark_parts(OUTCOME_PAIR, event->step.role, *last, event->step.outcome, 0);
-    *last = event->step.outcome;
+    mark_parts(OUTCOME_PAIR, event->step.role, history->outcome, event->step.outcome, 0);
+    if (event->step.role == ROCE_ROLE_RESPONDER || event->step.role == ROCE_ROLE_COMPLETER)
+        mark_interruption(history, event);
+    history->outcome = event->step.outcome;
+}
+
+/* Which of its kind an event is, if it shows that some activity is under way; or else -1. */
+static int activity_of(const struct roce_event *event)
+{
+    switch (event->type) {
+    case ROCE_EVENT_CALL:
+        return event->call.verb;
+    case ROCE_EVENT_STEP:
+        return event->step.role;
+    case ROCE_EVENT_TIMER:
+        return event->timer;
+    case ROCE_EVENT_CM_EVENT:
+        return (int)event->cm.type;
+    case ROCE_EVENT_FREE:
+        return event->kind;
+    default:
+        return -1;
+    }
+}
+
+static void mark_context(struct rf_run *run, const struct roce_event *event)
+{
+    struct rf_context *context = &run->context;
+    unsigned depth = run->scheduler.yield_depth;
+    int activity = activity_of(event);
+
+    if (depth && activity >= 0)
+        mark_parts(INTERLEAVING, context->latest[depth - 1], event->type, activity, 0);
+    context->latest[depth] = event->type;
+}
+
+void rf_feedback_step(struct rf_run *run, const char *name)
+{
+    uint8_t digest = 0;
+
+    while (*name)
+        digest = (uint8_t)(digest * 31 + *name++);
+    run->context.step = digest;
+    run->context.hook_calls = 0;
+}
+
+void rf_feedback_hook(struct rf_run *run, enum rf_fault hook, bool fails)
+{
+    struct rf_context *context = &run->context;
+
+    if (fails)
+        mark_parts(FAILURE_SITE, context->step, context->hook_calls, hook, 0);
+    context->hook_calls += context->hook_calls < MAX_HOOK_CALLS;
 }
 
 void rf_feedback(struct rf_node *node, const struct roce_event *event)
 {
+    mark_context(node->run, event);
     switch (event->type) {
     case ROCE_EVENT_STEP:
         mark_step(node, event);

@@ -26,10 +26,12 @@ void rf_announce_fault(struct rf_node *node, enum rf_fault fault)
 
 bool rf_hook_fails(struct rf_node *node, enum rf_fault hook)
 {
-    if (!rf_countdown_hits(&node->run->failures[hook]))
-        return false;
-    rf_announce_fault(node, hook);
-    return true;
+    bool fails = rf_countdown_hits(&node->run->failures[hook]);
+
+    rf_feedback_hook(node->run, hook, fails);
+    if (fails)
+        rf_announce_fault(node, hook);
+    return fails;
 }
 
 void rf_sim_fail(struct rf_run *run, enum rf_fault what, uint32_t skip, uint32_t count)

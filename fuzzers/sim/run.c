@@ -78,6 +78,8 @@ void rf_sim_emit(struct rf_run *run, struct rf_event *event)
     event->depth = run->scheduler.yield_depth;
     if (event->type != RF_EVENT_ENGINE || event->engine->type != ROCE_EVENT_STEP)
         run->scheduler.silent_work = 0;
+    if (event->type == RF_EVENT_STEP)
+        rf_feedback_step(run, event->step.name);
     if (run->options.trace)
         rf_trace_event(run->options.trace, event);
     if (run->options.pcap && event->type == RF_EVENT_LINK && event->link.fate != RF_FATE_REFUSE)

@@ -24,6 +24,20 @@ struct rf_number {
     uint32_t value;
 };
 
+/* What a role of a node has last met, for the fuzzer's feedback. */
+struct rf_role_history {
+    uint8_t outcome;
+    uint8_t interrupter; /* the opcode of the latest packet that was not simply taken */
+    bool in_message;
+};
+
+/* What is under way in a run, for the same. */
+struct rf_context {
+    uint8_t latest[RF_MAX_YIELD_DEPTH + 1]; /* the type of the engines' last event at each depth */
+    uint8_t step;
+    uint8_t hook_calls; /* that could have failed, since the step began */
+};
+
 struct rf_node {
     struct rf_run *run;
     unsigned index;
@@ -34,7 +48,7 @@ struct rf_node {
     size_t pins;
     struct rf_number *numbers[RF_NUMBER_KINDS];
     uint32_t next_number[RF_NUMBER_KINDS];
-    uint8_t last_outcome[RF_ROLES];
+    struct rf_role_history roles[RF_ROLES];
 };
 
 struct rf_parcel_queue {
@@ -110,6 +124,7 @@ struct rf_run {
     bool own_allocation; /* the simulator is making a packet, which must not fail */
     struct rf_link link;
     struct rf_scheduler scheduler;
+    struct rf_context context;
 
     void **allocations; /* of a recoverable run */
     size_t allocation_count;
@@ -202,6 +217,8 @@ void rf_set_clock(struct rf_run *run, uint64_t now);
 
 /* feedback.c, trace.c and pcap.c */
 void rf_feedback(struct rf_node *node, const struct roce_event *event);
+void rf_feedback_step(struct rf_run *run, const char *name);
+void rf_feedback_hook(struct rf_run *run, enum rf_fault hook, bool fails);
 void rf_trace_event(FILE *file, const struct rf_event *event);
 void rf_pcap_write(FILE *file, uint64_t time, const uint8_t *packet, size_t length);
 
