@@ -10,7 +10,7 @@ import sys
 from typing import Sequence
 
 from canary import patches, sorting
-from canary.hunt import CLEAN_BUILD, Hunt
+from canary.hunt import CLEAN_BUILD, Hunt, passes_without_canary
 from canary.patches import Canary
 from rocefuzz import console, options
 from rocefuzz.errors import BAD_CALL, FOUND, INTERRUPTED, NOTHING_FOUND, UserError
@@ -51,7 +51,7 @@ def _catch(hunt: Hunt) -> tuple[str, str, str, str]:
     store = hunt.store()
     record = min(store.records.values(), key=lambda record: record.first_seen)
     target, path = store.best_input(record) or ("-", None)
-    own = path is not None and hunt.passes_without_canary(path, target)
+    own = path is not None and passes_without_canary(path, target)
     return _CAUGHT if own else "ANOTHER BUG", f"{seconds:.1f} s", target, title(record.report)
 
 

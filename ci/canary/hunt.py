@@ -67,7 +67,8 @@ class Hunt:
                 raise UserError(f"fuzzing {self.canary.name} failed:\n{log.read()}")
         return seconds if enough() else None
 
-    def passes_without_canary(self, path: Path, target: str) -> bool:
-        """Whether the mistake is to blame for a finding, and not a bug that the tree has anyway."""
-        command = [str(LAUNCHER), "repro", "--target", target, str(path)]
-        return subprocess.run(command, capture_output=True).returncode == NOTHING_FOUND
+
+def passes_without_canary(path: Path, target: str) -> bool:
+    """Whether the mistake is to blame for a finding, and not a bug that the tree has anyway."""
+    command = [str(LAUNCHER), "repro", "--target", target, str(path)]
+    return subprocess.run(command, capture_output=True).returncode == NOTHING_FOUND

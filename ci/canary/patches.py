@@ -36,6 +36,8 @@ class Canary:
     #: The targets that run the code which it is in, from the patch's `Targets:` line.
     targets: tuple[str, ...]
     files: tuple[str, ...]
+    #: Our design has no place for the original mistake, and this is another of its kind.
+    stand_in: bool
 
     @staticmethod
     def named(name: str) -> Canary:
@@ -47,7 +49,8 @@ class Canary:
         files = re.findall(r"^\+\+\+ b/(\S+)", text, re.MULTILINE)
         if not targets or not files or not all(file.endswith((".c", ".h")) for file in files):
             raise UserError(f"{name}.patch needs a `Targets:` line, and must change C files only")
-        return Canary(name, tuple(targets[1].replace(",", " ").split()), tuple(files))
+        names_of_targets = tuple(targets[1].replace(",", " ").split())
+        return Canary(name, names_of_targets, tuple(files), "\nStand-in: " in f"\n{text}")
 
     def plant(self, copy: Path) -> None:
         """Copies the sources to the new folder `copy`, and applies the patch there."""
@@ -56,7 +59,7 @@ class Canary:
         patch = str(PATCHES / f"{self.name}.patch")
         _run(["git", "apply", patch], copy, f"{self.name}.patch no longer applies")
 
-    def build(self, clean: Path, folder: Path) -> None:
+    def build(self, clean: Path, folder: Path, link_flags: str = "") -> None:
         """Makes `folder` a build of the canary's targets, from the objects of the build `clean`.
 
         It repeats the clean build's own commands, but compiles only what the patch touches.
@@ -72,6 +75,7 @@ class Canary:
         for command in _run(["ninja", "-t", "commands", *goals], clean, "ninja").splitlines():
             words = shlex.split(command)
             if words[0] == ":":  # CMake starts the commands that archive or link so.
+                command = command.replace(" -o bin/", f" {link_flags} -o bin/")
                 _run(["sh", "-c", command], folder, f"{self.name} does not link")
             elif "-c" in words and "-o" in words:
                 self._compile(words, stale, clean, folder)
@@ -99,3 +103,9 @@ def _objects_that_use(files: Sequence[str], build: Path) -> set[str]:
 
 def names() -> list[str]:
     return sorted(path.stem for path in PATCHES.glob("*.patch"))
+
+
+def benchmarked() -> list[str]:
+    """Those that ci/bench measures, in its order."""
+    lines = (PATCHES / "benchmark.txt").read_text().splitlines()
+    return [line for line in lines if line and not line.startswith("#")]

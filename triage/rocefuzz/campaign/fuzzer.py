@@ -19,6 +19,9 @@ from rocefuzz.campaign.lane import Lane, whole_files
 from rocefuzz.errors import UserError
 from rocefuzz.processes import Child, Deadline
 
+# At the default threshold of 255, searching the list of rare features takes a third of the time.
+TUNING = ("-print_funcs=0", "-entropic_feature_frequency_threshold=8")
+
 _OUR_FLAGS = {
     "artifact_prefix": "findings go to --out",
     "exact_artifact_path": "findings go to --out",
@@ -141,9 +144,7 @@ class Fuzzer:
             f"-artifact_prefix={scratch.crashes}/",
             f"-runs={min(limits, default=-1)}",
             "-print_final_stats=1",
-            "-print_funcs=0",
-            # At the default of 255, searching the list of rare features takes a third of the time.
-            "-entropic_feature_frequency_threshold=8",
+            *TUNING,
             *settings.flags,
             *folders,
         ]

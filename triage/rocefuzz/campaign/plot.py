@@ -15,7 +15,7 @@ _UNITS = (("days", 86400), ("hours", 3600), ("minutes", 60), ("seconds", 1))
 _LEAST_UNITS_SHOWN = 3
 _INCHES = (9, 4)
 _HEADROOM = 1.06
-_STYLE = {
+STYLE = {
     "svg.hashsalt": "rocefuzz",
     "axes.spines.top": False,
     "axes.spines.right": False,
@@ -61,6 +61,6 @@ def svg(samples: Sequence[Sample]) -> str:
     """An <svg> element. Its text is drawn as outlines, so no name in it can become markup."""
     text = io.StringIO()
     matplotlib.rcdefaults()
-    with matplotlib.rc_context(_STYLE):
+    with matplotlib.rc_context(STYLE):
         _figure(samples).savefig(text, format="svg", metadata={"Date": None})
     return text.getvalue()[text.getvalue().index("<svg") :]

@@ -1,0 +1,110 @@
+"""The fuzzers that are compared: ours, libFuzzer's own byte mutation, and plain AFL++."""
+
+from __future__ import annotations
+
+import functools
+import os
+import threading
+from pathlib import Path
+
+from benchmark.bench import built, run
+from benchmark.race import Runner
+from canary.patches import ROOT, Canary
+from rocefuzz import files, inputs, replay, sanitizers
+from rocefuzz.campaign.fuzzer import TUNING
+from rocefuzz.layout import TARGET_PREFIX, Build
+from rocefuzz.targets import Catalog
+
+_building = threading.Lock()
+
+
+@functools.cache
+def clean_catalog() -> Catalog:
+    return Catalog(built("asan", "rocefuzz_targets"))
+
+
+def write_seeds(target: str, folder: Path) -> Path:
+    """Puts a target's shipped seeds into `folder`, as bytes."""
+    catalog = clean_catalog()
+    folder.mkdir(parents=True, exist_ok=True)
+    for shipped in catalog.build.corpus(target, "seeds"):
+        for path in files.walk(shipped):
+            (folder / path.stem).write_bytes(inputs.load(path, catalog).data)
+    return folder
+
+
+class LibFuzzer:
+    """Our targets as they are, with the flags that `rocefuzz fuzz` gives them."""
+
+    name = "rocefuzz"
+    link_flags = ""
+
+    def clean_build(self) -> Path:
+        return clean_catalog().build.root
+
+    def build(self, canary: Canary, folder: Path) -> Build:
+        with _building:
+            canary.build(self.clean_build(), folder, self.link_flags)
+        return Build(folder)
+
+    def runner(self, binary: Path, folder: Path, seed: int, *corpora: Path) -> Runner:
+        """What it keeps goes to `corpus` in `folder`."""
+        target = clean_catalog().find(binary.name)
+        (folder / "corpus").mkdir(parents=True)
+        flags = [f"-seed={seed}", f"-timeout={replay.TIMEOUT_SECONDS}", *TUNING]
+        flags += [f"-max_len={target.max_len}", "-print_final_stats=1"]
+        command = [str(binary), *flags, "corpus", *map(str, corpora)]
+        return Runner(command, sanitizers.environment({}), folder)
+
+    def finding(self, runner: Runner) -> Path | None:
+        kinds = ("crash", "leak", "timeout", "oom")
+        return next((path for kind in kinds for path in runner.folder.glob(f"{kind}-*")), None)
+
+
+class ByteMutation(LibFuzzer):
+    """The same objects, linked so that libFuzzer does not see our mutator."""
+
+    name = "bytes"
+    link_flags = "-Wl,--wrap=LLVMFuzzerCustomMutator,--wrap=LLVMFuzzerCustomCrossOver"
+
+
+class Afl(LibFuzzer):
+    """The same sources and sanitizers, with AFL++'s feedback from the code under test."""
+
+    name = "afl"
+
+    @functools.cache
+    def clean_build(self) -> Path:
+        folder = ROOT / "build" / "afl"
+        parts = ("engine", "fuzzers/plugins", "examples")
+        allowed = "".join(f"src: *{part}/*\n" for part in parts)
+        files.write_atomically(folder / "allowed", allowed.encode())
+        # The compiler reads these again when a canary is built.
+        os.environ.update(AFL_LLVM_ALLOWLIST=str(folder / "allowed"), AFL_QUIET="1")
+        options = ["-DCMAKE_C_COMPILER=afl-clang-fast", "-DCMAKE_CXX_COMPILER=afl-clang-fast++"]
+        options += ["-DROCEFUZZ_FEEDBACK=OFF", "-DROCEFUZZ_TESTS=OFF"]
+        run("cmake", "--preset", "asan", "-B", folder, *options)
+        run("ninja", "-C", folder, "rocefuzz_generated")
+        return folder
+
+    def runner(self, binary: Path, folder: Path, seed: int, *corpora: Path) -> Runner:
+        (seeds,) = corpora
+        env = sanitizers.environment({}, "symbolize=0:abort_on_error=1")
+        for name in ("LSAN_OPTIONS", "MSAN_OPTIONS"):
+            del env[name]  # AFL++ insists on exit codes of its own there.
+        switches = ("BENCH_UNTIL_CRASH", "NO_UI", "NO_AFFINITY", "SKIP_CPUFREQ", "EXIT_ON_SEED_ISSUES")
+        env.update({f"AFL_{name}": "1" for name in switches})
+        env["AFL_I_DONT_CARE_ABOUT_MISSING_CRASHES"] = "1"
+        flags = ["-i", str(seeds), "-o", "out", "-s", str(seed), "-t", "1000"]
+        return Runner(["afl-fuzz", *flags, "--", str(binary)], env, folder)
+
+    def finding(self, runner: Runner) -> Path | None:
+        return next(runner.folder.glob("out/*/crashes/id:*"), None)
+
+
+def target_of(runner: Runner) -> str:
+    return runner.folder.name.removeprefix(TARGET_PREFIX)
+
+
+OURS = LibFuzzer()
+RIVALS = (ByteMutation(), Afl())
