@@ -29,7 +29,7 @@ def replay(build_dir, schema, tmp_path):
             file.write_bytes(program)
         settings = {"TRACE": "-", "EXPLAIN": "1", **variables}
         return subprocess.run(
-            [build_dir / "bin" / f"fuzz_{target}", *flags, *files],
+            [build_dir / "bin" / f"fuzz_{target}", "-detect_leaks=0", *flags, *files],
             env={**os.environ, **{f"ROCEFUZZ_{name}": str(v) for name, v in settings.items()}},
             capture_output=True,
             text=True,

@@ -20,6 +20,7 @@ from rocefuzz.targets import Catalog, Target
 TIMEOUT_SECONDS = 10
 RSS_LIMIT_MB = 2560
 
+_RECORDINGS = ("ROCEFUZZ_TRACE", "ROCEFUZZ_PCAP")
 _BATCH = 256
 _REPORT_SECONDS = 15
 _KILL_SECONDS = 0.3
@@ -106,7 +107,10 @@ class Runner:
         options = "symbolize=0" if self.leaks else "symbolize=0:detect_leaks=0"
         env = sanitizers.environment(variables, options)
         limits = [f"-timeout={self.timeout}", f"-rss_limit_mb={RSS_LIMIT_MB}"]
-        command = [str(self.target.path), *limits, f"-detect_leaks={self.leaks:d}", *arguments]
+        # libFuzzer runs an input again if it suspects a leak, and that would be recorded too. The
+        # search at exit is enough for a single input.
+        after_each = self.leaks and variables.keys().isdisjoint(_RECORDINGS)
+        command = [str(self.target.path), *limits, f"-detect_leaks={after_each:d}", *arguments]
         for _ in range(sanitizers.START_ATTEMPTS):
             with Child(command, env) as child:
                 log, status = child.read_all(self.deadline, 2 * self.timeout + _REPORT_SECONDS)
@@ -147,7 +151,7 @@ class Runner:
     def record(self, data: bytes, trace: bool = True, pcap: bool = False) -> Outcome:
         """As `run`, with the run's trace or packets."""
         with tempfile.TemporaryDirectory(prefix="rocefuzz-") as folder:
-            paths = {name: Path(folder, name) for name in ("ROCEFUZZ_TRACE", "ROCEFUZZ_PCAP")}
+            paths = {name: Path(folder, name) for name in _RECORDINGS}
             wanted = {name: str(paths[name]) for name, on in zip(paths, (trace, pcap)) if on}
             outcome = replace(self, variables={**self.variables, **wanted}).run(data)
             lines, packets = (p.read_bytes() if p.exists() else b"" for p in paths.values())
