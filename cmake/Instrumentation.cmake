@@ -35,3 +35,11 @@ function(rocefuzz_plain target)
   target_compile_options(${target} PRIVATE -fno-sanitize=all)
   target_link_options(${target} PRIVATE -fno-sanitize=all)
 endfunction()
+
+# For the parts of the harness that lend no local variable to code under test beyond a call. ASan
+# still checks them, but does not move their frames to the heap to catch a use after return.
+function(rocefuzz_keep_real_stack target)
+  if(ROCEFUZZ_SANITIZERS MATCHES address)
+    target_compile_options(${target} PRIVATE -fsanitize-address-use-after-return=never)
+  endif()
+endfunction()

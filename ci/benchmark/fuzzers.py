@@ -92,7 +92,13 @@ class Afl(LibFuzzer):
         env = sanitizers.environment({}, "symbolize=0:abort_on_error=1")
         for name in ("LSAN_OPTIONS", "MSAN_OPTIONS"):
             del env[name]  # AFL++ insists on exit codes of its own there.
-        switches = ("BENCH_UNTIL_CRASH", "NO_UI", "NO_AFFINITY", "SKIP_CPUFREQ", "EXIT_ON_SEED_ISSUES")
+        switches = (
+            "BENCH_UNTIL_CRASH",
+            "NO_UI",
+            "NO_AFFINITY",
+            "SKIP_CPUFREQ",
+            "EXIT_ON_SEED_ISSUES",
+        )
         env.update({f"AFL_{name}": "1" for name in switches})
         env["AFL_I_DONT_CARE_ABOUT_MISSING_CRASHES"] = "1"
         flags = ["-i", str(seeds), "-o", "out", "-s", str(seed), "-t", "1000"]

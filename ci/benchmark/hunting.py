@@ -28,7 +28,9 @@ _RIVAL_SEEDS = (1,)
 
 def _a_seed_fails(binary: Path, seeds: Path) -> bool:
     command = [str(binary), "-runs=0", "-exact_artifact_path=/dev/null", str(seeds)]
-    return subprocess.run(command, env=sanitizers.environment({}), capture_output=True).returncode > 0
+    return (
+        subprocess.run(command, env=sanitizers.environment({}), capture_output=True).returncode > 0
+    )
 
 
 def _seconds_to_catch(

@@ -38,7 +38,9 @@ def _empty_rate(bench: Bench, seed: int) -> float:
     binary = built("asan", "bench_empty_target").root / "tests" / "bin" / "bench_empty_target"
     command = [str(binary), f"-seed={seed}", f"-runs={_EMPTY_RUNS}", "-print_final_stats=1"]
     with tempfile.TemporaryDirectory() as scratch:
-        return _rate(bench, Runner(command, sanitizers.environment({}), Path(scratch)), float("inf"))
+        return _rate(
+            bench, Runner(command, sanitizers.environment({}), Path(scratch)), float("inf")
+        )
 
 
 def _target_rate(bench: Bench, name: str, grown: Path, seed: int) -> float:

@@ -61,7 +61,8 @@ for target in "$build"/bin/fuzz_*; do
     # Without this, libFuzzer silently cuts longer inputs when it loads, merges or replays them.
     max_len=$(LLVM_PROFILE_FILE=/dev/null ROCEFUZZ_DESCRIBE=1 "${fixed_addresses[@]}" "$target" |
         sed -n 's/.*"max_len":\([0-9]*\).*/\1/p')
-    printf '[libfuzzer]\nmax_len = %s\n' "$max_len" >"$OUT/fuzz_$name.options"
+    printf '%s\n' '[libfuzzer]' "max_len = $max_len" 'entropic_feature_frequency_threshold = 8' \
+        'entropic_scale_per_exec_time = 1' >"$OUT/fuzz_$name.options"
     dictionary=fuzzers/targets/$name.dict
     [ ! -f "$dictionary" ] || cp "$dictionary" "$OUT/fuzz_$name.dict"
 done

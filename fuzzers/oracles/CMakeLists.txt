@@ -9,3 +9,4 @@ target_include_directories(rocefuzz_oracles PUBLIC
                            ${PROJECT_SOURCE_DIR}/engine/include
                            ${PROJECT_SOURCE_DIR}/fuzzers/include
                            ${PROJECT_SOURCE_DIR}/fuzzers)
+rocefuzz_keep_real_stack(rocefuzz_oracles)

@@ -19,8 +19,13 @@ from rocefuzz.campaign.lane import Lane, whole_files
 from rocefuzz.errors import UserError
 from rocefuzz.processes import Child, Deadline
 
-# At the default threshold of 255, searching the list of rare features takes a third of the time.
-TUNING = ("-print_funcs=0", "-entropic_feature_frequency_threshold=8")
+TUNING = (
+    "-print_funcs=0",
+    # At the default of 255, searching the list of rare features takes a third of the time.
+    "-entropic_feature_frequency_threshold=8",
+    # One program may cost a hundred times as much as another.
+    "-entropic_scale_per_exec_time=1",
+)
 
 _OUR_FLAGS = {
     "artifact_prefix": "findings go to --out",
