@@ -57,8 +57,11 @@ static int choose_sizes(const struct ib_uverbs_ex_create_qp *in, struct roce_qp_
         in->max_inline_data > ROCE_MAX_INLINE)
         return -EINVAL;
 
-    /* The provider writes one scatter entry without looking at the limit. */
-    uint32_t send_sge = in->max_send_sge ? in->max_send_sge : 1;
+    /* The provider writes one scatter entry without looking at the limit. As in Linux, the room
+     * for inline data serves as scatter entries too. */
+    uint32_t room = roce_min(in->max_inline_data / sizeof(struct rxe_sge), ROCE_MAX_SGE);
+    uint32_t wanted = in->max_send_sge ? in->max_send_sge : 1;
+    uint32_t send_sge = wanted > room ? wanted : room;
     uint32_t list_bytes = send_sge * sizeof(struct rxe_sge);
 
     *cap = (struct roce_qp_cap){
