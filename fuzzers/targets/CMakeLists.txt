@@ -18,7 +18,7 @@ function(rocefuzz_add_part name)
   rocefuzz_install(rocefuzz_${name})
 endfunction()
 
-rocefuzz_add_part(runtime SOURCES harness.c transitions.c ${commit_source}
+rocefuzz_add_part(runtime SOURCES harness.c call_log.c transitions.c ${commit_source}
                   OBJECTS_OF roce rocefuzz_sim rocefuzz_oracles
                   LIBRARIES ${DEFLATE_LIBRARY} ${CMAKE_DL_LIBS})
 add_dependencies(rocefuzz_runtime rocefuzz_commit)

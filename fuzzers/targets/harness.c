@@ -98,8 +98,9 @@ static FILE *open_output(const char *variable, const char *mode, char *buffer)
 
 static void open_outputs(void)
 {
-    static char buffers[3][BUFSIZ];
+    static char buffers[4][BUFSIZ];
     FILE *transitions = open_output("ROCEFUZZ_TRANSITIONS", "a", buffers[0]);
+    FILE *calls = open_output("ROCEFUZZ_CALLS", "w", buffers[3]);
 
     options.trace = open_output("ROCEFUZZ_TRACE", "w", buffers[1]);
     options.pcap = open_output("ROCEFUZZ_PCAP", "wb", buffers[2]);
@@ -107,6 +108,8 @@ static void open_outputs(void)
         rf_pcap_begin(options.pcap);
     if (transitions)
         rf_count_transitions(transitions);
+    if (calls)
+        rf_log_calls(calls);
 }
 
 static const char *comma(size_t index)

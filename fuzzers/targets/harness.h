@@ -32,4 +32,7 @@ void rf_harness_explain(const char *verdict, const char *why);
 /* Counts the protocol's transitions from now on, and appends them to a file at exit. */
 void rf_count_transitions(FILE *file);
 
+/* Logs the application's calls from now on, for `rocefuzz export-c`. */
+void rf_log_calls(FILE *file);
+
 #endif

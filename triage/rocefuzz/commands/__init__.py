@@ -23,5 +23,7 @@ COMMANDS: dict[str, str] = {
     "coverage": "measure which code a corpus reaches",
     "pcap": "check a packet capture, or turn it into seed programs",
     "exec": "run a libibverbs program with the engine as its device",
+    "export-c": "write a program as a C file that needs only libibverbs",
+    "compare": "run programs on the engine and on a real device, and show where they differ",
     "resources": "list the CM ids and QPs of running programs",
 }

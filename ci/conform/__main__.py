@@ -1,0 +1,151 @@
+"""Compares the engine with Linux's rxe. The exit status is 1 for a new difference or a gap."""
+
+from __future__ import annotations
+
+import argparse
+import functools
+import os
+import pickle
+import sys
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Iterator, Sequence
+
+from conform import coverage, generator, guest
+from rocefuzz import console, files, inputs, layout, options
+from rocefuzz.comparison import known, output, running, verdict
+from rocefuzz.errors import BAD_CALL, FOUND, INTERRUPTED, NOTHING_FOUND, UserError, describe
+from rocefuzz.export import source, toolchain
+from rocefuzz.processes import Deadline, in_parallel, interrupt_on_termination
+from rocefuzz.targets import Catalog
+
+PROGRAMS = 500
+
+
+@dataclass
+class Case:
+    path: Path
+    export: source.Export
+    #: Named by the digest of its source, so that a result is never taken for another program's.
+    binary: Path
+    ours: list[output.Output] = field(default_factory=list)
+    theirs: list[output.Output] = field(default_factory=list)
+
+    def judge(self) -> verdict.Verdict:
+        return verdict.judge(self.export, self.ours, self.theirs)
+
+
+def _generated(folder: Path, seed: int) -> Iterator[Path]:
+    for name, text in generator.programs(seed):
+        path = folder / "programs" / f"{seed}-{name}.txtpb"
+        files.write_atomically(path, text.encode())
+        yield path
+
+
+def _choose(paths: Iterator[Path], count: int | None, folder: Path, catalog: Catalog) -> list[Case]:
+    """Programs that export whole and give a completion, no two with the same calls."""
+    cases: dict[str, Case] = {}
+    passed_over = 0
+    for path in paths:
+        export = source.export(inputs.load(path, catalog), catalog)
+        calls = export.source[export.source.index("\nint main(") :]
+        calls = "".join(x for x in calls.splitlines() if not x.lstrip().startswith(("/*", "*")))
+        completes = any(request.status for request in export.requests.values())
+        if export.left_out or not completes or calls in cases:
+            passed_over += 1
+            continue
+        cases[calls] = Case(path, export, folder / "runs" / files.digest(export.source.encode()))
+        if len(cases) == count:
+            break
+    console.note(f"{len(cases):,} programs; {passed_over:,} more were not whole, silent or alike")
+    return list(cases.values())
+
+
+@functools.lru_cache(maxsize=None)
+def _engine_digest() -> str:
+    libraries = files.walk(layout.own_prefix() / "lib" / "rocefuzz")
+    return files.digest(b"".join(path.read_bytes() for path in libraries))
+
+
+def _run_on_engine(case: Case, deadline: Deadline) -> None:
+    if not case.binary.exists():
+        toolchain.build(case.export.source, case.binary)
+    path = case.binary.with_suffix(f".engine-{_engine_digest()[:12]}-{len(case.ours)}")
+    if not path.exists():
+        result = running.on_engine(case.binary, case.export.ipv6, deadline)
+        files.write_atomically(path, pickle.dumps(result))
+    case.ours.append(pickle.loads(path.read_bytes()))
+
+
+def _run_once_more(cases: Sequence[Case], folder: Path, jobs: int) -> None:
+    deadline = Deadline()
+    runs = in_parallel(lambda case: _run_on_engine(case, deadline), cases, jobs, deadline)
+    list(console.metered("the engine", runs, len(cases)))
+    results = [case.binary.with_suffix(f".rxe-{len(case.theirs)}") for case in cases]
+    guest.run(folder / "runs", results)
+    for case, path in zip(cases, results):
+        text = path.read_text(errors="replace")
+        case.theirs.append(output.parse(text, text.splitlines()[-1]))
+
+
+def _report(cases: Sequence[Case], generated: bool) -> int:
+    verdicts = [case.judge() for case in cases]
+    for case, result in zip(cases, verdicts):
+        if result.new or result.runs > 1:
+            lines = [f"{files.shown(case.path)}: {result.summary()}", *result.details()]
+            print(console.safe("\n  ".join(lines)))
+    table, gaps = coverage.measure([(c.export, v.ours, v.theirs) for c, v in zip(cases, verdicts)])
+    seen = Counter(name for result in verdicts for name in result.known)
+    print(f"\n{table}")
+    print(console.table(("Known difference", "Programs"), ((n, seen[n]) for n in known.NAMES)))
+    new = sum(bool(result.new) for result in verdicts)
+    same = sum(not result.new and not result.known for result in verdicts)
+    print(
+        f"{len(cases)} programs: {same} the same, {len(cases) - same - new} with known differences"
+        f" only, {new} with new ones"
+    )
+    if any(result.ours.end == result.theirs.end == "early" for result in verdicts):
+        gaps.append("the rest of a program that both sides ended early")
+    if generated and gaps:
+        print(f"Not covered: {', '.join(gaps)}")
+    return FOUND if new or (generated and gaps) else NOTHING_FOUND
+
+
+def _main() -> int:
+    parser = argparse.ArgumentParser(prog="ci/conformance", description=__doc__)
+    parser.add_argument(
+        "inputs", nargs="*", type=options.path, metavar="INPUT", help="in place of generated ones"
+    )
+    parser.add_argument("--count", type=options.positive, default=PROGRAMS, metavar="N")
+    parser.add_argument("--seed", type=int, default=0, metavar="N", help="for other programs")
+    options.add_jobs(parser)
+    args = parser.parse_args()
+
+    interrupt_on_termination()
+    layout.set_prefix(os.environ["ROCEFUZZ_BUILD"])
+    catalog = Catalog(layout.Build.at(None), chosen="post_send")
+    folder = layout.own_prefix() / "conformance"
+    (folder / "runs").mkdir(parents=True, exist_ok=True)
+    with files.locked(folder):
+        if args.inputs:
+            cases = _choose(iter(inputs.expand(args.inputs)), None, folder, catalog)
+        else:
+            cases = _choose(_generated(folder, args.seed), args.count, folder, catalog)
+        if not cases:
+            raise UserError("no program exports whole and gives a completion")
+        due = cases
+        for _ in range(verdict.RUNS):
+            _run_once_more(due, folder, args.jobs)
+            due = [case for case in due if case.judge().new]
+    return _report(cases, not args.inputs)
+
+
+if __name__ == "__main__":
+    try:
+        sys.exit(_main())
+    except (UserError, OSError) as error:
+        console.note(f"ci/conformance: {describe(error)}")
+        sys.exit(BAD_CALL)
+    except KeyboardInterrupt:
+        sys.exit(INTERRUPTED)

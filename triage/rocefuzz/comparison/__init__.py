@@ -1,0 +1,1 @@
+"""Runs exported programs on the engine and on a real device, and judges where they differ."""
