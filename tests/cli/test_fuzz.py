@@ -16,7 +16,8 @@ ONLY_CHAIN = "armed leak hang silent overflow"
 
 
 def fuzz(toy, *args, runs=300, **options):
-    return toy("fuzz", "--jobs", 1, "--seed", 1, *args, "--", f"-runs={runs}", **options)
+    flags = [f"-runs={runs}", "-entropic_scale_per_exec_time=0"]  # So that the seed decides all.
+    return toy("fuzz", "--jobs", 1, "--seed", 1, *args, "--", *flags, **options)
 
 
 def corpus(toy):
