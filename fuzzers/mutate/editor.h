@@ -65,6 +65,18 @@ void rf_change_message(struct rf_mutator *mutator, const struct rf_shape *shape,
 bool rf_find_alike(struct rf_mutator *mutator, const struct rf_field *field,
                    struct rf_place *found);
 
+/* interruptions.c: the program must have a step. */
+
+/* Aims a fault or a preemption at one of the first few occasions within a step. */
+void rf_disturb_step(struct rf_mutator *mutator);
+
+/* Lets a step send only its first packets, and an empty one of its kind the rest, with a new step
+ * in between. A step that cannot do so is disturbed. */
+void rf_split_step(struct rf_mutator *mutator);
+
+/* From an early step on, other work may run at any hand-off. */
+void rf_shuffle_schedule(struct rf_mutator *mutator);
+
 /* operations.c: the profile must have a plugin with operations. */
 
 void rf_fill_plugin_step(struct rf_mutator *mutator, Rocefuzz__PluginStep *step);
@@ -107,6 +119,12 @@ Rocefuzz__Step *rf_new_step(struct rf_mutator *mutator, const struct rf_field *a
 
 void rf_insert_step(struct rf_mutator *mutator, size_t position, Rocefuzz__Step *step);
 void rf_delete_step(struct rf_mutator *mutator, size_t position);
+
+const struct rf_field *rf_arm_numbered(const struct rf_mutator *mutator, unsigned number);
+size_t rf_any_step(struct rf_mutator *mutator);
+
+/* Also inserts what the step needs. Returns where the step after it now is. */
+size_t rf_insert_new_step(struct rf_mutator *mutator, size_t position);
 
 /* One edit of any kind; one that only takes away; and one that takes from another program. */
 void rf_edit_program(struct rf_mutator *mutator);

@@ -11,7 +11,7 @@ enum {
     /* Two programs, and what edits add. Pages that are never touched cost nothing. */
     POOL_BYTES = 4 * RF_MAX_DECODED_BYTES,
     MAX_STACKED_EDITS = 4,
-    FRESH_START_ODDS = 64,
+    FRESH_START_ODDS = 12,
 };
 
 struct bytes {

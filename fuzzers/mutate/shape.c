@@ -41,8 +41,9 @@ static const struct rf_shape *find_shape(const struct rf_schema *schema,
 static struct rf_field *field_named(const struct rf_shape *shape, const char *name)
 {
     const ProtobufCMessageDescriptor *type = shape->descriptor;
-    return &shape->fields[protobuf_c_message_descriptor_get_field_by_name(type, name) -
-                          type->fields];
+    const ProtobufCFieldDescriptor *field =
+        protobuf_c_message_descriptor_get_field_by_name(type, name);
+    return field ? &shape->fields[field - type->fields] : NULL;
 }
 
 static int find_kind(struct rf_schema *schema, const ProtobufCEnumDescriptor *slots, unsigned *kind)
@@ -115,16 +116,6 @@ static void find_essential(struct rf_shape *shape)
     }
 }
 
-/* A fault or a preemption lets `skip` occasions pass, and then applies to `count`. */
-static void find_skip(struct rf_shape *shape)
-{
-    const ProtobufCMessageDescriptor *type = shape->descriptor;
-    const ProtobufCFieldDescriptor *skip =
-        protobuf_c_message_descriptor_get_field_by_name(type, "skip");
-    if (skip && protobuf_c_message_descriptor_get_field_by_name(type, "count"))
-        shape->skip = &shape->fields[skip - type->fields];
-}
-
 /* NOLINTNEXTLINE(misc-no-recursion): each message is described once. */
 static int describe(struct rf_schema *schema, const ProtobufCMessageDescriptor *descriptor,
                     const struct rf_shape **described)
@@ -157,8 +148,9 @@ static int describe(struct rf_schema *schema, const ProtobufCMessageDescriptor *
             field->weight = OVERRIDE_WEIGHT;
     }
     find_essential(shape);
-    if (!error)
-        find_skip(shape);
+    /* A fault or a preemption lets `skip` occasions pass, and then applies to `count`. */
+    shape->skip = field_named(shape, "count") ? field_named(shape, "skip") : NULL;
+    shape->packets = field_named(shape, "packets");
     return error;
 }
 

@@ -41,8 +41,9 @@ struct rf_shape {
     unsigned field_count;
     unsigned optional_weight; /* of the fields that are neither essential nor arms of a oneof */
     unsigned arm_weight;
-    const struct rf_field *name; /* if it makes an object */
-    const struct rf_field *skip; /* if it disturbs later steps: how many occasions pass first */
+    const struct rf_field *name;    /* if it makes an object */
+    const struct rf_field *skip;    /* if it disturbs later steps: how many occasions pass first */
+    const struct rf_field *packets; /* if it can stop after so many */
 };
 
 struct rf_schema {

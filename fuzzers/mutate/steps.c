@@ -9,12 +9,17 @@ enum {
     MAX_RUN = 8, /* steps that one edit inserts, copies or deletes */
 };
 
-const struct rf_field *rf_action_of(const struct rf_mutator *mutator, const Rocefuzz__Step *step)
+const struct rf_field *rf_arm_numbered(const struct rf_mutator *mutator, unsigned number)
 {
     const struct rf_shape *shape = mutator->schema.step;
     const ProtobufCFieldDescriptor *arm =
-        protobuf_c_message_descriptor_get_field(shape->descriptor, step->action_case);
+        protobuf_c_message_descriptor_get_field(shape->descriptor, number);
     return arm ? &shape->fields[arm - shape->descriptor->fields] : NULL;
+}
+
+const struct rf_field *rf_action_of(const struct rf_mutator *mutator, const Rocefuzz__Step *step)
+{
+    return rf_arm_numbered(mutator, step->action_case);
 }
 
 Rocefuzz__Step *rf_new_step(struct rf_mutator *mutator, const struct rf_field *arm)
@@ -45,9 +50,24 @@ void rf_delete_step(struct rf_mutator *mutator, size_t position)
     take_out_step(mutator, position);
 }
 
-static size_t any_step(struct rf_mutator *mutator)
+size_t rf_any_step(struct rf_mutator *mutator)
 {
     return rf_below(&mutator->random, mutator->program->n_steps);
+}
+
+/* One of the first `count` steps. If a program was kept, then likely for its unusual steps. */
+static size_t notable_step(struct rf_mutator *mutator, size_t count)
+{
+    size_t chosen = rf_below(&mutator->random, count);
+    uint64_t total = 0;
+    for (size_t i = 0; i < count; i++) {
+        const struct rf_field *arm = rf_action_of(mutator, mutator->program->steps[i]);
+        unsigned rarity =
+            arm ? mutator->schema.step->arm_weight / (arm->weight + RF_WEIGHT_NORMAL) : 0;
+        if (rf_prefer(&mutator->random, &total, rarity))
+            chosen = i;
+    }
+    return chosen;
 }
 
 /* The end is favoured: there a step finds all the state, and disturbs none of what built it. */
@@ -68,6 +88,12 @@ static size_t run_length(struct rf_random *random, size_t available)
 static const struct rf_field *any_arm(struct rf_mutator *mutator)
 {
     const struct rf_shape *step = mutator->schema.step;
+    /* Now and then all kinds are alike, so that two rare ones get to meet. */
+    if (rf_one_in(&mutator->random, 4)) {
+        const struct rf_field *arm = &step->fields[rf_below(&mutator->random, step->field_count)];
+        if (rf_is_arm(arm) && arm->weight)
+            return arm;
+    }
     uint64_t mark = rf_below(&mutator->random, step->arm_weight);
     for (const struct rf_field *arm = step->fields; arm < step->fields + step->field_count; arm++) {
         if (rf_is_arm(arm) && mark < arm->weight)
@@ -87,16 +113,15 @@ static size_t settle_in(struct rf_mutator *mutator, size_t position, size_t coun
     return position;
 }
 
-/* Returns where the step after it now is. */
-static size_t insert_new_step(struct rf_mutator *mutator, size_t position)
+size_t rf_insert_new_step(struct rf_mutator *mutator, size_t position)
 {
     struct rf_random *random = &mutator->random;
     Rocefuzz__Step *step = NULL;
     rf_take_census(mutator, position);
     if (position > 0 && rf_one_in(random, 2)) {
-        size_t back =
-            rf_one_in(random, 2) ? rf_few(random, position - 1) : rf_below(random, position);
-        step = rf_new_related_step(mutator, mutator->program->steps[position - 1 - back]);
+        size_t earlier = rf_one_in(random, 2) ? position - 1 - rf_few(random, position - 1)
+                                              : notable_step(mutator, position);
+        step = rf_new_related_step(mutator, mutator->program->steps[earlier]);
     }
     rf_insert_step(mutator, position, step ? step : rf_new_step(mutator, any_arm(mutator)));
     return settle_in(mutator, position, 1);
@@ -108,26 +133,26 @@ static void insert_steps(struct rf_mutator *mutator)
     if (mutator->program->n_steps < USEFUL_STEPS)
         count += rf_below(&mutator->random, (USEFUL_STEPS - mutator->program->n_steps) / 2 + 1);
     for (size_t position = any_gap(mutator); count > 0; count--)
-        position = insert_new_step(mutator, position);
+        position = rf_insert_new_step(mutator, position);
 }
 
 static void delete_steps(struct rf_mutator *mutator)
 {
-    size_t position = any_step(mutator);
+    size_t position = rf_any_step(mutator);
     for (size_t n = run_length(&mutator->random, mutator->program->n_steps - position); n > 0; n--)
         rf_delete_step(mutator, position + n - 1);
 }
 
 static void replace_step(struct rf_mutator *mutator)
 {
-    size_t position = any_step(mutator);
+    size_t position = rf_any_step(mutator);
     rf_delete_step(mutator, position);
-    insert_new_step(mutator, position);
+    rf_insert_new_step(mutator, position);
 }
 
 static void move_step(struct rf_mutator *mutator)
 {
-    size_t from = any_step(mutator);
+    size_t from = rf_any_step(mutator);
     Rocefuzz__Step *step = take_out_step(mutator, from);
     size_t to = from > 0 && rf_one_in(&mutator->random, 2) ? from - 1 : any_gap(mutator);
     rf_insert_step(mutator, to, step);
@@ -154,7 +179,7 @@ static void insert_copies(struct rf_mutator *mutator, size_t position, Rocefuzz_
 
 static void copy_steps(struct rf_mutator *mutator)
 {
-    size_t from = any_step(mutator);
+    size_t from = rf_any_step(mutator);
     size_t count = run_length(&mutator->random, mutator->program->n_steps - from);
     size_t to = rf_one_in(&mutator->random, 2) ? from + count : any_gap(mutator);
     insert_copies(mutator, to, mutator->program->steps + from, count);
@@ -162,7 +187,9 @@ static void copy_steps(struct rf_mutator *mutator)
 
 static void change_step(struct rf_mutator *mutator)
 {
-    size_t position = any_step(mutator);
+    size_t position = rf_one_in(&mutator->random, 2)
+                          ? rf_any_step(mutator)
+                          : notable_step(mutator, mutator->program->n_steps);
     rf_take_census(mutator, position);
     Rocefuzz__Step *step = mutator->program->steps[position];
     const struct rf_field *arm = rf_action_of(mutator, step);
@@ -176,35 +203,13 @@ static void change_step(struct rf_mutator *mutator)
 /* Keeps the engines from running between a few steps, so that their work overlaps. */
 static void overlap_steps(struct rf_mutator *mutator)
 {
-    size_t position = any_step(mutator);
+    size_t position = rf_any_step(mutator);
     size_t count = run_length(&mutator->random, mutator->program->n_steps - position);
     for (size_t i = position; i < position + count; i++) {
         Rocefuzz__Step *step = mutator->program->steps[i];
         step->has_then_run = true;
         step->then_run = i + 1 < position + count ? 0 : rf_any_magnitude(&mutator->random, 4);
     }
-}
-
-/* Aims a disturbance at one of the first few occasions within a step. */
-static void disturb_step(struct rf_mutator *mutator)
-{
-    const struct rf_shape *shape = mutator->schema.step;
-    const struct rf_field *chosen = NULL;
-    uint64_t total = 0;
-    for (const struct rf_field *arm = shape->fields; arm < shape->fields + shape->field_count;
-         arm++)
-        if (rf_is_arm(arm) && arm->shape->skip && rf_prefer(&mutator->random, &total, arm->weight))
-            chosen = arm;
-    if (!chosen)
-        return;
-    size_t position = any_step(mutator);
-    rf_take_census(mutator, position);
-    Rocefuzz__Step *step = rf_new_step(mutator, chosen);
-    ProtobufCMessage *action = rf_action_message(step, chosen);
-    const ProtobufCFieldDescriptor *skip = chosen->shape->skip->descriptor;
-    rf_number_set(skip, rf_field_insert(&mutator->pool, action, skip, 0),
-                  rf_any_magnitude(&mutator->random, 3));
-    rf_insert_step(mutator, position, step);
 }
 
 static void change_setup(struct rf_mutator *mutator)
@@ -233,7 +238,9 @@ void rf_edit_program(struct rf_mutator *mutator)
         {move_step, any * 5},
         {change_step, any * 45},
         {overlap_steps, any * 4},
-        {disturb_step, any * room * 6},
+        {rf_disturb_step, any * room * 8},
+        {rf_split_step, any * room * 8},
+        {rf_shuffle_schedule, any * room * 2},
         {change_setup, 10},
     };
     uint64_t total = 0;

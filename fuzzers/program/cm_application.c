@@ -249,8 +249,10 @@ static void run_reactions(struct rf_cm_id *id, struct rf_cm_id *listener,
             react_as_usual(id, event);
         usual_is_due = false;
         id->reactions++;
-        if (id->object.live)
-            react(id, listener, reaction->action);
+        if (!id->object.live)
+            continue;
+        rf_sim_reaction(id->app->run, event->type, reaction->action);
+        react(id, listener, reaction->action);
     }
     if (usual_is_due)
         react_as_usual(id, event);

@@ -69,7 +69,7 @@ void rf_do_wait(struct rf_app *app, const Rocefuzz__Wait *step)
 void rf_do_schedule(struct rf_app *app, const Rocefuzz__Schedule *step)
 {
     rf_sim_schedule(app->run, &(struct rf_schedule){step->choices, step->n_choices, step->has_seed,
-                                                    step->seed, step->preempt});
+                                                    step->seed, step->preempt, step->fire_timer});
 }
 
 void rf_do_preempt(struct rf_app *app, const Rocefuzz__Preempt *step)

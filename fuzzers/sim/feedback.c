@@ -23,6 +23,7 @@ enum family {
     INTERRUPTED_MESSAGE,
     FAILURE_SITE,
     INTERLEAVING,
+    REACTION,
 };
 
 __attribute__((section("__libfuzzer_extra_counters"), used,
@@ -129,6 +130,11 @@ void rf_feedback_step(struct rf_run *run, const char *name)
         digest = (uint8_t)(digest * 31 + *name++);
     run->context.step = digest;
     run->context.hook_calls = 0;
+}
+
+void rf_sim_reaction(struct rf_run *run, uint8_t event, uint8_t action)
+{
+    mark_parts(REACTION, event, action, run->scheduler.yield_depth > 0, 0);
 }
 
 void rf_feedback_hook(struct rf_run *run, enum rf_fault hook, bool fails)

@@ -82,6 +82,7 @@ struct rf_scheduler {
     bool random;
     uint64_t seed;
     unsigned preempt_percent;
+    unsigned timer_percent;
     struct rf_preemption preemption;
     unsigned yield_depth;
     unsigned silent_work; /* pieces since an event, or since the clock moved */

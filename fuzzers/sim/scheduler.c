@@ -99,6 +99,7 @@ void rf_sim_schedule(struct rf_run *run, const struct rf_schedule *schedule)
     scheduler->random = schedule->random;
     scheduler->seed = schedule->seed;
     scheduler->preempt_percent = schedule->preempt_percent;
+    scheduler->timer_percent = schedule->timer_percent;
 }
 
 void rf_sim_preempt(struct rf_run *run, const struct rf_preemption *preemption)
@@ -289,6 +290,8 @@ static bool preemption_due(struct rf_scheduler *scheduler, struct rf_preemption 
     /* Short and long interruptions are equally likely: 1, 2, 4 ... RF_MAX_YIELD_WORK pieces. */
     *due =
         (struct rf_preemption){.work = RF_MAX_YIELD_WORK >> rf_next_random(&scheduler->seed) % 7};
+    due->fire_timer = scheduler->timer_percent &&
+                      rf_next_random(&scheduler->seed) % RF_PERCENT < scheduler->timer_percent;
     return true;
 }
 

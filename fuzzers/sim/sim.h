@@ -152,6 +152,7 @@ struct rf_schedule {
     bool random; /* after the choices; otherwise the order is fair */
     uint64_t seed;
     unsigned preempt_percent; /* of the hand-offs */
+    unsigned timer_percent;   /* of those: the clock first jumps to the next timer */
 };
 
 void rf_sim_schedule(struct rf_run *run, const struct rf_schedule *schedule);
@@ -170,6 +171,9 @@ void rf_sim_preempt(struct rf_run *run, const struct rf_preemption *preemption);
 
 /* As rf_preempt_enable, but it is not itself a hand-off. */
 void rf_sim_allow_preemption(struct rf_run *run);
+
+/* Tells the fuzzer what a handler of the application is about to do about an event. */
+void rf_sim_reaction(struct rf_run *run, uint8_t event, uint8_t action);
 
 /* The link. A sender is a node, RF_PEER or RF_ANY_SENDER. */
 

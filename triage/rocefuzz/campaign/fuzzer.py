@@ -25,7 +25,12 @@ TUNING = (
     "-entropic_feature_frequency_threshold=8",
     # One program may cost a hundred times as much as another.
     "-entropic_scale_per_exec_time=1",
+    # Both keep the corpus few and short, so that each mutation is likelier to matter.
+    "-shrink=1",
+    "-use_counters=0",
 )
+# Every other such span of a target's time, how often an edge is taken counts too.
+_COUNTING_SECONDS = 600
 
 _OUR_FLAGS = {
     "artifact_prefix": "findings go to --out",
@@ -133,7 +138,9 @@ class Fuzzer:
     def _command(self, sample: dict[str, Path] | None, whole: bool) -> list[str]:
         lane, scratch, settings = self._lane, self._scratch, self._settings
         limits = [] if settings.runs is None else [max(0, settings.runs - lane.figures.runs)]
+        counting = 0
         if sample is None:
+            counting = int(lane.figures.seconds / _COUNTING_SECONDS) % 2
             folders = [str(lane.corpus), str(lane.seeds)]
         else:
             for name, path in sample.items():
@@ -150,6 +157,7 @@ class Fuzzer:
             f"-runs={min(limits, default=-1)}",
             "-print_final_stats=1",
             *TUNING,
+            f"-use_counters={counting}",
             *settings.flags,
             *folders,
         ]
