@@ -152,18 +152,23 @@ static size_t new_element_count(struct rf_random *random, const struct rf_field 
     return 1 + rf_below(random, 2) + rf_few(random, MAX_NEW_ELEMENTS);
 }
 
-/* Gives the messages of a list the first one's main choice: a run of one operation, or several
+/* Gives the messages of a list one main choice, or none: a run of one operation, or several
  * reactions to one event. */
 static void make_alike(struct rf_mutator *mutator, ProtobufCMessage *message,
                        const struct rf_field *list)
 {
     ProtobufCMessage **elements = rf_field_element(message, list->descriptor, 0);
     const struct rf_field *choice = list->shape->fields;
-    if (choice->meaning != RF_MEANS_CHOICE || !rf_field_count(elements[0], choice->descriptor))
+    if (choice->meaning != RF_MEANS_CHOICE)
         return;
-    for (size_t i = 1; i < rf_field_count(message, list->descriptor); i++)
-        rf_field_insert_copy(&mutator->pool, elements[i], choice->descriptor, 0,
-                             rf_field_element(elements[0], choice->descriptor, 0));
+    bool usual = !rf_field_count(elements[0], choice->descriptor) || rf_one_in(&mutator->random, 3);
+    for (size_t i = 0; i < rf_field_count(message, list->descriptor); i++) {
+        if (usual)
+            rf_field_remove(elements[i], choice->descriptor, 0);
+        else
+            rf_field_insert_copy(&mutator->pool, elements[i], choice->descriptor, 0,
+                                 rf_field_element(elements[0], choice->descriptor, 0));
+    }
 }
 
 ProtobufCMessage *rf_new_message(struct rf_mutator *mutator, const struct rf_shape *shape)

@@ -104,6 +104,7 @@ const struct rf_hint rf_hints[] = {
     {"CmApplication.manual", OFTEN, 0},
     {"CmReaction.on", 2 * MOSTLY, 0},
     {"CmReaction.action", 2 * MOSTLY, 0},
+    {"CmReaction.Action.NOTHING", SELDOM, 0},
     {"CmSetOption.value", 0, FIVE_BITS},
     {"CmProposal.response_timeout", 0, FIVE_BITS},
     {"CmProposal.ack_timeout", 0, FIVE_BITS},
@@ -137,7 +138,7 @@ const struct rf_hint rf_hints[] = {
     {"Preempt.steps", OFTEN, 2},
     {"Fail.What.ALLOCATION", MOSTLY, 0},
     {"Fail.skip", MOSTLY, 24},
-    {"Fail.count", SELDOM, 0},
+    {"Fail.count", 30, 0},
 };
 
 const size_t rf_hint_count = RF_COUNT(rf_hints);

@@ -130,8 +130,9 @@ size_t rf_insert_new_step(struct rf_mutator *mutator, size_t position)
 static void insert_steps(struct rf_mutator *mutator)
 {
     size_t count = run_length(&mutator->random, MAX_RUN);
-    if (mutator->program->n_steps < USEFUL_STEPS)
-        count += rf_below(&mutator->random, (USEFUL_STEPS - mutator->program->n_steps) / 2 + 1);
+    size_t present = mutator->program->n_steps;
+    if (present < USEFUL_STEPS && rf_one_in(&mutator->random, 1 + present / 2))
+        count += rf_below(&mutator->random, (USEFUL_STEPS - present) / 2 + 1);
     for (size_t position = any_gap(mutator); count > 0; count--)
         position = rf_insert_new_step(mutator, position);
 }

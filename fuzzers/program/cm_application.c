@@ -239,6 +239,7 @@ static void run_reactions(struct rf_cm_id *id, struct rf_cm_id *listener,
 {
     const Rocefuzz__CmApplication *application = id->application;
     bool usual_is_due = !application->manual;
+    Rocefuzz__CmReaction__Action previous = ROCEFUZZ__CM_REACTION__ACTION__NOTHING;
 
     for (size_t i = 0; i < application->n_reactions && id->reactions < MAX_REACTIONS; i++) {
         const Rocefuzz__CmReaction *reaction = application->reactions[i];
@@ -251,7 +252,8 @@ static void run_reactions(struct rf_cm_id *id, struct rf_cm_id *listener,
         id->reactions++;
         if (!id->object.live)
             continue;
-        rf_sim_reaction(id->app->run, event->type, reaction->action);
+        rf_sim_reaction(id->app->run, event->type, previous, reaction->action);
+        previous = reaction->action;
         react(id, listener, reaction->action);
     }
     if (usual_is_due)

@@ -24,6 +24,7 @@ enum family {
     FAILURE_SITE,
     INTERLEAVING,
     REACTION,
+    REACTION_PAIR,
 };
 
 __attribute__((section("__libfuzzer_extra_counters"), used,
@@ -132,9 +133,12 @@ void rf_feedback_step(struct rf_run *run, const char *name)
     run->context.hook_calls = 0;
 }
 
-void rf_sim_reaction(struct rf_run *run, uint8_t event, uint8_t action)
+void rf_sim_reaction(struct rf_run *run, uint8_t event, uint8_t previous, uint8_t action)
 {
-    mark_parts(REACTION, event, action, run->scheduler.yield_depth > 0, 0);
+    bool preempting = run->scheduler.yield_depth > 0;
+
+    mark_parts(REACTION, event, action, preempting, 0);
+    mark_parts(REACTION_PAIR, previous, action, preempting, 0);
 }
 
 void rf_feedback_hook(struct rf_run *run, enum rf_fault hook, bool fails)

@@ -172,8 +172,8 @@ void rf_sim_preempt(struct rf_run *run, const struct rf_preemption *preemption);
 /* As rf_preempt_enable, but it is not itself a hand-off. */
 void rf_sim_allow_preemption(struct rf_run *run);
 
-/* Tells the fuzzer what a handler of the application is about to do about an event. */
-void rf_sim_reaction(struct rf_run *run, uint8_t event, uint8_t action);
+/* Tells the fuzzer what a handler of the application does about an event, and did just before. */
+void rf_sim_reaction(struct rf_run *run, uint8_t event, uint8_t previous, uint8_t action);
 
 /* The link. A sender is a node, RF_PEER or RF_ANY_SENDER. */
 

@@ -3,6 +3,13 @@
 #include "targets/harness.h"
 #include "targets/target.h"
 
+#include <string.h>
+
+/* libFuzzer asks for a crossover every other time, and plain edits find more. */
+enum {
+    CROSS_OVER_ODDS = 3
+};
+
 size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t max_size, unsigned seed);
 size_t LLVMFuzzerCustomCrossOver(const uint8_t *first, size_t first_size, const uint8_t *second,
                                  size_t second_size, uint8_t *out, size_t max_size, unsigned seed);
@@ -53,5 +60,10 @@ size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t max_size, unsi
 size_t LLVMFuzzerCustomCrossOver(const uint8_t *first, size_t first_size, const uint8_t *second,
                                  size_t second_size, uint8_t *out, size_t max_size, unsigned seed)
 {
+    if (seed % CROSS_OVER_ODDS && first_size <= max_size) {
+        if (first_size)
+            memcpy(out, first, first_size);
+        return rf_mutate(mutator, out, first_size, max_size, seed);
+    }
     return rf_cross_over(mutator, first, first_size, second, second_size, out, max_size, seed);
 }

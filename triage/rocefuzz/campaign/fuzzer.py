@@ -28,6 +28,8 @@ TUNING = (
     # Both keep the corpus few and short, so that each mutation is likelier to matter.
     "-shrink=1",
     "-use_counters=0",
+    # The mutator stacks edits itself; many more would undo what the input was kept for.
+    "-mutate_depth=2",
 )
 # Every other such span of a target's time, how often an edge is taken counts too.
 _COUNTING_SECONDS = 600
