@@ -14,7 +14,12 @@ option(ROCEFUZZ_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 
 include(cmake/Instrumentation.cmake)
 include(cmake/AddTarget.cmake)
+include(cmake/AddVerbsFuzzer.cmake)
 include(cmake/Install.cmake)
+
+if(ROCEFUZZ_TESTS)
+  enable_testing()
+endif()
 
 add_subdirectory(engine)
 add_subdirectory(proto)
@@ -23,6 +28,5 @@ add_subdirectory(triage)
 rocefuzz_install_project()
 
 if(ROCEFUZZ_TESTS)
-  enable_testing()
   add_subdirectory(tests)
 endif()

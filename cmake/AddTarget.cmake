@@ -29,6 +29,10 @@ endfunction()
 
 # Adds the executable fuzz_NAME from these sources, with the engine, the simulator and the oracles.
 function(rocefuzz_add_fuzzer name)
+  rocefuzz_add_executable(${name} rocefuzz::runtime ${ARGN})
+endfunction()
+
+function(rocefuzz_add_executable name runtime)
   if(NOT name MATCHES "^[a-z0-9_-]+$")
     message(FATAL_ERROR "The target name '${name}' may hold only lower-case letters, digits, - and _")
   endif()
@@ -38,7 +42,7 @@ function(rocefuzz_add_fuzzer name)
   set_property(GLOBAL APPEND PROPERTY ROCEFUZZ_TARGETS fuzz_${name})
   rocefuzz_sanitize(fuzz_${name})
   # Whole, because oracles register themselves, and a plugin that is loaded later may call anything.
-  target_link_libraries(fuzz_${name} PRIVATE "$<LINK_LIBRARY:WHOLE_ARCHIVE,rocefuzz::runtime>"
+  target_link_libraries(fuzz_${name} PRIVATE "$<LINK_LIBRARY:WHOLE_ARCHIVE,${runtime}>"
                         ${ROCEFUZZ_FUZZING_ENGINE})
   set_target_properties(fuzz_${name} PROPERTIES ENABLE_EXPORTS ON)
   if(CMAKE_CXX_COMPILER_LOADED)

@@ -18,6 +18,7 @@ macro(rocefuzz_install_project)
   install(FILES ${PROJECT_BINARY_DIR}/share/rocefuzz/program.desc
           DESTINATION ${ROCEFUZZ_HOME}/share/rocefuzz)
   install(DIRECTORY docs/ DESTINATION share/doc/rocefuzz FILES_MATCHING PATTERN *.md PATTERN *.svg)
+  install(DIRECTORY examples DESTINATION share/doc/rocefuzz)
   install(FILES docs/rocefuzz.1 DESTINATION share/man/man1)
 
   set(generated ${PROJECT_BINARY_DIR}/package)
@@ -26,7 +27,8 @@ macro(rocefuzz_install_project)
   write_basic_package_version_file(${generated}/rocefuzzConfigVersion.cmake
                                    COMPATIBILITY AnyNewerVersion)
   install(FILES ${generated}/rocefuzzConfig.cmake ${generated}/rocefuzzConfigVersion.cmake
-                cmake/AddTarget.cmake DESTINATION lib/cmake/rocefuzz)
+                cmake/AddTarget.cmake cmake/AddVerbsFuzzer.cmake cmake/Replay.cmake
+          DESTINATION lib/cmake/rocefuzz)
   foreach(module roce rocefuzz)
     configure_file(cmake/${module}.pc.in ${generated}/${module}.pc @ONLY)
     install(FILES ${generated}/${module}.pc DESTINATION lib/pkgconfig)

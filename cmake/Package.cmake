@@ -14,5 +14,5 @@ set(CPACK_DEBIAN_PACKAGE_DEPENDS
     "llvm, python3 (>= 3.9), python3-jinja2, python3-matplotlib, python3-protobuf, python3-rich")
 # What it takes to build a target of one's own, and to run programs under `rocefuzz exec`.
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS
-    "clang-${clang_major}, libclang-rt-${clang_major}-dev, cmake, libdeflate-dev, libprotobuf-c-dev, ibverbs-providers, gdb")
+    "clang-${clang_major}, libclang-rt-${clang_major}-dev, cmake, libdeflate-dev, libprotobuf-c-dev, libibverbs-dev, librdmacm-dev, ibverbs-providers, gdb")
 include(CPack)

@@ -178,6 +178,7 @@ int roce_uv_cm_create_id(const struct roce_uv_call *call)
     }
     id->object.user_handle = in->uid;
     out->id = roce_uv_object_add(&id->object, core);
+    roce_uv_object_announce(&id->object);
     return 0;
 }
 

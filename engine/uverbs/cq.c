@@ -3,6 +3,10 @@
 
 #include "base/bytes.h"
 
+enum {
+    MAX_STRICT_BACKLOG = 8192,
+};
+
 static int release_cq(struct roce_uv_object *object, bool force)
 {
     struct roce_uv_cq *cq = (struct roce_uv_cq *)object;
@@ -12,6 +16,7 @@ static int release_cq(struct roce_uv_object *object, bool force)
     if (error)
         return error;
     roce_list_remove(&cq->changed);
+    roce_uv_strict_clear(cq);
     roce_uv_ring_free(object->file, &cq->ring);
     roce_uv_events_drop(cq->channel, object, NULL);
     roce_uv_file_put(cq->channel);
@@ -32,6 +37,8 @@ static void on_completion(struct roce_cq *core, void *context)
     struct roce_uv_cq *cq = context;
 
     (void)core;
+    if (roce_uv_is_strict(cq->object.file->uverbs))
+        return;
     cq->notify = true;
     roce_uv_cq_changed(cq);
 }
@@ -41,22 +48,27 @@ static void on_overrun(void *context, enum roce_async_type type)
 {
     struct roce_uv_cq *cq = context;
 
-    if (!cq->overrun)
-        roce_uv_async_event(&cq->object, type);
+    if (cq->overrun)
+        return;
     cq->overrun = true;
+    roce_uv_report_overrun(cq);
+    roce_uv_async_event(&cq->object, type);
 }
 
-static void lose(struct roce_uv_cq *cq, const struct roce_wc *wc)
+bool roce_uv_cq_show(struct roce_uv_cq *cq, struct roce_uv_qp *qp, const struct ib_uverbs_wc *entry)
 {
-    struct roce_uv_qp *qp = roce_qp_context(wc->qp);
     const struct roce_qp_attr failed = {.qp_state = ROCE_QPS_ERR};
 
+    if (!cq->overrun && roce_uv_ring_count(&cq->ring) < cq->size &&
+        roce_uv_ring_push(&cq->ring, entry, sizeof(*entry)))
+        return true;
     on_overrun(cq, ROCE_ASYNC_CQ_ERR);
-    if (qp->state != ROCE_QPS_ERR && roce_qp_modify(wc->qp, &failed, ROCE_QP_STATE) == 0)
+    if (qp->state != ROCE_QPS_ERR && roce_qp_modify(qp->object.core, &failed, ROCE_QP_STATE) == 0)
         roce_uv_async_event(&qp->object, ROCE_ASYNC_QP_FATAL);
+    return false;
 }
 
-static struct ib_uverbs_wc entry_of(const struct roce_wc *wc)
+struct ib_uverbs_wc roce_uv_cq_entry(const struct roce_wc *wc)
 {
     bool immediate = wc->wc_flags & ROCE_WC_WITH_IMM;
 
@@ -75,19 +87,23 @@ static struct ib_uverbs_wc entry_of(const struct roce_wc *wc)
 
 void roce_uv_cq_publish(struct roce_uv_cq *cq)
 {
+    bool strict = roce_uv_is_strict(cq->object.file->uverbs);
     struct roce_wc wc;
 
     while (roce_cq_take(cq->object.core, &wc)) {
-        struct ib_uverbs_wc entry = entry_of(&wc);
+        struct ib_uverbs_wc entry = roce_uv_cq_entry(&wc);
 
-        if (cq->overrun || !roce_uv_ring_push(&cq->ring, &entry, sizeof(entry)))
-            lose(cq, &wc);
+        if (!strict)
+            roce_uv_cq_show(cq, roce_qp_context(wc.qp), &entry);
     }
+    if (strict)
+        roce_uv_strict_publish(cq);
     if (cq->notify) {
         struct ib_uverbs_comp_event_desc event = {.cq_handle = cq->object.user_handle};
 
         cq->notify = false;
-        roce_uv_event_add(cq->channel, &cq->object, &cq->notifications_read, &event, sizeof(event));
+        roce_uv_event_add(cq->channel, &cq->object, &cq->object.notifications_read, &event,
+                          sizeof(event));
     }
 }
 
@@ -109,6 +125,17 @@ static int create_ring(const struct roce_uv_file *file, uint32_t cqe, struct roc
     return roce_uv_ring_create(file, roce_uv_ring_capacity(cqe), sizeof(struct ib_uverbs_wc), ring);
 }
 
+static uint32_t size_of(const struct roce_uverbs *uverbs, uint32_t cqe)
+{
+    return roce_uv_is_strict(uverbs) ? cqe : roce_uv_ring_capacity(cqe);
+}
+
+/* A strict device's host publishes after each piece of work, so the engine's queue can be short. */
+static uint32_t engine_size_of(const struct roce_uverbs *uverbs, uint32_t cqe)
+{
+    return roce_uv_is_strict(uverbs) ? roce_min(cqe, MAX_STRICT_BACKLOG) : size_of(uverbs, cqe);
+}
+
 static int create_queues(struct roce_uv_cq *cq, uint32_t cqe, struct roce_cq **core)
 {
     const struct roce_uv_file *file = cq->object.file;
@@ -117,7 +144,7 @@ static int create_queues(struct roce_uv_cq *cq, uint32_t cqe, struct roce_cq **c
     if (error)
         return error;
 
-    struct roce_cq_attr attr = {cq->ring.capacity, cq, on_completion, on_overrun};
+    struct roce_cq_attr attr = {engine_size_of(file->uverbs, cqe), cq, on_completion, on_overrun};
 
     error = roce_cq_create(file->uverbs->device, &attr, core);
     if (error)
@@ -147,12 +174,14 @@ static int create(const struct roce_uv_call *call, const struct ib_uverbs_ex_cre
         return error;
     }
     roce_list_init(&cq->changed);
+    roce_list_init(&cq->held);
+    roce_list_init(&cq->shown);
     cq->object.user_handle = in->user_handle;
     cq->channel = channel;
     if (channel)
         channel->references++;
     out->cq_handle = roce_uv_object_add(&cq->object, core);
-    out->cqe = cq->ring.capacity;
+    out->cqe = cq->size = size_of(call->uverbs, in->cqe);
     driver_out->mi = roce_uv_ring_info(&cq->ring);
     return 0;
 }
@@ -185,7 +214,9 @@ int roce_uv_resize_cq(const struct roce_uv_call *call)
 
     uint32_t count = roce_uv_ring_count(&cq->ring);
 
-    error = count > in->cqe ? -EINVAL : roce_cq_resize(cq->object.core, ring.capacity);
+    error = count > in->cqe
+                ? -EINVAL
+                : roce_cq_resize(cq->object.core, engine_size_of(call->uverbs, in->cqe));
     if (error) {
         roce_uv_ring_free(call->file, &ring);
         return error;
@@ -195,7 +226,7 @@ int roce_uv_resize_cq(const struct roce_uv_call *call)
                           sizeof(struct ib_uverbs_wc));
     roce_uv_ring_free(call->file, &cq->ring);
     cq->ring = ring;
-    ((struct ib_uverbs_resize_cq_resp *)call->out)->cqe = ring.capacity;
+    ((struct ib_uverbs_resize_cq_resp *)call->out)->cqe = cq->size = size_of(call->uverbs, in->cqe);
     ((struct rxe_resize_cq_resp *)call->driver_out)->mi = roce_uv_ring_info(&ring);
     return 0;
 }
@@ -203,11 +234,14 @@ int roce_uv_resize_cq(const struct roce_uv_call *call)
 int roce_uv_arm_cq(const struct roce_uv_call *call)
 {
     const struct ib_uverbs_req_notify_cq *in = call->in;
-    struct roce_cq *cq = roce_uv_find_core(call->file, &roce_uv_cq_type, in->cq_handle);
+    struct roce_uv_cq *cq = roce_uv_find(call->file, &roce_uv_cq_type, in->cq_handle);
 
     if (!cq)
         return -EINVAL;
-    roce_cq_arm(cq, in->solicited_only);
+    call->uverbs->waits++;
+    cq->solicited_only = in->solicited_only && (cq->solicited_only || !cq->armed);
+    cq->armed = true;
+    roce_cq_arm(cq->object.core, in->solicited_only);
     return 0;
 }
 
@@ -219,7 +253,7 @@ int roce_uv_destroy_cq(const struct roce_uv_call *call)
 
     if (!cq)
         return -EINVAL;
-    out->comp_events_reported = cq->notifications_read;
+    out->comp_events_reported = cq->object.notifications_read;
     return roce_uv_destroy(call->file, &roce_uv_cq_type, in->cq_handle,
                            &out->async_events_reported);
 }

@@ -92,7 +92,19 @@ uint32_t roce_uv_object_add(struct roce_uv_object *object, void *core)
     object->core = core;
     roce_table_insert(uverbs->engine, &uverbs->objects, &object->entry, roce_handle(core));
     roce_list_append(&object->file->objects, &object->link);
+    /* An id may be a connect request's, which the application has yet to hear of. */
+    if (object->type->kind != ROCE_OBJECT_CM_ID)
+        roce_uv_object_announce(object);
     return object->entry.number;
+}
+
+void roce_uv_object_announce(const struct roce_uv_object *object)
+{
+    const struct roce_uverbs *uverbs = object->file->uverbs;
+    const struct roce_uverbs_object made = {object->type->kind, object->entry.number, 0};
+
+    if (uverbs->host.created)
+        uverbs->host.created(uverbs->context, &made);
 }
 
 void *roce_uv_find_any(const struct roce_uv_file *file, const struct roce_uv_type *type,
@@ -159,7 +171,14 @@ int roce_uv_destroy(struct roce_uv_file *file, const struct roce_uv_type *type, 
         return error;
     if (events_read)
         *events_read = object->events_read;
+
+    const struct roce_uverbs *uverbs = file->uverbs;
+    const struct roce_uverbs_object gone = {type->kind, handle,
+                                            object->events_read + object->notifications_read};
+
     free_object(object);
+    if (uverbs->host.destroyed)
+        uverbs->host.destroyed(uverbs->context, &gone);
     return 0;
 }
 
@@ -254,6 +273,7 @@ void roce_uv_event_consume(struct roce_uv_file *file, struct roce_uv_event *even
     if (event->child) {
         event->child->file = file;
         roce_list_append(&file->objects, &event->child->link);
+        roce_uv_object_announce(event->child);
     }
     roce_list_remove(&event->link);
     roce_free(file->uverbs->engine, event);

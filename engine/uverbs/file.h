@@ -7,6 +7,7 @@
 
 enum {
     ROCE_UV_PORT = 1,
+    ROCE_UV_REMEMBERED_WRITES = 64,
 };
 
 struct roce_uverbs {
@@ -25,6 +26,10 @@ struct roce_uverbs {
     struct roce_list changed_qps; /* what the next publication covers */
     struct roce_list changed_cqs;
     bool disowning;
+
+    uint64_t waits; /* how often the application has polled or armed a CQ */
+    uint64_t write_count;
+    struct roce_sge writes[ROCE_UV_REMEMBERED_WRITES]; /* the engine's latest */
 };
 
 struct roce_uv_file {
@@ -59,6 +64,7 @@ struct roce_uv_object {
     uint64_t user_handle;
     /* The library's destroying call waits until the application has acknowledged this many. */
     uint32_t events_read;
+    uint32_t notifications_read; /* of a CQ */
 };
 
 struct roce_uv_event {
@@ -82,6 +88,14 @@ void roce_uv_file_put(struct roce_uv_file *file);
 void *roce_uv_object_new(struct roce_uv_file *file, const struct roce_uv_type *type);
 /* Gives the object to its file, and returns its handle. */
 uint32_t roce_uv_object_add(struct roce_uv_object *object, void *core);
+/* Tells the host that the application has the object from now on. */
+void roce_uv_object_announce(const struct roce_uv_object *object);
+/* The usable object with this handle, of any file; or NULL. */
+void *roce_uv_object_of(const struct roce_uverbs *uverbs, const struct roce_uv_type *type,
+                        uint32_t handle);
+/* Calls visit for each usable object of a kind. It must destroy none. */
+void roce_uv_each(const struct roce_uverbs *uverbs, enum roce_object_kind kind,
+                  void (*visit)(void *context, struct roce_uv_object *object), void *context);
 /* The file's usable object with this handle, or the engine's object behind it; or NULL. */
 void *roce_uv_find(const struct roce_uv_file *file, const struct roce_uv_type *type,
                    uint32_t handle);

@@ -14,6 +14,7 @@ enum {
 struct keyed {
     struct roce_uv_object object;
     struct roce_entry key;
+    struct roce_mr_attr range; /* of a region */
 };
 
 static int release_pd(struct roce_uv_object *object, bool force)
@@ -77,17 +78,41 @@ static uint32_t add_keyed(struct keyed *keyed, void *core, uint32_t key)
     return roce_uv_object_add(&keyed->object, core);
 }
 
-void *roce_uv_find_key(const struct roce_uv_file *file, const struct roce_uv_type *type,
-                       uint32_t key)
+static const struct keyed *find_keyed(const struct roce_uv_file *file,
+                                      const struct roce_uv_type *type, uint32_t key)
 {
     struct roce_entry *entry = roce_table_find(&file->uverbs->keys, key >> KEY_INDEX_SHIFT);
 
     if (!entry)
         return NULL;
 
-    const struct roce_uv_object *object = &ROCE_CONTAINER_OF(entry, struct keyed, key)->object;
+    const struct keyed *keyed = ROCE_CONTAINER_OF(entry, struct keyed, key);
 
-    return object->file == file && object->type == type ? object->core : NULL;
+    return keyed->object.file == file && keyed->object.type == type ? keyed : NULL;
+}
+
+void *roce_uv_find_key(const struct roce_uv_file *file, const struct roce_uv_type *type,
+                       uint32_t key)
+{
+    const struct keyed *keyed = find_keyed(file, type, key);
+
+    return keyed ? keyed->object.core : NULL;
+}
+
+bool roce_uv_translate(const struct roce_uv_file *file, const struct roce_sge *entry,
+                       struct roce_memory_access *access)
+{
+    const struct keyed *region = find_keyed(file, &roce_uv_mr_type, entry->lkey);
+
+    if (!region || roce_mr_key(region->object.core) != entry->lkey)
+        return false;
+
+    uint64_t offset = entry->addr - region->range.iova;
+
+    access->region = region->object.entry.number;
+    access->key = entry->lkey;
+    access->address = region->range.addr + offset;
+    return offset <= region->range.length && entry->length <= region->range.length - offset;
 }
 
 int roce_uv_alloc_pd(const struct roce_uv_call *call)
@@ -144,6 +169,7 @@ int roce_uv_reg_mr(const struct roce_uv_call *call)
     error = region ? roce_mr_register(pd, &attr, &mr) : -ENOMEM;
     if (error)
         return give_up(call, region, error);
+    region->range = attr;
     out->lkey = out->rkey = roce_mr_key(mr);
     out->mr_handle = add_keyed(region, mr, out->lkey);
     return 0;
@@ -153,7 +179,8 @@ int roce_uv_rereg_mr(const struct roce_uv_call *call)
 {
     const struct ib_uverbs_rereg_mr *in = call->in;
     struct ib_uverbs_rereg_mr_resp *out = call->out;
-    struct roce_mr *mr = roce_uv_find_core(call->file, &roce_uv_mr_type, in->mr_handle);
+    struct keyed *region = roce_uv_find(call->file, &roce_uv_mr_type, in->mr_handle);
+    struct roce_mr *mr = region ? region->object.core : NULL;
     struct roce_pd *pd = roce_uv_find_core(call->file, &roce_uv_pd_type, in->pd_handle);
     struct roce_mr_attr attr;
 
@@ -163,7 +190,11 @@ int roce_uv_rereg_mr(const struct roce_uv_call *call)
     int error = region_attr(in->start, in->length, in->hca_va, in->access_flags, &attr);
 
     out->lkey = out->rkey = roce_mr_key(mr);
-    return error ? error : roce_mr_reregister(mr, in->flags, pd, &attr);
+    if (!error)
+        error = roce_mr_reregister(mr, in->flags, pd, &attr);
+    if (!error && (in->flags & ROCE_REREG_TRANSLATION))
+        region->range = attr;
+    return error;
 }
 
 int roce_uv_dereg_mr(const struct roce_uv_call *call)

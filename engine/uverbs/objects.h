@@ -18,9 +18,29 @@ struct roce_uv_cq {
     struct roce_uv_ring ring;
     struct roce_uv_file *channel;
     struct roce_list changed;
-    uint32_t notifications_read;
+    uint32_t size;
     bool notify; /* once the ring has the completion */
     bool overrun;
+
+    /* Only on a strict device: the completions before and in the ring, and the arming. */
+    struct roce_list held;
+    struct roce_list shown;
+    bool armed;
+    bool solicited_only;
+};
+
+/* What a send request's buffers held when it was posted. */
+struct roce_uv_seal {
+    uint64_t write_count;
+    uint32_t digest;
+    bool valid;
+};
+
+/* A request that found the send queue full, since when none was posted. */
+struct roce_uv_refusal {
+    const char *call; /* NULL if there is none */
+    uint64_t wr_id;
+    uint64_t waits;
 };
 
 struct roce_uv_receives {
@@ -46,7 +66,19 @@ struct roce_uv_qp {
     struct roce_list changed;
     uint32_t retired; /* counts of send requests since the last reset */
     uint32_t released;
+    uint32_t resets;
+    struct roce_uv_seal *seals; /* one for each slot of the send ring; NULL without the checks */
+    struct roce_uv_refusal refusal;
 };
+
+static inline bool roce_uv_is_strict(const struct roce_uverbs *uverbs)
+{
+    return uverbs->host.hold != NULL;
+}
+
+/* Fills in the region and the address of a scatter entry; false unless its key covers it. */
+bool roce_uv_translate(const struct roce_uv_file *file, const struct roce_sge *entry,
+                       struct roce_memory_access *access);
 
 /* The engine's region or window that has this key's index, if it is the file's; or NULL. */
 void *roce_uv_find_key(const struct roce_uv_file *file, const struct roce_uv_type *type,
@@ -58,6 +90,22 @@ struct ib_uverbs_ah_attr roce_uv_address_out(const struct roce_ah_attr *attr);
 
 void roce_uv_cq_changed(struct roce_uv_cq *cq);
 void roce_uv_cq_publish(struct roce_uv_cq *cq);
+struct ib_uverbs_wc roce_uv_cq_entry(const struct roce_wc *wc);
+/* Puts a completion in the ring, or loses it and returns false. */
+bool roce_uv_cq_show(struct roce_uv_cq *cq, struct roce_uv_qp *qp,
+                     const struct ib_uverbs_wc *entry);
+
+/* strict.c: takes a copy of the engine's completion; shows those that are not held; frees all. */
+void roce_uv_strict_collect(struct roce_uv_cq *cq, const struct roce_event *event);
+void roce_uv_strict_publish(struct roce_uv_cq *cq);
+void roce_uv_strict_clear(struct roce_uv_cq *cq);
+
+/* misuse.c. Sealing is for the request that the send ring gives next. */
+void roce_uv_seal(struct roce_uv_qp *qp);
+void roce_uv_check_seal(const struct roce_uv_qp *qp, uint32_t sequence);
+/* The application gives the QP up, by the named call. */
+void roce_uv_check_refusal(struct roce_uv_qp *qp, const char *call);
+void roce_uv_report_overrun(const struct roce_uv_cq *cq);
 
 /* Fails with the host's error. */
 ROCE_MUST_USE int roce_uv_receives_create(const struct roce_uv_file *file, uint32_t capacity,
@@ -65,6 +113,8 @@ ROCE_MUST_USE int roce_uv_receives_create(const struct roce_uv_file *file, uint3
 
 /* Frees the slots of the send requests that have retired. */
 void roce_uv_qp_publish(struct roce_uv_qp *qp);
+/* Frees those of the first `count` requests since the last reset. */
+void roce_uv_qp_release(struct roce_uv_qp *qp, uint32_t count);
 
 /* Fails with -EINVAL unless the family is IPv4 or IPv6. */
 ROCE_MUST_USE int roce_uv_sockaddr_in(const struct sockaddr_in6 *in,

@@ -21,6 +21,7 @@ static void free_rings(struct roce_uv_qp *qp)
 {
     roce_uv_ring_free(qp->object.file, &qp->sends);
     roce_uv_ring_free(qp->object.file, &qp->receives.ring);
+    roce_free(qp->object.file->uverbs->engine, qp->seals);
 }
 
 static int release_qp(struct roce_uv_object *object, bool force)
@@ -33,6 +34,9 @@ static int release_qp(struct roce_uv_object *object, bool force)
         link = link->next;
         (void)leave_group(qp, group);
     }
+
+    if (!force)
+        roce_uv_check_refusal(qp, "ibv_destroy_qp");
 
     int error = roce_qp_destroy(object->core);
 
@@ -79,9 +83,18 @@ static int create_queues(struct roce_uv_qp *qp, struct roce_pd *pd, struct roce_
 {
     const struct roce_uv_file *file = qp->object.file;
     const struct roce_qp_cap *cap = &init->cap;
-    int error = roce_uv_ring_create(file, cap->max_send_wr,
+    uint32_t capacity = roce_uv_ring_capacity(cap->max_send_wr);
+    int error = roce_uv_ring_create(file, capacity,
                                     sizeof(struct rxe_send_wqe) + cap->max_inline_data, &qp->sends);
 
+    if (error)
+        return error;
+    qp->sends.unusable = capacity - cap->max_send_wr;
+    roce_uv_ring_release(&qp->sends, 0);
+    if (file->uverbs->host.misuse) {
+        qp->seals = roce_alloc(file->uverbs->engine, (capacity + 1) * sizeof(*qp->seals));
+        error = qp->seals ? 0 : -ENOMEM;
+    }
     if (!error && !init->srq)
         error = roce_uv_receives_create(file, cap->max_recv_wr, cap->max_recv_sge, &qp->receives);
     init->context = qp;
@@ -124,6 +137,8 @@ static int create(const struct roce_uv_call *call, const struct ib_uverbs_ex_cre
 
     if (choose_sizes(in, &init.cap))
         return -EINVAL;
+    if (roce_uv_is_strict(call->uverbs))
+        init.cap.max_send_wr = in->max_send_wr;
     if (in->qp_type > ROCE_QPT_UD || in->comp_mask || in->create_flags)
         return -EOPNOTSUPP;
     if (!pd || (in->is_srq && !srq))
@@ -198,6 +213,7 @@ static void start_afresh(struct roce_uv_qp *qp)
 {
     roce_list_remove(&qp->changed);
     qp->retired = qp->released = 0;
+    qp->resets++;
     roce_uv_ring_empty(&qp->sends);
     if (!qp->srq)
         roce_uv_ring_empty(&qp->receives.ring);
@@ -222,6 +238,10 @@ int roce_uv_modify_qp(const struct roce_uv_call *call)
 
     if (!qp || ((in->attr_mask & ROCE_QP_AV) && destination_in(&in->dest, &attr.ah_attr)))
         return -EINVAL;
+
+    if ((in->attr_mask & ROCE_QP_STATE) &&
+        (attr.qp_state == ROCE_QPS_ERR || attr.qp_state == ROCE_QPS_RESET))
+        roce_uv_check_refusal(qp, "ibv_modify_qp or rdma_disconnect");
 
     int error = roce_qp_modify(qp->object.core, &attr, in->attr_mask);
 

@@ -68,11 +68,21 @@ void roce_uv_ring_advance(struct roce_uv_ring *ring)
     ring->held++;
 }
 
+uint32_t roce_uv_ring_slot(const struct roce_uv_ring *ring, uint32_t index)
+{
+    return (ring->next - ring->held + index) & ring->capacity;
+}
+
+const void *roce_uv_ring_at(const struct roce_uv_ring *ring, uint32_t index)
+{
+    return slot(ring, index);
+}
+
 void roce_uv_ring_release(struct roce_uv_ring *ring, uint32_t count)
 {
     ring->held -= roce_min(count, ring->held);
-    __atomic_store_n(&header(ring)->consumer_index, (ring->next - ring->held) & ring->capacity,
-                     __ATOMIC_RELEASE);
+    __atomic_store_n(&header(ring)->consumer_index,
+                     (ring->next - ring->held - ring->unusable) & ring->capacity, __ATOMIC_RELEASE);
 }
 
 void roce_uv_ring_empty(struct roce_uv_ring *ring)

@@ -15,6 +15,7 @@ struct roce_uv_ring {
     uint32_t slot_shift;
     uint32_t next; /* the slot that we read or write next */
     uint32_t held; /* requests that were read, and whose slots the application may not yet reuse */
+    uint32_t unusable; /* slots that look taken to the application, so that it gets fewer */
 };
 
 /* The capacity of the smallest ring that holds this many entries, which must be below 2^31. */
@@ -29,6 +30,9 @@ struct mminfo roce_uv_ring_info(const struct roce_uv_ring *ring);
 /* Of a ring of requests: the oldest one that is not yet read, or NULL. Advancing holds its slot. */
 const void *roce_uv_ring_peek(const struct roce_uv_ring *ring);
 void roce_uv_ring_advance(struct roce_uv_ring *ring);
+/* The slot of a request that is held, or of the next one, counting from the oldest; its content. */
+uint32_t roce_uv_ring_slot(const struct roce_uv_ring *ring, uint32_t index);
+const void *roce_uv_ring_at(const struct roce_uv_ring *ring, uint32_t index);
 /* Lets the application reuse the oldest slots that are held; emptying forgets all requests. */
 void roce_uv_ring_release(struct roce_uv_ring *ring, uint32_t count);
 void roce_uv_ring_empty(struct roce_uv_ring *ring);

@@ -185,6 +185,9 @@ int roce_uv_doorbell(const struct roce_uv_call *call)
         return -EINVAL;
     }
     while ((request = roce_uv_ring_peek(&qp->sends))) {
+        roce_uv_seal(qp);
+        qp->refusal.call = NULL;
+
         int error = take_entry(qp, request);
 
         if (error)
@@ -194,9 +197,14 @@ int roce_uv_doorbell(const struct roce_uv_call *call)
     return 0;
 }
 
+void roce_uv_qp_release(struct roce_uv_qp *qp, uint32_t count)
+{
+    roce_wc_release(&(struct roce_wc){.qp = qp->object.core, .sequence = count - 1});
+    roce_uv_ring_release(&qp->sends, count - qp->released);
+    qp->released = count;
+}
+
 void roce_uv_qp_publish(struct roce_uv_qp *qp)
 {
-    roce_wc_release(&(struct roce_wc){.qp = qp->object.core, .sequence = qp->retired - 1});
-    roce_uv_ring_release(&qp->sends, qp->retired - qp->released);
-    qp->released = qp->retired;
+    roce_uv_qp_release(qp, qp->retired);
 }

@@ -26,8 +26,8 @@ void roce_uverbs_destroy(struct roce_uverbs *uverbs)
     roce_free(uverbs->engine, uverbs);
 }
 
-static void *object_of(const struct roce_uverbs *uverbs, const struct roce_uv_type *type,
-                       uint32_t handle)
+void *roce_uv_object_of(const struct roce_uverbs *uverbs, const struct roce_uv_type *type,
+                        uint32_t handle)
 {
     struct roce_entry *entry = roce_table_find(&uverbs->objects, handle);
 
@@ -42,11 +42,13 @@ static void *object_of(const struct roce_uverbs *uverbs, const struct roce_uv_ty
 static void note_completion(struct roce_uverbs *uverbs, const struct roce_event *event)
 {
     const struct roce_wc *wc = event->completion.wc;
-    struct roce_uv_cq *cq = object_of(uverbs, &roce_uv_cq_type, event->object);
+    struct roce_uv_cq *cq = roce_uv_object_of(uverbs, &roce_uv_cq_type, event->object);
 
     if (!cq)
         return;
     roce_uv_cq_changed(cq);
+    if (roce_uv_is_strict(uverbs))
+        roce_uv_strict_collect(cq, event);
 
     struct roce_uv_qp *qp = roce_qp_context(wc->qp);
 
@@ -56,15 +58,19 @@ static void note_completion(struct roce_uverbs *uverbs, const struct roce_event 
 
 static void note_qp_event(struct roce_uverbs *uverbs, const struct roce_event *event)
 {
-    struct roce_uv_qp *qp = object_of(uverbs, &roce_uv_qp_type, event->object);
+    struct roce_uv_qp *qp = roce_uv_object_of(uverbs, &roce_uv_qp_type, event->object);
 
     if (!qp)
         return;
     if (event->type == ROCE_EVENT_QP_STATE) {
         qp->state = event->state.to;
+        if (qp->state != ROCE_QPS_RTS)
+            qp->refusal.call = NULL;
     } else if (event->type == ROCE_EVENT_SEND_RETIRED) {
         qp->retired = event->send.sequence + 1;
-        if (roce_list_empty(&qp->changed))
+        if (event->send.status == ROCE_WC_SUCCESS)
+            roce_uv_check_seal(qp, event->send.sequence);
+        if (!roce_uv_is_strict(uverbs) && roce_list_empty(&qp->changed))
             roce_list_append(&uverbs->changed_qps, &qp->changed);
     } else if (qp->srq) {
         roce_uv_ring_release(&qp->srq->queue.ring, 1);
@@ -114,15 +120,47 @@ void roce_uverbs_publish(struct roce_uverbs *uverbs)
     }
 }
 
-void roce_uverbs_each_qp(const struct roce_uverbs *uverbs,
-                         void (*visit)(void *context, const struct roce_qp *qp), void *context)
+void roce_uv_each(const struct roce_uverbs *uverbs, enum roce_object_kind kind,
+                  void (*visit)(void *context, struct roce_uv_object *object), void *context)
 {
     ROCE_LIST_EACH (file, &uverbs->file_list) {
         ROCE_LIST_EACH (link, &ROCE_CONTAINER_OF(file, struct roce_uv_file, link)->objects) {
             struct roce_uv_object *object = ROCE_CONTAINER_OF(link, struct roce_uv_object, link);
 
-            if (object->type == &roce_uv_qp_type && object->core)
-                visit(context, object->core);
+            if (object->type->kind == kind && object->core)
+                visit(context, object);
         }
     }
+}
+
+struct qp_visitor {
+    void (*visit)(void *context, const struct roce_qp *qp);
+    void *context;
+};
+
+static void visit_qp(void *context, struct roce_uv_object *object)
+{
+    const struct qp_visitor *visitor = context;
+
+    visitor->visit(visitor->context, object->core);
+}
+
+void roce_uverbs_each_qp(const struct roce_uverbs *uverbs,
+                         void (*visit)(void *context, const struct roce_qp *qp), void *context)
+{
+    roce_uv_each(uverbs, ROCE_OBJECT_QP, visit_qp, &(struct qp_visitor){visit, context});
+}
+
+static void count_one(void *count, struct roce_uv_object *object)
+{
+    (void)object;
+    ++*(size_t *)count;
+}
+
+size_t roce_uverbs_count(const struct roce_uverbs *uverbs, enum roce_object_kind kind)
+{
+    size_t count = 0;
+
+    roce_uv_each(uverbs, kind, count_one, &count);
+    return count;
 }

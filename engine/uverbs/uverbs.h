@@ -25,6 +25,25 @@ struct roce_mapping {
     uint32_t size;
 };
 
+enum roce_misuse {
+    ROCE_MISUSE_CQ_OVERRUN,
+    ROCE_MISUSE_SEND_QUEUE_OVERRUN,
+    ROCE_MISUSE_BUFFER_CHANGED,
+};
+
+/* The stable names of the checks, for every host. */
+#define ROCE_CHECK_CQ_OVERRUN "misuse-cq-overrun"
+#define ROCE_CHECK_SEND_QUEUE_OVERRUN "misuse-send-queue-overrun"
+#define ROCE_CHECK_BUFFER_CHANGED "misuse-buffer-changed-while-posted"
+#define ROCE_CHECK_UNACKNOWLEDGED "misuse-destroy-waits-for-acknowledgement"
+
+/* One of the application's objects. */
+struct roce_uverbs_object {
+    enum roce_object_kind kind;
+    uint32_t handle;
+    uint32_t events; /* that it has read, and must acknowledge before the library's destroy ends */
+};
+
 /* No hook may call into this layer or the engine. Those that can fail give a negative errno. */
 struct roce_uverbs_host {
     /* Gives the application a new descriptor, which is not ready. */
@@ -43,6 +62,21 @@ struct roce_uverbs_host {
     /* Optional: refuses the command of a library call, which has one of roce_uverbs_call's names.
      */
     int (*admit)(void *context, const char *call);
+
+    /* Optional: a command has given the application an object, or has destroyed one. */
+    void (*created)(void *context, const struct roce_uverbs_object *object);
+    void (*destroyed)(void *context, const struct roce_uverbs_object *object);
+
+    /* Optional, and together: the checks for misuse. The text names the call and the object. Of
+     * each buffer that is sent, checked_bytes at either end must stay as they were posted. */
+    void (*misuse)(void *context, enum roce_misuse misuse, uint32_t handle, const char *text);
+    int (*read_registered)(void *context, const struct roce_memory_access *access, void *bytes);
+    uint32_t checked_bytes;
+
+    /* Optional: makes the device as strict as hardware may be. Send queues and CQs then hold
+     * exactly what was asked for, and a send slot is free only once roce_uverbs_polled has covered
+     * it. The hook may keep a CQ's send or receive completions back, until roce_uverbs_resume. */
+    bool (*hold)(void *context, bool receive);
 };
 
 /* The hooks are copied; the engine and the device must outlive the result. The engine's
@@ -77,6 +111,27 @@ void roce_uverbs_publish(struct roce_uverbs *uverbs);
 /* Posting a receive makes no command. A host that sees the library call says so here, and then a
  * receive on a QP in the error state is flushed at once. An unknown QP is ignored. */
 void roce_uverbs_posted_receive(struct roce_uverbs *uverbs, int fd, uint32_t qp_handle);
+
+/* Nor does polling. The application has taken `count` completions, which may be none, from a CQ. */
+void roce_uverbs_polled(struct roce_uverbs *uverbs, uint32_t cq_handle, uint32_t count);
+/* Whether a CQ of a strict device shows a completion that is not yet polled. */
+bool roce_uverbs_can_poll(const struct roce_uverbs *uverbs, uint32_t cq_handle);
+/* Lets the next publication offer the completions that were held once more. */
+void roce_uverbs_resume(struct roce_uverbs *uverbs);
+
+/* For the checks: the library has refused a request because the send queue is full; the engine has
+ * written to application memory; the application will do no more. `call` must be static. */
+void roce_uverbs_send_refused(struct roce_uverbs *uverbs, uint32_t qp_handle, const char *call,
+                              uint64_t wr_id);
+void roce_uverbs_written(struct roce_uverbs *uverbs, const struct roce_memory_access *access);
+void roce_uverbs_check_end(struct roce_uverbs *uverbs);
+
+/* How many objects of a kind the application has. */
+size_t roce_uverbs_count(const struct roce_uverbs *uverbs, enum roce_object_kind kind);
+
+/* What the libraries call a kind of object, such as "CQ", and the call that destroys it. */
+const char *roce_uverbs_noun(enum roce_object_kind kind);
+const char *roce_uverbs_destructor(enum roce_object_kind kind);
 
 /* For the child of a fork: gives up the CQs, SRQs, QPs and CM ids, which stay the parent's, without
  * touching their rings. Destroying them is all that then works. The other objects stay. */

@@ -3,6 +3,17 @@
 
 #include <stdlib.h>
 
+/* For a build whose engine is not under test: the C library's heap, past any sanitizer's. */
+#ifdef RF_PLAIN_HEAP
+void *__libc_malloc(size_t size);
+void __libc_free(void *memory);
+#define ALLOCATE __libc_malloc
+#define RELEASE __libc_free
+#else
+#define ALLOCATE malloc
+#define RELEASE free
+#endif
+
 enum {
     FIRST_CAPACITY = 256
 };
@@ -33,7 +44,7 @@ static void forget(struct rf_run *run, const void *memory)
 
 void *rf_heap_allocate(struct rf_run *run, size_t size)
 {
-    void *memory = malloc(size);
+    void *memory = ALLOCATE(size);
 
     if (!memory)
         rf_fatal("out of memory");
@@ -46,11 +57,11 @@ void rf_heap_free(struct rf_run *run, void *memory)
 {
     if (run->options.recoverable)
         forget(run, memory);
-    free(memory);
+    RELEASE(memory);
 }
 
 void rf_heap_free_all(struct rf_run *run)
 {
     while (run->allocation_count)
-        free(run->allocations[--run->allocation_count]);
+        RELEASE(run->allocations[--run->allocation_count]);
 }

@@ -112,6 +112,17 @@ static void rf_hook_event(void *context, const struct roce_event *event)
     rf_sim_emit(run, &(struct rf_event){RF_EVENT_ENGINE, node->index, .engine = event});
     if (run->driver.event)
         run->driver.event(run->driver.context, node->index, event);
+    if (run->guest)
+        run->guest->event(run->guest->context, node->index, event);
+}
+
+static void rf_hook_refill(void *context, struct roce_qp *qp, struct roce_srq *srq)
+{
+    const struct rf_node *node = context;
+    const struct rf_guest *guest = node->run->guest;
+
+    if (guest)
+        guest->refill(guest->context, node->index, qp, srq);
 }
 
 static const struct roce_host hooks = {
@@ -127,6 +138,7 @@ static const struct roce_host hooks = {
     .release_number = rf_hook_release_number,
     .resolve = rf_hook_resolve,
     .owner = rf_hook_owner,
+    .refill = rf_hook_refill,
     .yield = rf_hook_yield,
     .event = rf_hook_event,
     .check_failed = rf_hook_check_failed,

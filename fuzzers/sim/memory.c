@@ -160,9 +160,26 @@ static int finish_access(struct rf_node *node, enum rf_event_type type,
     return place ? 0 : -EFAULT;
 }
 
+static uint8_t *locate_access(const struct rf_node *node, const struct roce_memory_access *access,
+                              bool writing)
+{
+    const struct rf_guest *guest = node->run->guest;
+    uint8_t *place = locate(node, access->address, access->length);
+
+    return place || !guest ? place : guest->locate(guest->context, node->index, access, writing);
+}
+
+static bool can_pin(const struct rf_node *node, uint64_t address, uint64_t length)
+{
+    const struct rf_guest *guest = node->run->guest;
+
+    return !length || locate(node, address, length) ||
+           (guest && guest->pin(guest->context, node->index, address, length));
+}
+
 int rf_hook_read_memory(void *context, const struct roce_memory_access *access, void *bytes)
 {
-    const uint8_t *place = locate(context, access->address, access->length);
+    const uint8_t *place = locate_access(context, access, false);
 
     if (place)
         memcpy(bytes, place, access->length);
@@ -171,7 +188,7 @@ int rf_hook_read_memory(void *context, const struct roce_memory_access *access, 
 
 int rf_hook_write_memory(void *context, const struct roce_memory_access *access, const void *bytes)
 {
-    uint8_t *place = locate(context, access->address, access->length);
+    uint8_t *place = locate_access(context, access, true);
 
     if (place)
         memcpy(place, bytes, access->length);
@@ -185,7 +202,7 @@ int rf_hook_pin(void *context, uint64_t address, uint64_t length, bool writable)
     (void)writable;
     if (rf_hook_fails(node, RF_FAULT_PIN))
         return -ENOMEM;
-    if (length && !locate(node, address, length)) {
+    if (!can_pin(node, address, length)) {
         rf_announce_fault(node, RF_FAULT_PIN);
         return -EFAULT;
     }

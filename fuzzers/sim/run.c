@@ -58,6 +58,11 @@ void rf_sim_set_driver(struct rf_run *run, const struct rf_driver *driver)
     run->driver = *driver;
 }
 
+void rf_sim_set_guest(struct rf_run *run, const struct rf_guest *guest)
+{
+    run->guest = guest;
+}
+
 void *rf_scratch(struct rf_run *run, size_t size)
 {
     return rf_arena_allocate(&run->scratch, size);

@@ -107,6 +107,7 @@ struct rf_run {
     struct rf_arena scratch;
     struct rf_sim_options options;
     struct rf_driver driver;
+    const struct rf_guest *guest;
     enum rf_stage stage;
     bool started;
     uint64_t now;

@@ -318,7 +318,8 @@ void rf_hook_yield(void *context)
     struct rf_scheduler *scheduler = &run->scheduler;
     struct rf_preemption preemption;
 
-    if (scheduler->yield_depth == RF_MAX_YIELD_DEPTH || !preemption_due(scheduler, &preemption))
+    if (run->guest || scheduler->yield_depth == RF_MAX_YIELD_DEPTH ||
+        !preemption_due(scheduler, &preemption))
         return;
     scheduler->yield_depth++;
     preempt(run, &preemption);

@@ -58,6 +58,20 @@ struct rf_driver {
     void (*event)(void *context, unsigned node, const struct roce_event *event);
 };
 
+/* An application that has memory of its own, and reaches the engines through the kernel's ABI. All
+ * hooks are needed. With a guest, no other work runs at a hand-off. */
+struct rf_guest {
+    void *context;
+    /* The bytes of an access outside the simulator's buffers, or NULL. */
+    void *(*locate)(void *context, unsigned node, const struct roce_memory_access *access,
+                    bool writing);
+    /* Whether such a range may be registered. */
+    bool (*pin)(void *context, unsigned node, uint64_t address, uint64_t length);
+    /* The engine's hooks of these names. */
+    void (*refill)(void *context, unsigned node, struct roce_qp *qp, struct roce_srq *srq);
+    void (*event)(void *context, unsigned node, const struct roce_event *event);
+};
+
 struct rf_sim_options {
     const struct rf_plugin *const *plugins; /* they must outlive the run */
     size_t plugin_count;
@@ -76,6 +90,9 @@ struct rf_run *rf_sim_create(const struct rf_sim_options *options);
 
 /* The struct is copied. */
 void rf_sim_set_driver(struct rf_run *run, const struct rf_driver *driver);
+
+/* The struct must last until it is replaced by NULL, or the run ends. */
+void rf_sim_set_guest(struct rf_run *run, const struct rf_guest *guest);
 
 /* Starts the plugins, and begins RF_PHASE_PROGRAM. */
 void rf_sim_start(struct rf_run *run);

@@ -24,6 +24,8 @@ int LLVMFuzzerInitialize(int *argc, char ***argv)
 
     (void)argc;
     (void)argv;
+    if (rf_target.prepare)
+        rf_target.prepare();
     rf_harness_init(profile.target, "program", RF_MAX_PROGRAM_BYTES);
     profile.plugins = rf_plugins(&profile.plugin_count);
     profile.mutate_bytes = LLVMFuzzerMutate;

@@ -9,6 +9,7 @@
 struct rf_target {
     Rocefuzz__Pair__Partner partner; /* of a set-up that names none */
     struct rf_profile profile;       /* its plugins and mutate_bytes are filled in */
+    void (*prepare)(void);           /* optional: is called once, before the plugins are listed */
 };
 
 extern const struct rf_target rf_target;
@@ -20,6 +21,7 @@ extern const struct rf_target rf_target;
          .weights = (weight_table),                                                                \
          .weight_count = sizeof(weight_table) / sizeof(*(weight_table)),                           \
          .other_steps = (others)},                                                                 \
+        NULL,                                                                                      \
     }
 
 #endif

@@ -166,8 +166,14 @@ void rf_uverbs_begin(struct rf_uverbs_host *host)
         .event = observe,
         .check_failed = check_failed,
     };
-    static const struct roce_uverbs_host hooks = {open_channel, set_ready,  map, unmap,
-                                                  read_user,    write_user, NULL};
+    static const struct roce_uverbs_host hooks = {
+        .open_channel = open_channel,
+        .set_ready = set_ready,
+        .map = map,
+        .unmap = unmap,
+        .read_user = read_user,
+        .write_user = write_user,
+    };
     const struct roce_device_attr attr = {
         .guid = 1, .gids = {roce_gid_from_ipv4(INADDR_LOOPBACK)}, .gid_count = 1};
 

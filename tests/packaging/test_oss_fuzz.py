@@ -28,6 +28,11 @@ RUNTIMES = re.compile(
 )
 
 
+def targets_of(out):
+    """MSan cannot follow rdma-core's archives, so its build has no verbs workload."""
+    return [name for name in TARGETS if (out.name, name) != ("memory", "kv")]
+
+
 def compilers(build_dir):
     cache = (build_dir / "CMakeCache.txt").read_text()
     return {
@@ -68,7 +73,7 @@ def out(request, build_dir, tmp_path_factory):
 
 def test_every_target_runs_its_seed_zip_and_then_fuzzes(out, tmp_path):
     variables = {"LLVM_PROFILE_FILE": str(tmp_path / "%p.profraw")}
-    for name in TARGETS:
+    for name in targets_of(out):
         seeds = tmp_path / name
         zipfile.ZipFile(out / f"fuzz_{name}_seed_corpus.zip").extractall(seeds)
         inputs = sorted(map(str, seeds.iterdir()))
@@ -92,7 +97,7 @@ def test_every_target_runs_its_seed_zip_and_then_fuzzes(out, tmp_path):
 
 
 def test_no_target_needs_more_than_the_language_runtimes(out):
-    for name in TARGETS:
+    for name in targets_of(out):
         dynamic = subprocess.check_output(["readelf", "-d", out / f"fuzz_{name}"], text=True)
         needed = re.findall(r"NEEDED.*\[(.*)\]", dynamic)
         assert needed and [library for library in needed if not RUNTIMES.match(library)] == []

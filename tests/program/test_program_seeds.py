@@ -47,6 +47,9 @@ def test_a_replay_gives_the_same_bytes_whatever_ran_before(replay, tmp_path, tar
     first = replay(target, *programs, PCAP=tmp_path / "first.pcap")
     second = replay(target, *programs, PCAP=tmp_path / "second.pcap")
     backwards = replay(target, *reversed(programs))
+    if target == "kv":  # A verbs workload's addresses are those of the real heap.
+        for result in (first, second, backwards):
+            result.stdout = re.sub(r"0x[0-9a-f]{12}\b", "ADDRESS", result.stdout)
     runs = first.stdout.split("- phase end\n")
     assert len(runs) == len(programs) + 1
     assert first.stdout == second.stdout

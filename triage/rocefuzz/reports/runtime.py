@@ -44,7 +44,7 @@ _INTERCEPTED = _any_of(
 _RUNTIME_SOURCE = re.compile(
     r"sysdeps/|libsanitizer/|compiler-rt/|sanitizer_common|/include/c\+\+/|/glibc[-/]"
     r"|/bits/\w+\.h$|^\./(?:nptl|stdlib|assert|malloc|libio|stdio-common|string|debug|csu)/"
-    r"|/lib/(?:gcc|clang|llvm-\d+)/"
+    r"|/lib/(?:gcc|clang|llvm-\d+)/|(?:^|/)fuzzers/verbs/"
 )
 _RUNTIME_MODULE = re.compile(
     r"(?:^|/)(?:lib(?:c|m|pthread|gcc_s|stdc\+\+|c\+\+(?:abi)?|(?:a|hwa|l|t|ub)san)[.-](?:so|\d)"

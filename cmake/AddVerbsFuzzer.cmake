@@ -1,0 +1,107 @@
+# How a client and a server that call libibverbs become a fuzz target. As AddTarget.cmake does, this
+# file serves the project itself, FetchContent and find_package alike.
+
+# Gives rdma-core's static archives in the order of linking, or nothing if one is missing.
+function(rocefuzz_find_rdma_core result)
+  find_library(ROCEFUZZ_IBVERBS libibverbs.a)
+  find_library(ROCEFUZZ_RDMACM librdmacm.a)
+  find_library(ROCEFUZZ_NL libnl-3.a)
+  find_library(ROCEFUZZ_NL_ROUTE libnl-route-3.a)
+  cmake_path(GET ROCEFUZZ_IBVERBS PARENT_PATH folder)
+  file(GLOB provider ${folder}/librxe-rdmav*.a)
+  set(${result} "" PARENT_SCOPE)
+  if(provider AND ROCEFUZZ_RDMACM AND ROCEFUZZ_NL AND ROCEFUZZ_NL_ROUTE)
+    set(${result} ${ROCEFUZZ_RDMACM} ${provider} ${ROCEFUZZ_IBVERBS} ${ROCEFUZZ_NL_ROUTE}
+        ${ROCEFUZZ_NL} PARENT_SCOPE)
+  endif()
+endfunction()
+
+# Writes the linker script that tells a target whose code and whose globals are where.
+function(rocefuzz_write_verbs_script file name)
+  set(owners "*libibverbs.a:*" "*librxe-rdmav*.a:*" "*librdmacm.a:*" "*fuzz_${name}_workload.dir/*")
+  foreach(library ${ARGN})
+    if(TARGET ${library})
+      get_target_property(type ${library} TYPE)
+      if(type STREQUAL STATIC_LIBRARY)
+        list(APPEND owners "*$<TARGET_FILE_NAME:${library}>:*")
+      endif()
+    elseif(library MATCHES "([^/]+\\.a)$")
+      list(APPEND owners "*${CMAKE_MATCH_1}:*")
+    endif()
+  endforeach()
+  # All but .data.rel.ro, which never changes.
+  list(TRANSFORM owners APPEND
+       "(.data .data.[!r]* .data.r[!e]* .data.re[!l]* .data.rel .data.rel.local* .bss .bss.* COMMON)")
+  list(JOIN owners "\n    " globals)
+  file(GENERATE OUTPUT ${file} CONTENT "SECTIONS {
+  .rf_vb_text : {
+    rf_vb_text_harness = .;
+    *librocefuzz_verbs.a:*(.text .text.*)
+    rf_vb_text_verbs = .;
+    *libibverbs.a:*(.text .text.*)
+    *librxe-rdmav*.a:*(.text .text.*)
+    rf_vb_text_cm = .;
+    *librdmacm.a:*(.text .text.*)
+    rf_vb_text_sanitizer = .;
+    *libclang_rt.*san*.a:*(.text .text.*)
+    rf_vb_text_end = .;
+  }
+} INSERT AFTER .text;
+SECTIONS {
+  .rf_vb_globals : ALIGN(64) {
+    rf_vb_globals_start = .;
+    ${globals}
+    rf_vb_globals_end = .;
+  }
+} INSERT AFTER .data;
+")
+endfunction()
+
+# rocefuzz_add_verbs_fuzzer(NAME SOURCES file... [LIBRARIES library...] [CORPUS folder])
+#
+# Adds fuzz_NAME, whose SOURCES define rf_verbs_client and rf_verbs_server and make up the object
+# library fuzz_NAME_workload; and the test fuzz_NAME_replay, which runs the workload without faults
+# and then with each input in CORPUS. rdma-core is linked in.
+function(rocefuzz_add_verbs_fuzzer name)
+  cmake_parse_arguments(PARSE_ARGV 1 ARG "" "CORPUS" "SOURCES;LIBRARIES")
+  if(ARG_UNPARSED_ARGUMENTS OR NOT ARG_SOURCES)
+    message(FATAL_ERROR "rocefuzz_add_verbs_fuzzer takes a name, SOURCES, and then LIBRARIES or CORPUS")
+  endif()
+  if(NOT TARGET rocefuzz::verbs)
+    message(FATAL_ERROR "This rocefuzz has no verbs workloads: build it with libibverbs-dev and "
+                        "librdmacm-dev installed, and without MSan")
+  endif()
+  rocefuzz_find_rdma_core(rdma_core)
+  if(NOT rdma_core)
+    message(FATAL_ERROR "A verbs workload needs rdma-core's static archives: install libibverbs-dev, "
+                        "librdmacm-dev, libnl-3-dev and libnl-route-3-dev")
+  endif()
+  list(FILTER ARG_LIBRARIES EXCLUDE REGEX "^(-l)?(ibverbs|rdmacm)$|/lib(ibverbs|rdmacm)\\.(so|a)$")
+
+  set(workload fuzz_${name}_workload)
+  add_library(${workload} OBJECT ${ARG_SOURCES})
+  target_link_libraries(${workload} PUBLIC rocefuzz::headers ${ARG_LIBRARIES})
+  rocefuzz_sanitize(${workload})
+  rocefuzz_under_test(${workload})
+
+  set(script ${CMAKE_CURRENT_BINARY_DIR}/fuzz_${name}.ld)
+  set(wrapped ibv_open_device malloc calloc realloc memalign aligned_alloc valloc posix_memalign
+              strdup strndup _Znwm _Znam)
+  list(TRANSFORM wrapped PREPEND LINKER:--wrap=)
+  rocefuzz_write_verbs_script(${script} ${name} ${ARG_LIBRARIES})
+  rocefuzz_add_executable(${name} rocefuzz::verbs_runtime)
+  target_link_options(fuzz_${name} PRIVATE ${wrapped} LINKER:-T,${script}
+                      LINKER:-u,verbs_provider_rxe)
+  set_property(TARGET fuzz_${name} APPEND PROPERTY LINK_DEPENDS ${script})
+  set(parts rocefuzz::verbs,rocefuzz::programs,rocefuzz::mutator)
+  target_link_libraries(${workload} PUBLIC ${rdma_core} pthread)
+  target_link_libraries(fuzz_${name} PRIVATE "$<LINK_LIBRARY:WHOLE_ARCHIVE,${parts}>" ${workload})
+
+  if(NOT ARG_CORPUS)
+    set(ARG_CORPUS corpus/${name})
+  endif()
+  cmake_path(ABSOLUTE_PATH ARG_CORPUS)
+  add_test(NAME fuzz_${name}_replay
+           COMMAND ${CMAKE_COMMAND} -DTARGET=$<TARGET_FILE:fuzz_${name}> -DCORPUS=${ARG_CORPUS} -P
+                   ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/Replay.cmake)
+endfunction()

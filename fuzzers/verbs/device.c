@@ -1,0 +1,387 @@
+/* The host of a side's uverbs layer: its files, its rings, and the way to the side's memory. */
+#include "verbs/files.h"
+
+#include <netinet/in.h> /* before the kernel's headers */
+
+#include <rdma/rdma_user_cm.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    CHECKED_BYTES = 32 << 10,
+};
+
+struct rf_vb_ring {
+    struct rf_vb_ring *next;
+    uint64_t offset;
+    _Alignas(max_align_t) uint8_t bytes[];
+};
+
+static void *pointer(uint64_t address)
+{
+    return (void *)(uintptr_t)address; /* NOLINT(performance-no-int-to-ptr): the ABI has numbers */
+}
+
+/* Files */
+
+static ssize_t write_command(struct rf_vb_file *file, const void *bytes, size_t length)
+{
+    struct rf_vb_side *side = file->side;
+
+    side->world->running->destroyed.handle = 0;
+    side->new_stack = NULL;
+
+    int error = roce_uverbs_write(side->uverbs, file->fd, bytes, length);
+
+    if (side->new_stack)
+        rf_vb_stack_take(side->new_stack);
+    return error ? error : (ssize_t)length;
+}
+
+/* A loop that only arms and queries is as idle as one that only polls. */
+static ssize_t write_verb(struct rf_vb_file *file, const void *bytes, size_t length)
+{
+    struct ib_uverbs_cmd_hdr header = {0};
+
+    memcpy(&header, bytes, length < sizeof(header) ? length : sizeof(header));
+    if (header.command != IB_USER_VERBS_CMD_REQ_NOTIFY_CQ &&
+        header.command != IB_USER_VERBS_CMD_QUERY_QP &&
+        header.command != IB_USER_VERBS_CMD_QUERY_PORT &&
+        header.command != IB_USER_VERBS_CMD_POST_SEND)
+        rf_vb_stir(file->side);
+    return write_command(file, bytes, length);
+}
+
+static ssize_t write_cm(struct rf_vb_file *file, const void *bytes, size_t length)
+{
+    ssize_t result = write_command(file, bytes, length);
+    struct {
+        struct rdma_ucm_cmd_hdr header;
+        struct rdma_ucm_get_event get;
+    } command = {0};
+
+    if (result < 0)
+        return result;
+    rf_vb_stir(file->side);
+    memcpy(&command, bytes, length < sizeof(command) ? length : sizeof(command));
+    if (command.header.cmd == RDMA_USER_CM_CMD_GET_EVENT) {
+        struct rdma_ucm_event_resp *event = pointer(command.get.response);
+
+        rf_vb_spoil_event(file->side, &event->event, &event->status);
+    }
+    return result;
+}
+
+static ssize_t read_event(struct rf_vb_file *file, void *bytes, size_t length, bool peek)
+{
+    int error = peek ? -ENOTSOCK : roce_uverbs_read(file->side->uverbs, file->fd, bytes, &length);
+
+    return error ? error : (ssize_t)length;
+}
+
+static void close_file(struct rf_vb_file *file)
+{
+    roce_uverbs_close(file->side->uverbs, file->fd);
+}
+
+const struct rf_vb_file_type rf_vb_verbs_file = {.write = write_verb, .close = close_file};
+
+static int open_file(void *context, enum roce_file_kind kind, int *fd)
+{
+    static const struct rf_vb_file_type cm = {NULL, write_cm, close_file, "rdma_get_cm_event"};
+    static const struct rf_vb_file_type cqs = {read_event, NULL, close_file, "ibv_get_cq_event"};
+    static const struct rf_vb_file_type async = {read_event, NULL, close_file,
+                                                 "ibv_get_async_event"};
+    static const struct {
+        const struct rf_vb_file_type *type;
+        const char *noun;
+        const char *destructor;
+    } kinds[] = {
+        [ROCE_FILE_VERBS] = {&rf_vb_verbs_file, "context", "ibv_close_device"},
+        [ROCE_FILE_CM] = {&cm, "event channel", "rdma_destroy_event_channel"},
+        [ROCE_FILE_COMPLETIONS] = {&cqs, "completion channel", "ibv_destroy_comp_channel"},
+        [ROCE_FILE_ASYNC] = {&async, "async channel", NULL},
+    };
+    struct rf_vb_side *side = context;
+    struct rf_vb_file *file =
+        rf_vb_file_create(side, kinds[kind].type, sizeof(*file), kinds[kind].noun);
+
+    file->destructor = kinds[kind].destructor;
+    side->new_stack = file->destructor ? &file->made : NULL;
+    *fd = rf_vb_file_install(file);
+    return *fd < 0 ? *fd : 0;
+}
+
+int rf_vb_device_open(struct rf_vb_task *task, enum roce_file_kind kind)
+{
+    struct rf_vb_side *side = task->side;
+    int fd = -1;
+    int error = kind == ROCE_FILE_CM ? rf_vb_admit(side, "rdma_create_event_channel") : 0;
+
+    if (!error)
+        error = open_file(side, kind, &fd);
+    if (!error)
+        error = roce_uverbs_open(side->uverbs, kind, fd);
+    if (error) {
+        rf_vb_file_close(side, fd);
+        return error;
+    }
+    rf_vb_stack_take(side->new_stack);
+    return fd;
+}
+
+static void stop_holding(struct rf_vb_side *side)
+{
+    for (unsigned receive = 0; receive < 2; receive++) {
+        if (side->held_until[receive])
+            side->held_until[receive] = 1;
+    }
+}
+
+static void set_ready(void *context, int fd, bool ready)
+{
+    struct rf_vb_file *file = rf_vb_file(context, fd);
+
+    /* Code that hears of a disconnection or an error may expect all that came before it. */
+    if (ready && !(file->type->read && file->destructor))
+        stop_holding(context);
+    rf_vb_file_set(file, ready ? POLLIN : 0);
+}
+
+/* Rings */
+
+static int map(void *context, int fd, struct roce_mapping *mapping)
+{
+    struct rf_vb_side *side = context;
+    struct rf_vb_ring *ring = calloc(1, sizeof(*ring) + mapping->size);
+
+    (void)fd;
+    if (!ring)
+        return -ENOMEM;
+    ring->next = side->rings;
+    ring->offset = ++side->ring_count * RF_PAGE_SIZE;
+    side->rings = ring;
+    mapping->memory = ring->bytes;
+    mapping->offset = ring->offset;
+    return 0;
+}
+
+static struct rf_vb_ring **find_ring(struct rf_vb_side *side, uint64_t offset)
+{
+    struct rf_vb_ring **link = &side->rings;
+
+    while (*link && (*link)->offset != offset)
+        link = &(*link)->next;
+    return link;
+}
+
+static void unmap(void *context, int fd, const struct roce_mapping *mapping)
+{
+    struct rf_vb_ring **link = find_ring(context, mapping->offset);
+    struct rf_vb_ring *ring = *link;
+
+    (void)fd;
+    if (ring)
+        *link = ring->next;
+    free(ring);
+}
+
+void *rf_vb_ring(struct rf_vb_side *side, uint64_t offset)
+{
+    struct rf_vb_ring *ring = *find_ring(side, offset);
+
+    return ring ? ring->bytes : NULL;
+}
+
+/* Objects */
+
+struct rf_vb_object *rf_vb_object(const struct rf_vb_side *side, uint32_t handle)
+{
+    struct rf_vb_object *object = side->objects;
+
+    while (object && object->handle != handle)
+        object = object->next;
+    return object;
+}
+
+static void created(void *context, const struct roce_uverbs_object *made)
+{
+    struct rf_vb_side *side = context;
+    struct rf_vb_object *object = rf_scratch(side->world->run, sizeof(*object));
+
+    object->next = side->objects;
+    object->kind = made->kind;
+    object->handle = made->handle;
+    side->objects = object;
+    side->new_stack = &object->made;
+}
+
+static void destroyed(void *context, const struct roce_uverbs_object *gone)
+{
+    struct rf_vb_side *side = context;
+    struct rf_vb_object **link = &side->objects;
+
+    while ((*link)->handle != gone->handle)
+        link = &(*link)->next;
+    *link = (*link)->next;
+    side->world->running->destroyed = *gone;
+}
+
+/* Memory */
+
+static int read_user(void *context, uint64_t address, void *bytes, size_t length)
+{
+    (void)context;
+    if (address)
+        memcpy(bytes, pointer(address), length);
+    return address ? 0 : -EFAULT;
+}
+
+static int write_user(void *context, uint64_t address, const void *bytes, size_t length)
+{
+    (void)context;
+    if (address)
+        memcpy(pointer(address), bytes, length);
+    return address ? 0 : -EFAULT;
+}
+
+static void *reach(struct rf_vb_side *side, const struct roce_memory_access *access, bool writing)
+{
+    rf_vb_check_memory(side, access, writing);
+    return rf_vb_globals_locate(side->node, pointer(access->address));
+}
+
+static int read_registered(void *context, const struct roce_memory_access *access, void *bytes)
+{
+    memcpy(bytes, reach(context, access, false), access->length);
+    return 0;
+}
+
+/* The simulator's hooks */
+
+static struct rf_vb_side *side_on(void *world, unsigned node)
+{
+    return &((struct rf_vb_world *)world)->sides[node];
+}
+
+static void *locate(void *world, unsigned node, const struct roce_memory_access *access,
+                    bool writing)
+{
+    struct rf_vb_side *side = side_on(world, node);
+
+    /* A program's own QPs may hold any number as an address. */
+    if (side->ended || !rf_vb_object(side, access->qp))
+        return NULL;
+    if (writing) {
+        roce_uverbs_written(side->uverbs, access);
+        rf_vb_stir(side);
+    }
+    return reach(side, access, writing);
+}
+
+static bool pin(void *world, unsigned node, uint64_t address, uint64_t length)
+{
+    return ((const struct rf_vb_world *)world)->running && address >= RF_PAGE_SIZE &&
+           !rf_vb_unmapped(side_on(world, node), address, length);
+}
+
+static void refill(void *world, unsigned node, struct roce_qp *qp, struct roce_srq *srq)
+{
+    struct rf_vb_side *side = side_on(world, node);
+
+    if (side->uverbs)
+        roce_uverbs_refill(side->uverbs, qp, srq);
+}
+
+static void observe(void *world, unsigned node, const struct roce_event *event)
+{
+    struct rf_vb_side *side = side_on(world, node);
+
+    if (!side->uverbs)
+        return;
+    roce_uverbs_event(side->uverbs, event);
+    if (event->type == ROCE_EVENT_COMPLETION || event->type == ROCE_EVENT_QP_STATE ||
+        event->type == ROCE_EVENT_POST_SEND)
+        rf_vb_stir(side);
+}
+
+void rf_vb_guest_init(struct rf_vb_world *world)
+{
+    world->guest = (struct rf_guest){world, locate, pin, refill, observe};
+    rf_sim_set_guest(world->run, &world->guest);
+}
+
+/* Completions that are held */
+
+static bool hold(void *context, bool receive)
+{
+    struct rf_vb_side *side = context;
+    uint64_t now = rf_now(side->world->run);
+
+    if (side->hold_for[receive]) {
+        rf_note(side->world->run, side->node, receive ? "hold_receives" : "hold_sends",
+                &side->hold_for[receive], 1);
+        side->held_until[receive] = now + side->hold_for[receive];
+        side->hold_for[receive] = 0;
+    }
+    return side->held_until[receive] > now;
+}
+
+uint64_t rf_vb_publish(struct rf_vb_side *side)
+{
+    uint64_t next = ROCE_NEVER;
+
+    if (side->ended)
+        return next;
+    for (unsigned receive = 0; receive < 2; receive++) {
+        if (side->held_until[receive] && side->held_until[receive] <= rf_now(side->world->run)) {
+            side->held_until[receive] = 0;
+            roce_uverbs_resume(side->uverbs);
+            rf_vb_stir(side);
+        }
+    }
+    roce_uverbs_publish(side->uverbs);
+    for (unsigned receive = 0; receive < 2; receive++) {
+        if (side->held_until[receive] && side->held_until[receive] < next)
+            next = side->held_until[receive];
+    }
+    return next;
+}
+
+static int admit(void *side, const char *call)
+{
+    return rf_vb_admit(side, call);
+}
+
+void rf_vb_device_create(struct rf_vb_side *side)
+{
+    static const struct roce_uverbs_host hooks = {
+        .open_channel = open_file,
+        .set_ready = set_ready,
+        .map = map,
+        .unmap = unmap,
+        .read_user = read_user,
+        .write_user = write_user,
+        .admit = admit,
+        .created = created,
+        .destroyed = destroyed,
+        .misuse = rf_vb_report_misuse,
+        .read_registered = read_registered,
+        .checked_bytes = CHECKED_BYTES,
+        .hold = hold,
+    };
+    struct rf_run *run = side->world->run;
+    struct roce_device *device = rf_device(run, side->node);
+
+    if (roce_pd_alloc(device, &side->anchor) ||
+        roce_uverbs_create(rf_engine(run, side->node), device, &hooks, side, &side->uverbs))
+        rf_fatal("the workload's device cannot be made");
+}
+
+void rf_vb_device_destroy(struct rf_vb_side *side)
+{
+    roce_uverbs_destroy(side->uverbs);
+    side->uverbs = NULL;
+    if (roce_pd_dealloc(side->anchor))
+        rf_fatal("the workload's device cannot be given back");
+}

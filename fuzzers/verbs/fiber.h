@@ -1,0 +1,16 @@
+/* Stacks that take turns on one thread, as AddressSanitizer needs to be told. */
+#ifndef RF_VERBS_FIBER_H
+#define RF_VERBS_FIBER_H
+
+struct rf_vb_fiber;
+
+/* A fiber that will call entry, which must not return. The caller releases it, in any state, once
+ * it is not running. It cannot fail. */
+struct rf_vb_fiber *rf_vb_fiber_create(void (*entry)(void *argument), void *argument);
+void rf_vb_fiber_release(struct rf_vb_fiber *fiber);
+
+/* Runs a fiber until it yields. Only the thread's own stack may call this. */
+void rf_vb_fiber_run(struct rf_vb_fiber *fiber);
+void rf_vb_fiber_yield(struct rf_vb_fiber *fiber);
+
+#endif

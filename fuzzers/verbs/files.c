@@ -1,0 +1,122 @@
+#include "verbs/files.h"
+
+#include <sys/socket.h>
+
+void *rf_vb_file_create(struct rf_vb_side *side, const struct rf_vb_file_type *type, size_t size,
+                        const char *noun)
+{
+    struct rf_vb_file *file = rf_scratch(side->world->run, size);
+
+    file->type = type;
+    file->side = side;
+    file->timeout = ROCE_NEVER;
+    file->noun = noun;
+    return file;
+}
+
+int rf_vb_file_install(struct rf_vb_file *file)
+{
+    for (int i = 0; i < RF_VB_MAX_FILES; i++) {
+        if (!file->side->files[i]) {
+            file->side->files[i] = file;
+            file->fd = RF_VB_FIRST_FD + i;
+            return file->fd;
+        }
+    }
+    return -EMFILE;
+}
+
+struct rf_vb_file *rf_vb_file(const struct rf_vb_side *side, int fd)
+{
+    unsigned index = (unsigned)fd - RF_VB_FIRST_FD;
+
+    return index < RF_VB_MAX_FILES ? side->files[index] : NULL;
+}
+
+int rf_vb_file_close(struct rf_vb_side *side, int fd)
+{
+    struct rf_vb_file *file = rf_vb_file(side, fd);
+
+    if (!file)
+        return -EBADF;
+    if (file->type->close)
+        file->type->close(file);
+    side->files[fd - RF_VB_FIRST_FD] = NULL;
+    /* As in the kernel, a task that waits on it goes on waiting. */
+    file->fd = 0;
+    file->events = 0;
+    return 0;
+}
+
+void rf_vb_file_set(struct rf_vb_file *file, short events)
+{
+    file->events = events;
+    file->changes++;
+    rf_vb_stir(file->side);
+}
+
+static bool is_readable(void *file)
+{
+    return ((const struct rf_vb_file *)file)->events & POLLIN;
+}
+
+int rf_vb_file_wait(struct rf_vb_task *task, struct rf_vb_file *file, const char *call,
+                    bool nonblocking)
+{
+    struct rf_vb_wait wait = {call, .subject = file, .fd = file->fd};
+
+    if (nonblocking || file->nonblocking) {
+        rf_vb_idle(task, wait);
+        return -EAGAIN;
+    }
+    wait.ready = is_readable;
+    return rf_vb_wait(task, wait, file->timeout) ? 0 : -EAGAIN;
+}
+
+static ssize_t read_once(struct rf_vb_task *task, struct rf_vb_file *file, void *bytes,
+                         size_t length, int flags)
+{
+    const char *call = file->type->waiting_call ? file->type->waiting_call : "read";
+
+    for (;;) {
+        ssize_t result = file->type->read(file, bytes, length, flags & MSG_PEEK);
+
+        if (result != -EAGAIN || rf_vb_file_wait(task, file, call, flags & MSG_DONTWAIT))
+            return result;
+    }
+}
+
+ssize_t rf_vb_file_read(struct rf_vb_task *task, int fd, void *bytes, size_t length, int flags)
+{
+    rf_vb_moment(task);
+
+    struct rf_vb_file *file = rf_vb_file(task->side, fd);
+    size_t done = 0;
+
+    if (!file || !file->type->read)
+        return file ? -EINVAL : -EBADF;
+    do {
+        ssize_t result = read_once(task, file, (char *)bytes + done, length - done, flags);
+
+        if (result <= 0)
+            return done ? (ssize_t)done : result;
+        done += result;
+    } while ((flags & MSG_WAITALL) && !(flags & MSG_PEEK) && done < length);
+    return (ssize_t)done;
+}
+
+ssize_t rf_vb_file_write(struct rf_vb_task *task, int fd, const void *bytes, size_t length)
+{
+    rf_vb_moment(task);
+
+    struct rf_vb_file *file = rf_vb_file(task->side, fd);
+
+    if (!file || !file->type->write)
+        return file ? -EINVAL : -EBADF;
+    for (;;) {
+        ssize_t result = file->type->write(file, bytes, length);
+
+        if (result != -EAGAIN || rf_vb_file_wait(task, file, file->type->waiting_call, false))
+            return result;
+    }
+}

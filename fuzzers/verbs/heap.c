@@ -1,0 +1,241 @@
+/* The sides' heaps. A process's memory goes with it, so we note what each side allocates.
+ *
+ * The linker sends the allocations of all statically linked code here: those we may free. What a
+ * shared library allocates may be in a cache of its own, and is only hidden from LeakSanitizer. */
+#include "verbs/libc/real.h"
+
+#include <malloc.h>
+#include <sanitizer/allocator_interface.h>
+#include <sanitizer/lsan_interface.h>
+#include <stdlib.h>
+#include <string.h>
+
+#pragma weak __lsan_ignore_object
+
+enum {
+    ALIGNMENT_BITS = 4,
+};
+
+struct rf_vb_block {
+    struct rf_vb_block *next;
+    struct rf_vb_block *next_reached;
+    void *memory;
+    size_t size;
+    void (*release)(void *memory); /* NULL for a shared library's */
+    const struct rf_vb_side *side;
+    bool reached;
+    bool of_rdma_core;
+};
+
+static _Thread_local struct rf_vb_world *watched;
+
+static struct rf_vb_block **find(struct rf_vb_world *world, const void *memory)
+{
+    uintptr_t key = (uintptr_t)memory >> ALIGNMENT_BITS;
+    struct rf_vb_block **link = &world->heap[key % (RF_VB_HEAP_BUCKETS - 1)];
+
+    while (*link && (*link)->memory != memory)
+        link = &(*link)->next;
+    return link;
+}
+
+static void forget(const volatile void *memory)
+{
+    struct rf_vb_world *world = watched;
+    struct rf_vb_block **link = world && memory ? find(world, (const void *)memory) : NULL;
+    struct rf_vb_block *block = link ? *link : NULL;
+
+    if (!block)
+        return;
+    *link = block->next;
+    block->next = world->spare_blocks;
+    world->spare_blocks = block;
+    world->block_count--;
+}
+
+static void *note(struct rf_vb_task *task, void *memory, size_t size, void (*release)(void *),
+                  const void *caller)
+{
+    if (!task || !memory)
+        return memory;
+
+    struct rf_vb_world *world = task->side->world;
+    struct rf_vb_block *block = world->spare_blocks;
+
+    if (block)
+        world->spare_blocks = block->next;
+    else
+        block = rf_scratch(world->run, sizeof(*block));
+    *block = (struct rf_vb_block){.memory = memory,
+                                  .size = size,
+                                  .release = release,
+                                  .side = task->side,
+                                  .of_rdma_core = rf_vb_in_rdma_core(caller)};
+    *find(world, memory) = block;
+    world->block_count++;
+    return memory;
+}
+
+/* In these, `parameters` and `arguments` are lists in brackets, and `size` may use `memory`. */
+/* NOLINTBEGIN(bugprone-macro-parentheses) */
+#define WRAP(name, parameters, arguments, size, release)                                           \
+    __attribute__((weak)) void *__real_##name parameters;                                          \
+    void *__wrap_##name parameters;                                                                \
+    void *__wrap_##name parameters                                                                 \
+    {                                                                                              \
+        if (!rf_vb_caller)                                                                         \
+            return __real_##name arguments;                                                        \
+                                                                                                   \
+        RF_VB_CALL(task);                                                                          \
+        void *memory = __real_##name arguments;                                                    \
+                                                                                                   \
+        return note(task, memory, size, release, __builtin_return_address(0));                     \
+    }
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+/* C++'s operator delete and operator delete[]. */
+__attribute__((weak)) void _ZdlPv(void *memory);
+__attribute__((weak)) void _ZdaPv(void *memory);
+
+WRAP(malloc, (size_t size), (size), size, free)
+WRAP(calloc, (size_t count, size_t size), (count, size), (count * size), free)
+WRAP(realloc, (void *old, size_t size), (old, size), size, free)
+WRAP(memalign, (size_t alignment, size_t size), (alignment, size), size, free)
+WRAP(aligned_alloc, (size_t alignment, size_t size), (alignment, size), size, free)
+WRAP(valloc, (size_t size), (size), size, free)
+WRAP(strdup, (const char *text), (text), 0, free)
+WRAP(strndup, (const char *text, size_t length), (text, length), 0, free)
+WRAP(_Znwm, (size_t size), (size), size, _ZdlPv)
+WRAP(_Znam, (size_t size), (size), size, _ZdaPv)
+
+int __real_posix_memalign(void **memory, size_t alignment, size_t size);
+int __wrap_posix_memalign(void **memory, size_t alignment, size_t size);
+
+int __wrap_posix_memalign(void **memory, size_t alignment, size_t size)
+{
+    RF_VB_CALL(task);
+    int error = __real_posix_memalign(memory, alignment, size);
+
+    if (!error)
+        note(task, *memory, size, free, __builtin_return_address(0));
+    return error;
+}
+
+#if __has_feature(address_sanitizer)
+
+static void on_allocation(const volatile void *memory, size_t size)
+{
+    RF_VB_CALL(task);
+
+    note(task, (void *)memory, size, NULL, NULL);
+}
+
+static void watch_frees(void)
+{
+    static bool installed;
+
+    if (!installed && !__sanitizer_install_malloc_and_free_hooks(on_allocation, forget))
+        rf_fatal("AddressSanitizer takes no more allocation hooks");
+    installed = true;
+}
+
+#else
+
+void __libc_free(void *memory);
+void *__libc_realloc(void *memory, size_t size);
+
+void free(void *memory)
+{
+    forget(memory);
+    __libc_free(memory);
+}
+
+void *realloc(void *memory, size_t size)
+{
+    void *moved = __libc_realloc(memory, size);
+
+    if (moved || !size)
+        forget(memory);
+    return moved;
+}
+
+static void watch_frees(void)
+{
+}
+
+#endif
+
+void rf_vb_heap_begin(struct rf_vb_world *world)
+{
+    watch_frees();
+    watched = world;
+}
+
+static void reach(struct rf_vb_block *block, struct rf_vb_block **to_scan)
+{
+    if (block->reached)
+        return;
+    block->reached = true;
+    block->next_reached = *to_scan;
+    *to_scan = block;
+}
+
+/* Globals have red zones between them. */
+__attribute__((no_sanitize("address", "alignment"))) static void
+scan(struct rf_vb_world *world, const void *start, size_t size, struct rf_vb_block **to_scan)
+{
+    void *const *words = start;
+
+    for (size_t i = 0; i < size / sizeof(*words); i++) {
+        struct rf_vb_block *block = words[i] ? *find(world, words[i]) : NULL;
+
+        if (block)
+            reach(block, to_scan);
+    }
+}
+
+/* Marks the blocks that are no leak: rdma-core's, those of a side that was cut off, and all that
+ * these or the globals lead to. */
+static void mark(struct rf_vb_world *world)
+{
+    struct rf_vb_block *to_scan = NULL;
+    size_t doubtful = 0;
+
+    for (size_t i = 0; i < RF_VB_HEAP_BUCKETS; i++) {
+        for (struct rf_vb_block *block = world->heap[i]; block; block = block->next) {
+            if (block->of_rdma_core || block->side->cut_off)
+                reach(block, &to_scan);
+            else
+                doubtful++;
+        }
+    }
+    for (unsigned node = 0; doubtful && node < RF_NODES; node++) {
+        size_t size;
+        const void *globals = rf_vb_globals_of(node, &size);
+
+        scan(world, globals, size, &to_scan);
+    }
+    while (doubtful && to_scan) {
+        const struct rf_vb_block *block = to_scan;
+
+        to_scan = block->next_reached;
+        scan(world, block->memory, block->size, &to_scan);
+    }
+}
+
+void rf_vb_heap_end(struct rf_vb_world *world)
+{
+    watched = NULL;
+    if (!world->block_count)
+        return;
+    mark(world);
+    for (size_t i = 0; i < RF_VB_HEAP_BUCKETS; i++) {
+        for (struct rf_vb_block *block = world->heap[i]; block; block = block->next) {
+            if (block->reached && block->release)
+                block->release(block->memory);
+            else if (block->reached && __lsan_ignore_object)
+                __lsan_ignore_object(block->memory);
+            block->memory = NULL; /* LeakSanitizer must not find it here */
+        }
+    }
+}

@@ -1,0 +1,249 @@
+/* Reading, writing, controlling and closing descriptors; pipes and eventfds. */
+#include "verbs/files.h"
+#include "verbs/libc/real.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/eventfd.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+ssize_t __read_chk(int fd, void *bytes, size_t length, size_t room);
+
+ssize_t read(int fd, void *bytes, size_t length)
+{
+    RF_VB_CALL(task);
+
+    if (task && fd == STDIN_FILENO)
+        rf_vb_unserved(task, "read on its standard input");
+    return rf_vb_serves(task, fd) ? rf_vb_result(rf_vb_file_read(task, fd, bytes, length, 0))
+                                  : RF_VB_REAL(read)(fd, bytes, length);
+}
+
+ssize_t __read_chk(int fd, void *bytes, size_t length, size_t room)
+{
+    return length <= room ? read(fd, bytes, length)
+                          : RF_VB_REAL(__read_chk)(fd, bytes, length, room);
+}
+
+ssize_t write(int fd, const void *bytes, size_t length)
+{
+    RF_VB_CALL(task);
+
+    return rf_vb_serves(task, fd) ? rf_vb_result(rf_vb_file_write(task, fd, bytes, length))
+                                  : RF_VB_REAL(write)(fd, bytes, length);
+}
+
+ssize_t readv(int fd, const struct iovec *parts, int count)
+{
+    RF_VB_CALL(task);
+    ssize_t done = 0;
+
+    if (!rf_vb_serves(task, fd))
+        return RF_VB_REAL(readv)(fd, parts, count);
+    for (int i = 0; i < count; i++) {
+        ssize_t result =
+            rf_vb_file_read(task, fd, parts[i].iov_base, parts[i].iov_len, done ? MSG_DONTWAIT : 0);
+
+        if (result < 0)
+            return done ? done : rf_vb_result(result);
+        done += result;
+        if ((size_t)result < parts[i].iov_len)
+            break;
+    }
+    return done;
+}
+
+ssize_t writev(int fd, const struct iovec *parts, int count)
+{
+    RF_VB_CALL(task);
+    ssize_t done = 0;
+
+    if (!rf_vb_serves(task, fd))
+        return RF_VB_REAL(writev)(fd, parts, count);
+    for (int i = 0; i < count; i++) {
+        ssize_t result = rf_vb_file_write(task, fd, parts[i].iov_base, parts[i].iov_len);
+
+        if (result < 0)
+            return done ? done : rf_vb_result(result);
+        done += result;
+    }
+    return done;
+}
+
+int close(int fd)
+{
+    RF_VB_CALL(task);
+
+    if (rf_vb_serves(task, fd))
+        return rf_vb_result(rf_vb_file_close(task->side, fd));
+    if (task && fd >= 0 && fd <= STDERR_FILENO) /* the fuzzer needs them */
+        return 0;
+    if (task)
+        rf_vb_return_fd(task->side, fd);
+    return RF_VB_REAL(close)(fd);
+}
+
+static int control(struct rf_vb_task *task, int fd, int command, uintptr_t value)
+{
+    struct rf_vb_file *file = rf_vb_file(task->side, fd);
+
+    if (!file)
+        return -EBADF;
+    if (command == F_GETFL)
+        return O_RDWR | (file->nonblocking ? O_NONBLOCK : 0);
+    if (command == F_SETFL && !(value & O_ASYNC))
+        file->nonblocking = value & O_NONBLOCK;
+    else if (command != F_GETFD && command != F_SETFD)
+        rf_vb_unserved(task, "fcntl, for anything but O_NONBLOCK and FD_CLOEXEC");
+    return 0;
+}
+
+/* Like the C library, this takes the next argument whether or not there is one. */
+#define LAST_ARGUMENT(previous)                                                                    \
+    (__extension__({                                                                               \
+        va_list rest;                                                                              \
+        va_start(rest, previous);                                                                  \
+        void *last = va_arg(rest, void *); /* NOLINT(clang-analyzer-valist.Uninitialized) */       \
+        va_end(rest);                                                                              \
+        last;                                                                                      \
+    }))
+
+int fcntl(int fd, int command, ...)
+{
+    RF_VB_CALL(task);
+    void *value = LAST_ARGUMENT(command);
+
+    return rf_vb_serves(task, fd) ? rf_vb_result(control(task, fd, command, (uintptr_t)value))
+                                  : RF_VB_REAL(fcntl)(fd, command, value);
+}
+
+int fcntl64(int fd, int command, ...)
+{
+    return fcntl(fd, command, LAST_ARGUMENT(command));
+}
+
+/* Without ioctl, rdma-core writes its commands. */
+int ioctl(int fd, unsigned long request, ...)
+{
+    RF_VB_CALL(task);
+    void *value = LAST_ARGUMENT(request);
+
+    if (!rf_vb_serves(task, fd))
+        return RF_VB_REAL(ioctl)(fd, request, value);
+    if (request == FIONBIO)
+        return rf_vb_result(control(task, fd, F_SETFL, *(const int *)value ? O_NONBLOCK : 0));
+    if (!rf_vb_in_rdma_core(__builtin_return_address(0)))
+        rf_vb_unserved(task, "ioctl, for anything but FIONBIO");
+    return rf_vb_result(-ENOTTY);
+}
+
+static int make_pair(struct rf_vb_side *side, int fds[2], bool nonblocking)
+{
+    struct rf_vb_file *ends[] = {rf_vb_stream_create(side), rf_vb_stream_create(side)};
+
+    rf_vb_stream_join(ends[0], ends[1]);
+    for (int i = 0; i < 2; i++) {
+        ends[i]->nonblocking = nonblocking;
+        fds[i] = rf_vb_file_install(ends[i]);
+    }
+    if (fds[1] >= 0)
+        return 0;
+    rf_vb_file_close(side, fds[0]);
+    return -EMFILE;
+}
+
+/* A sanitizer makes pipes to its symbolizer. */
+int pipe(int fds[2])
+{
+    RF_VB_CALL(task);
+
+    return task && !rf_vb_in_sanitizer(__builtin_return_address(0))
+               ? rf_vb_result(make_pair(task->side, fds, false))
+               : RF_VB_REAL(pipe)(fds);
+}
+
+int pipe2(int fds[2], int flags)
+{
+    RF_VB_CALL(task);
+
+    return task ? rf_vb_result(make_pair(task->side, fds, flags & O_NONBLOCK))
+                : RF_VB_REAL(pipe2)(fds, flags);
+}
+
+int socketpair(int family, int type, int protocol, int fds[2])
+{
+    RF_VB_CALL(task);
+
+    if (!task)
+        return RF_VB_REAL(socketpair)(family, type, protocol, fds);
+    if ((type & ~(SOCK_NONBLOCK | SOCK_CLOEXEC)) != SOCK_STREAM)
+        rf_vb_unserved(task, "socketpair, for anything but a stream");
+    return rf_vb_result(make_pair(task->side, fds, type & SOCK_NONBLOCK));
+}
+
+struct counter {
+    struct rf_vb_file file;
+    eventfd_t value;
+    bool semaphore;
+};
+
+static void set_counter(struct counter *counter, eventfd_t value)
+{
+    counter->value = value;
+    rf_vb_file_set(&counter->file, value ? POLLIN | POLLOUT : POLLOUT);
+}
+
+static ssize_t read_counter(struct rf_vb_file *file, void *bytes, size_t length, bool peek)
+{
+    struct counter *counter = (struct counter *)file;
+    eventfd_t taken = counter->semaphore ? 1 : counter->value;
+
+    if (peek || length < sizeof(taken))
+        return -EINVAL;
+    if (!counter->value)
+        return -EAGAIN;
+    memcpy(bytes, &taken, sizeof(taken));
+    set_counter(counter, counter->value - taken);
+    return sizeof(taken);
+}
+
+static ssize_t write_counter(struct rf_vb_file *file, const void *bytes, size_t length)
+{
+    struct counter *counter = (struct counter *)file;
+    eventfd_t added;
+
+    if (length < sizeof(added))
+        return -EINVAL;
+    memcpy(&added, bytes, sizeof(added));
+    set_counter(counter, counter->value + added);
+    return sizeof(added);
+}
+
+int eventfd(unsigned value, int flags)
+{
+    static const struct rf_vb_file_type type = {.read = read_counter, .write = write_counter};
+    RF_VB_CALL(task);
+
+    if (!task)
+        return RF_VB_REAL(eventfd)(value, flags);
+
+    struct counter *counter = rf_vb_file_create(task->side, &type, sizeof(*counter), "eventfd");
+
+    counter->file.nonblocking = flags & EFD_NONBLOCK;
+    counter->semaphore = flags & EFD_SEMAPHORE;
+    set_counter(counter, value);
+    return rf_vb_result(rf_vb_file_install(&counter->file));
+}
+
+int eventfd_read(int fd, eventfd_t *value)
+{
+    return read(fd, value, sizeof(*value)) < 0 ? -1 : 0;
+}
+
+int eventfd_write(int fd, eventfd_t value)
+{
+    return write(fd, &value, sizeof(value)) < 0 ? -1 : 0;
+}

@@ -1,0 +1,159 @@
+/* What a side borrows from the real process: descriptors, streams and mappings. All go back when
+ * the run ends. */
+#include "verbs/files.h"
+#include "verbs/libc/real.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+enum loan_kind {
+    DESCRIPTOR,
+    STREAM,
+    MAPPING,
+    HOLE, /* a part of a mapping that the side has unmapped, and that we keep for the check */
+};
+
+struct rf_vb_loan {
+    struct rf_vb_loan *next;
+    enum loan_kind kind;
+    int fd;
+    void *start; /* or the stream */
+    size_t length;
+    struct rf_vb_stack unmapped;
+};
+
+static struct rf_vb_loan *lend(struct rf_vb_side *side, struct rf_vb_loan what)
+{
+    struct rf_vb_loan *loan = rf_scratch(side->world->run, sizeof(*loan));
+
+    *loan = what;
+    loan->next = side->loans;
+    side->loans = loan;
+    return loan;
+}
+
+static bool take_back(struct rf_vb_side *side, struct rf_vb_loan what)
+{
+    for (struct rf_vb_loan **link = &side->loans; *link; link = &(*link)->next) {
+        if ((*link)->kind == what.kind && (*link)->fd == what.fd && (*link)->start == what.start) {
+            *link = (*link)->next;
+            return true;
+        }
+    }
+    return false;
+}
+
+void rf_vb_lend_fd(struct rf_vb_side *side, int fd)
+{
+    if (fd >= RF_VB_FIRST_FD)
+        rf_fatal("the process has too many open files for a verbs workload");
+    lend(side, (struct rf_vb_loan){.kind = DESCRIPTOR, .fd = fd});
+}
+
+void rf_vb_return_fd(struct rf_vb_side *side, int fd)
+{
+    take_back(side, (struct rf_vb_loan){.kind = DESCRIPTOR, .fd = fd});
+}
+
+FILE *fopen(const char *path, const char *mode)
+{
+    RF_VB_CALL(task);
+    FILE *stream = RF_VB_REAL(fopen)(path, mode);
+
+    if (task && stream)
+        lend(task->side, (struct rf_vb_loan){.kind = STREAM, .start = stream});
+    return stream;
+}
+
+FILE *fopen64(const char *path, const char *mode)
+{
+    return fopen(path, mode);
+}
+
+int fclose(FILE *stream)
+{
+    RF_VB_CALL(task);
+
+    if (task && (stream == stdin || stream == stdout || stream == stderr))
+        return 0;
+    if (task && !take_back(task->side, (struct rf_vb_loan){.kind = STREAM, .start = stream}))
+        rf_vb_return_fd(task->side, fileno(stream));
+    return RF_VB_REAL(fclose)(stream);
+}
+
+void *mmap(void *hint, size_t length, int protection, int flags, int fd, off_t offset)
+{
+    RF_VB_CALL(task);
+
+    if (rf_vb_serves(task, fd)) {
+        void *ring = rf_vb_ring(task->side, offset);
+
+        if (!ring)
+            errno = EINVAL;
+        return ring ? ring : MAP_FAILED;
+    }
+
+    void *start = RF_VB_REAL(mmap)(hint, length, protection, flags, fd, offset);
+
+    if (task && start != MAP_FAILED && !(flags & MAP_FIXED))
+        lend(task->side, (struct rf_vb_loan){.kind = MAPPING, .start = start, .length = length});
+    return start;
+}
+
+void *mmap64(void *hint, size_t length, int protection, int flags, int fd, off64_t offset)
+{
+    return mmap(hint, length, protection, flags, fd, offset);
+}
+
+static const struct rf_vb_loan *find_range(const struct rf_vb_side *side, enum loan_kind kind,
+                                           uint64_t address, uint64_t length)
+{
+    for (const struct rf_vb_loan *loan = side->loans; loan; loan = loan->next) {
+        uint64_t start = (uintptr_t)loan->start;
+
+        if (loan->kind == kind && start < address + length && address < start + loan->length)
+            return loan;
+    }
+    return NULL;
+}
+
+int munmap(void *start, size_t length)
+{
+    RF_VB_CALL(task);
+
+    /* A ring goes with its queue. */
+    if (task && rf_vb_in_rdma_core(__builtin_return_address(0)))
+        return 0;
+    if (!task || !find_range(task->side, MAPPING, (uintptr_t)start, length))
+        return RF_VB_REAL(munmap)(start, length);
+    if (mmap(start, length, PROT_NONE, MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) ==
+        MAP_FAILED)
+        return -1;
+
+    struct rf_vb_loan hole = {.kind = HOLE, .start = start, .length = length};
+
+    rf_vb_stack_take(&hole.unmapped);
+    lend(task->side, hole);
+    return 0;
+}
+
+const struct rf_vb_stack *rf_vb_unmapped(const struct rf_vb_side *side, uint64_t address,
+                                         uint64_t length)
+{
+    const struct rf_vb_loan *hole = find_range(side, HOLE, address, length);
+
+    return hole ? &hole->unmapped : NULL;
+}
+
+void rf_vb_loans_end(struct rf_vb_side *side)
+{
+    for (const struct rf_vb_loan *loan = side->loans; loan; loan = loan->next) {
+        if (loan->kind == DESCRIPTOR)
+            close(loan->fd);
+        else if (loan->kind == STREAM)
+            fclose(loan->start);
+        else if (loan->kind == MAPPING)
+            munmap(loan->start, loan->length);
+    }
+    side->loans = NULL;
+}

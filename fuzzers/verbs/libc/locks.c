@@ -1,0 +1,352 @@
+/* Locks, condition variables, semaphores and barriers for tasks. Their state is kept in the
+ * application's own objects, in a form of ours. */
+#include "verbs/libc/real.h"
+
+#include <pthread.h>
+#include <semaphore.h>
+
+enum {
+    KIND_MASK = 3,
+    WRITER = -1,
+};
+
+/* A wait for an int of a side's memory. */
+struct watch {
+    unsigned node;
+    volatile int *word;
+    enum {
+        ZERO,
+        POSITIVE,
+        NOT_NEGATIVE,
+        CHANGED,
+    } until;
+    int before;
+};
+
+static bool has_come(void *subject)
+{
+    const struct watch *watch = subject;
+    int value = *(int *)rf_vb_globals_locate(watch->node, (void *)watch->word);
+
+    if (watch->until == CHANGED)
+        return value != watch->before;
+    return watch->until == ZERO ? value == 0 : watch->until == POSITIVE ? value > 0 : value >= 0;
+}
+
+/* Returns 0, or the error of a call that only tries or that times out. */
+static int await(struct rf_vb_task *task, const char *call, struct watch watch, uint64_t timeout)
+{
+    struct rf_vb_wait wait = {call, has_come, &watch, .cancellable = watch.until == POSITIVE,
+                              .local = true};
+
+    watch.node = task->side->node;
+    if (timeout)
+        return rf_vb_wait(task, wait, timeout) ? 0 : ETIMEDOUT;
+    if (has_come(&watch))
+        return 0;
+    rf_vb_idle(task, (struct rf_vb_wait){call, .subject = (void *)watch.word, .local = true});
+    return EBUSY;
+}
+
+static uint64_t time_left(const struct rf_vb_task *task, const struct timespec *end)
+{
+    uint64_t left = rf_vb_until(task, end);
+
+    return left ? left : 1;
+}
+
+/* A workload's own locks are places where another of its threads may come in. */
+static void offer_switch(struct rf_vb_task *task, const void *caller)
+{
+    if (!rf_vb_in_rdma_core(caller) && task->side->world->task_count > RF_NODES)
+        rf_vb_maybe_switch(task);
+}
+
+/* Mutexes */
+
+static int lock(struct rf_vb_task *task, pthread_mutex_t *mutex, uint64_t timeout)
+{
+    int self = (int)task->number + 1;
+    int kind = mutex->__data.__kind & KIND_MASK;
+
+    if (mutex->__data.__owner == self && kind == PTHREAD_MUTEX_ERRORCHECK)
+        return EDEADLK;
+    if (mutex->__data.__owner != self || kind != PTHREAD_MUTEX_RECURSIVE) {
+        int error = await(task, "pthread_mutex_lock",
+                          (struct watch){.word = &mutex->__data.__owner, .until = ZERO}, timeout);
+
+        if (error)
+            return error;
+    }
+    mutex->__data.__owner = self;
+    mutex->__data.__count++;
+    return 0;
+}
+
+static int unlock(pthread_mutex_t *mutex)
+{
+    if (!mutex->__data.__count)
+        return EPERM;
+    if (--mutex->__data.__count == 0)
+        mutex->__data.__owner = 0;
+    return 0;
+}
+
+int pthread_mutex_lock(pthread_mutex_t *mutex)
+{
+    RF_VB_CALL(task);
+
+    if (!task)
+        return RF_VB_REAL(pthread_mutex_lock)(mutex);
+    offer_switch(task, __builtin_return_address(0));
+    return lock(task, mutex, ROCE_NEVER);
+}
+
+int pthread_mutex_trylock(pthread_mutex_t *mutex)
+{
+    RF_VB_CALL(task);
+
+    return task ? lock(task, mutex, 0) : RF_VB_REAL(pthread_mutex_trylock)(mutex);
+}
+
+int pthread_mutex_timedlock(pthread_mutex_t *mutex, const struct timespec *end)
+{
+    RF_VB_CALL(task);
+
+    return task ? lock(task, mutex, time_left(task, end))
+                : RF_VB_REAL(pthread_mutex_timedlock)(mutex, end);
+}
+
+int pthread_mutex_unlock(pthread_mutex_t *mutex)
+{
+    RF_VB_CALL(task);
+
+    if (!task)
+        return RF_VB_REAL(pthread_mutex_unlock)(mutex);
+
+    int error = unlock(mutex);
+
+    offer_switch(task, __builtin_return_address(0));
+    return error;
+}
+
+/* Condition variables */
+
+static bool is_signalled(void *task)
+{
+    return !((const struct rf_vb_task *)task)->cond;
+}
+
+static int wait_for_signal(struct rf_vb_task *task, pthread_cond_t *cond, pthread_mutex_t *mutex,
+                           uint64_t timeout, const void *caller)
+{
+    struct rf_vb_wait wait = {"pthread_cond_wait", is_signalled, task, .cancellable = true,
+                              .local = true};
+
+    /* rdma-core waits only for acknowledgements. */
+    if (!rf_vb_in_rdma_core(caller))
+        task->destroyed.handle = 0;
+    unlock(mutex);
+    task->cond = cond;
+
+    bool signalled = rf_vb_wait(task, wait, timeout);
+
+    task->cond = NULL;
+    lock(task, mutex, ROCE_NEVER);
+    return signalled ? 0 : ETIMEDOUT;
+}
+
+int pthread_cond_wait(pthread_cond_t *cond, pthread_mutex_t *mutex)
+{
+    RF_VB_CALL(task);
+
+    return task ? wait_for_signal(task, cond, mutex, ROCE_NEVER, __builtin_return_address(0))
+                : RF_VB_REAL_COND(pthread_cond_wait)(cond, mutex);
+}
+
+int pthread_cond_timedwait(pthread_cond_t *cond, pthread_mutex_t *mutex, const struct timespec *end)
+{
+    RF_VB_CALL(task);
+
+    return task ? wait_for_signal(task, cond, mutex, time_left(task, end), NULL)
+                : RF_VB_REAL_COND(pthread_cond_timedwait)(cond, mutex, end);
+}
+
+int pthread_cond_clockwait(pthread_cond_t *cond, pthread_mutex_t *mutex, clockid_t clock,
+                           const struct timespec *end)
+{
+    RF_VB_CALL(task);
+
+    return task ? wait_for_signal(task, cond, mutex, time_left(task, end), NULL)
+                : RF_VB_REAL(pthread_cond_clockwait)(cond, mutex, clock, end);
+}
+
+static int signal_waiters(struct rf_vb_side *side, const pthread_cond_t *cond, unsigned most)
+{
+    for (struct rf_vb_task *task = side->world->tasks; task && most; task = task->next) {
+        if (task->side == side && task->cond == cond) {
+            task->cond = NULL;
+            rf_vb_stir(side);
+            most--;
+        }
+    }
+    return 0;
+}
+
+int pthread_cond_signal(pthread_cond_t *cond)
+{
+    RF_VB_CALL(task);
+
+    return task ? signal_waiters(task->side, cond, 1) : RF_VB_REAL_COND(pthread_cond_signal)(cond);
+}
+
+int pthread_cond_broadcast(pthread_cond_t *cond)
+{
+    RF_VB_CALL(task);
+
+    return task ? signal_waiters(task->side, cond, RF_VB_MAX_TASKS)
+                : RF_VB_REAL_COND(pthread_cond_broadcast)(cond);
+}
+
+/* Spin locks and read-write locks. An int holds the number of readers, or WRITER. */
+
+static int take(struct rf_vb_task *task, const char *call, volatile void *lock_word, bool shared,
+                uint64_t timeout)
+{
+    struct watch watch = {.word = lock_word, .until = shared ? NOT_NEGATIVE : ZERO};
+    int error = await(task, call, watch, timeout);
+
+    if (!error)
+        *watch.word = shared ? *watch.word + 1 : WRITER;
+    return error;
+}
+
+static int give(volatile void *lock_word)
+{
+    volatile int *word = lock_word;
+
+    *word = *word > 0 ? *word - 1 : 0;
+    return 0;
+}
+
+/* NOLINTBEGIN(bugprone-macro-parentheses) */
+#define TAKING(name, type, shared, timeout)                                                        \
+    int name(type *object)                                                                         \
+    {                                                                                              \
+        RF_VB_CALL(task);                                                                          \
+                                                                                                   \
+        if (!task)                                                                                 \
+            return RF_VB_REAL(name)(object);                                                       \
+        offer_switch(task, __builtin_return_address(0));                                           \
+        return take(task, #name, object, shared, timeout);                                         \
+    }
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+TAKING(pthread_rwlock_rdlock, pthread_rwlock_t, true, ROCE_NEVER)
+TAKING(pthread_rwlock_tryrdlock, pthread_rwlock_t, true, 0)
+TAKING(pthread_rwlock_wrlock, pthread_rwlock_t, false, ROCE_NEVER)
+TAKING(pthread_rwlock_trywrlock, pthread_rwlock_t, false, 0)
+TAKING(pthread_spin_lock, pthread_spinlock_t, false, ROCE_NEVER)
+TAKING(pthread_spin_trylock, pthread_spinlock_t, false, 0)
+
+int pthread_rwlock_unlock(pthread_rwlock_t *object)
+{
+    return rf_vb_caller ? give(object) : RF_VB_REAL(pthread_rwlock_unlock)(object);
+}
+
+int pthread_spin_unlock(pthread_spinlock_t *object)
+{
+    return rf_vb_caller ? give(object) : RF_VB_REAL(pthread_spin_unlock)(object);
+}
+
+int pthread_spin_init(pthread_spinlock_t *object, int shared)
+{
+    if (!rf_vb_caller)
+        return RF_VB_REAL(pthread_spin_init)(object, shared);
+    *object = 0;
+    return 0;
+}
+
+/* Semaphores. sem_init leaves the value in the first int of a little-endian one. */
+
+static int lower(struct rf_vb_task *task, sem_t *semaphore, uint64_t timeout)
+{
+    struct watch watch = {.word = (int *)semaphore, .until = POSITIVE};
+    int error = await(task, "sem_wait", watch, timeout);
+
+    if (!error)
+        --*watch.word;
+    return rf_vb_result(error == EBUSY ? -EAGAIN : -error);
+}
+
+int sem_wait(sem_t *semaphore)
+{
+    RF_VB_CALL(task);
+
+    return task ? lower(task, semaphore, ROCE_NEVER) : RF_VB_REAL(sem_wait)(semaphore);
+}
+
+int sem_trywait(sem_t *semaphore)
+{
+    RF_VB_CALL(task);
+
+    return task ? lower(task, semaphore, 0) : RF_VB_REAL(sem_trywait)(semaphore);
+}
+
+int sem_timedwait(sem_t *semaphore, const struct timespec *end)
+{
+    RF_VB_CALL(task);
+
+    return task ? lower(task, semaphore, time_left(task, end))
+                : RF_VB_REAL(sem_timedwait)(semaphore, end);
+}
+
+int sem_post(sem_t *semaphore)
+{
+    RF_VB_CALL(task);
+
+    if (!task)
+        return RF_VB_REAL(sem_post)(semaphore);
+    ++*(int *)semaphore;
+    rf_vb_stir(task->side);
+    rf_vb_moment(task);
+    return 0;
+}
+
+/* Barriers */
+
+struct barrier {
+    unsigned size;
+    unsigned arrived;
+    int round;
+};
+
+int pthread_barrier_init(pthread_barrier_t *object, const pthread_barrierattr_t *attr,
+                         unsigned size)
+{
+    if (!rf_vb_caller)
+        return RF_VB_REAL(pthread_barrier_init)(object, attr, size);
+    *(struct barrier *)object = (struct barrier){.size = size};
+    return size ? 0 : EINVAL;
+}
+
+int pthread_barrier_destroy(pthread_barrier_t *object)
+{
+    return rf_vb_caller ? 0 : RF_VB_REAL(pthread_barrier_destroy)(object);
+}
+
+int pthread_barrier_wait(pthread_barrier_t *object)
+{
+    RF_VB_CALL(task);
+    struct barrier *barrier = (struct barrier *)object;
+
+    if (!task)
+        return RF_VB_REAL(pthread_barrier_wait)(object);
+    if (++barrier->arrived < barrier->size)
+        return await(task, "pthread_barrier_wait",
+                     (struct watch){.word = &barrier->round, CHANGED, barrier->round}, ROCE_NEVER);
+    barrier->arrived = 0;
+    barrier->round++;
+    rf_vb_stir(task->side);
+    return PTHREAD_BARRIER_SERIAL_THREAD;
+}

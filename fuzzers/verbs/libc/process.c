@@ -1,0 +1,105 @@
+/* A side as a process: its end, its number, its randomness, its signals, and what it cannot do. */
+#include "sim/run.h"
+#include "verbs/libc/real.h"
+
+#include <sanitizer/asan_interface.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/random.h>
+#include <unistd.h>
+
+int __cxa_atexit(void (*handler)(void *), void *argument, void *module);
+
+void exit(int status)
+{
+    struct rf_vb_task *task = rf_vb_enter();
+
+    if (!task)
+        RF_VB_REAL(exit)(status);
+    else {
+        task->side->cut_off = true;
+        rf_vb_exit(task, status);
+    }
+    __builtin_unreachable();
+}
+
+void _exit(int status)
+{
+    if (rf_vb_caller)
+        exit(status);
+    RF_VB_REAL(_exit)(status);
+    __builtin_unreachable();
+}
+
+/* The globals that a handler would tidy are reset anyway. */
+int __cxa_atexit(void (*handler)(void *), void *argument, void *module)
+{
+    return rf_vb_caller ? 0 : RF_VB_REAL(__cxa_atexit)(handler, argument, module);
+}
+
+pid_t getpid(void)
+{
+    const struct rf_vb_task *task = rf_vb_caller;
+
+    return task ? (pid_t)rf_vb_run(task)->nodes[task->side->node].owner : RF_VB_REAL(getpid)();
+}
+
+ssize_t getrandom(void *bytes, size_t length, unsigned flags)
+{
+    RF_VB_CALL(task);
+
+    if (!task)
+        return RF_VB_REAL(getrandom)(bytes, length, flags);
+    for (size_t i = 0; i < length; i++)
+        ((uint8_t *)bytes)[i] = (uint8_t)rf_next_random(&task->side->world->random);
+    return (ssize_t)length;
+}
+
+/* Signals. A side's handlers are never called, and must not replace the fuzzer's. */
+
+int sigaction(int number, const struct sigaction *action, struct sigaction *old)
+{
+    if (!rf_vb_caller)
+        return RF_VB_REAL(sigaction)(number, action, old);
+    if (old)
+        *old = (struct sigaction){.sa_handler = SIG_DFL};
+    return 0;
+}
+
+sighandler_t signal(int number, sighandler_t handler)
+{
+    return rf_vb_caller ? SIG_DFL : RF_VB_REAL(signal)(number, handler);
+}
+
+static struct sigaction fuzzers_actions[NSIG];
+
+/* The handler reads the clock and may write files, in the middle of a task. */
+static void call_fuzzer(int number, siginfo_t *info, void *context)
+{
+    RF_VB_CALL(task);
+
+    fuzzers_actions[number].sa_sigaction(number, info, context);
+}
+
+void rf_vb_guard_signals(void)
+{
+    static const int numbers[] = {SIGALRM, SIGINT, SIGTERM, SIGABRT, SIGILL, SIGUSR1, SIGUSR2};
+    static bool guarded;
+
+    for (size_t i = 0; !guarded && i < sizeof(numbers) / sizeof(*numbers); i++) {
+        struct sigaction action;
+
+        sigaction(numbers[i], NULL, &action);
+        if (!(action.sa_flags & SA_SIGINFO))
+            continue;
+        fuzzers_actions[numbers[i]] = action;
+        action.sa_sigaction = call_fuzzer;
+        sigaction(numbers[i], &action, NULL);
+    }
+    guarded = true;
+}
+
+void __asan_on_error(void)
+{
+    rf_vb_caller = NULL;
+}

@@ -1,0 +1,374 @@
+/* TCP between the two sides, for a handshake. Only the port of an address counts. */
+#include "verbs/libc/real.h"
+#include "verbs/streams.h"
+
+#include <arpa/inet.h>
+#include <netdb.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    FIRST_PORT = 32768,
+    IPV4_AT = 12, /* in a GID */
+    DECIMAL = 10,
+};
+
+union address {
+    struct sockaddr any;
+    struct sockaddr_in ipv4;
+    struct sockaddr_in6 ipv6;
+};
+
+/* With _GNU_SOURCE, the C library's prototypes take unions of pointers. */
+#define PLAIN(address) ((address).__sockaddr__)
+
+int socket(int family, int type, int protocol)
+{
+    RF_VB_CALL(task);
+
+    if (!task)
+        return RF_VB_REAL(socket)(family, type, protocol);
+    /* rdma-core tries netlink and the ibacm daemon first, and does without. */
+    if (family == AF_NETLINK || rf_vb_in_rdma_core(__builtin_return_address(0)))
+        return rf_vb_result(-EAFNOSUPPORT);
+    if ((family != AF_INET && family != AF_INET6) ||
+        (type & ~(SOCK_NONBLOCK | SOCK_CLOEXEC)) != SOCK_STREAM)
+        rf_vb_unserved(task, "socket, for anything but TCP");
+
+    struct rf_vb_file *file = rf_vb_stream_create(task->side);
+
+    file->nonblocking = type & SOCK_NONBLOCK;
+    ((struct rf_vb_stream *)file)->family = family;
+    return rf_vb_result(rf_vb_file_install(file));
+}
+
+/* Both families have it in one place. */
+static uint16_t port_of(const struct sockaddr *address)
+{
+    uint16_t port;
+
+    memcpy(&port, (const char *)address + offsetof(struct sockaddr_in, sin_port), sizeof(port));
+    return ntohs(port);
+}
+
+static struct rf_vb_stream *find_listener(const struct rf_vb_side *side, uint16_t port)
+{
+    for (int fd = RF_VB_FIRST_FD; fd < RF_VB_FIRST_FD + RF_VB_MAX_FILES; fd++) {
+        int error;
+        struct rf_vb_stream *stream = rf_vb_stream(side, fd, &error);
+
+        if (stream && stream->listening && stream->port == port)
+            return stream;
+    }
+    return NULL;
+}
+
+static void ensure_port(struct rf_vb_stream *stream)
+{
+    if (!stream->port)
+        stream->port = FIRST_PORT + stream->file.side->world->last_port++ % FIRST_PORT;
+}
+
+int bind(int fd, __CONST_SOCKADDR_ARG address, socklen_t length)
+{
+    RF_VB_CALL(task);
+    int error;
+
+    if (!rf_vb_serves(task, fd))
+        return RF_VB_REAL(bind)(fd, address, length);
+
+    struct rf_vb_stream *stream = rf_vb_stream(task->side, fd, &error);
+
+    if (!stream)
+        return rf_vb_result(error);
+    if (find_listener(task->side, port_of(PLAIN(address))))
+        return rf_vb_result(-EADDRINUSE);
+    stream->port = port_of(PLAIN(address));
+    ensure_port(stream);
+    return 0;
+}
+
+int listen(int fd, int backlog)
+{
+    RF_VB_CALL(task);
+    int error;
+
+    if (!rf_vb_serves(task, fd))
+        return RF_VB_REAL(listen)(fd, backlog);
+
+    struct rf_vb_stream *stream = rf_vb_stream(task->side, fd, &error);
+
+    if (stream) {
+        ensure_port(stream);
+        stream->listening = true;
+    }
+    return rf_vb_result(error);
+}
+
+static int connect_stream(struct rf_vb_task *task, int fd, uint16_t port)
+{
+    int error;
+
+    rf_vb_moment(task);
+
+    struct rf_vb_stream *stream = rf_vb_stream(task->side, fd, &error);
+    struct rf_vb_stream *listener = find_listener(rf_vb_peer(task->side), port);
+
+    if (!stream || stream->peer)
+        return stream ? -EISCONN : error;
+    if (!listener)
+        listener = find_listener(task->side, port);
+    if (!listener) {
+        rf_vb_idle(task, (struct rf_vb_wait){.call = "connect"});
+        return -ECONNREFUSED;
+    }
+
+    struct rf_vb_stream *other = (struct rf_vb_stream *)rf_vb_stream_create(listener->file.side);
+    struct rf_vb_stream **end = &listener->backlog;
+
+    ensure_port(stream);
+    other->family = listener->family;
+    other->port = port;
+    rf_vb_stream_join(&stream->file, &other->file);
+    while (*end)
+        end = &(*end)->backlog;
+    *end = other;
+    rf_vb_file_set(&listener->file, POLLIN);
+    rf_vb_stir(task->side);
+    return 0;
+}
+
+int connect(int fd, __CONST_SOCKADDR_ARG address, socklen_t length)
+{
+    RF_VB_CALL(task);
+
+    return rf_vb_serves(task, fd) ? rf_vb_result(connect_stream(task, fd, port_of(PLAIN(address))))
+                                  : RF_VB_REAL(connect)(fd, address, length);
+}
+
+static socklen_t make_address(int family, struct roce_gid gid, uint16_t port, union address *out)
+{
+    *out = (union address){.ipv6 = {.sin6_family = family, .sin6_port = htons(port)}};
+    if (family == AF_INET6) {
+        memcpy(&out->ipv6.sin6_addr, gid.raw, sizeof(gid.raw));
+        return sizeof(out->ipv6);
+    }
+    memcpy(&out->ipv4.sin_addr, gid.raw + IPV4_AT, sizeof(out->ipv4.sin_addr));
+    return sizeof(out->ipv4);
+}
+
+static void give_name(const struct rf_vb_stream *stream, int family, struct sockaddr *out,
+                      socklen_t *length)
+{
+    union address address;
+    struct roce_gid gid = rf_host_gid(stream->file.side->node, family == AF_INET6);
+    socklen_t size = make_address(family, gid, stream->port, &address);
+
+    if (!out)
+        return;
+    memcpy(out, &address, size < *length ? size : *length);
+    *length = size;
+}
+
+static int accept_stream(struct rf_vb_task *task, int fd, struct sockaddr *address,
+                         socklen_t *length, int flags)
+{
+    int error;
+
+    rf_vb_moment(task);
+
+    struct rf_vb_stream *listener = rf_vb_stream(task->side, fd, &error);
+
+    if (!listener || !listener->listening)
+        return listener ? -EINVAL : error;
+    if (!listener->backlog && rf_vb_file_wait(task, &listener->file, "accept", false))
+        return -EAGAIN;
+
+    struct rf_vb_stream *stream = listener->backlog;
+    int accepted = rf_vb_file_install(&stream->file);
+
+    if (accepted < 0)
+        return accepted;
+    listener->backlog = stream->backlog;
+    stream->backlog = NULL;
+    stream->file.nonblocking = flags & SOCK_NONBLOCK;
+    rf_vb_file_set(&listener->file, listener->backlog ? POLLIN : 0);
+    give_name(stream->peer, stream->family, address, length);
+    return accepted;
+}
+
+int accept4(int fd, __SOCKADDR_ARG address, socklen_t *length, int flags)
+{
+    RF_VB_CALL(task);
+
+    return rf_vb_serves(task, fd)
+               ? rf_vb_result(accept_stream(task, fd, PLAIN(address), length, flags))
+               : RF_VB_REAL(accept4)(fd, address, length, flags);
+}
+
+int accept(int fd, __SOCKADDR_ARG address, socklen_t *length)
+{
+    return accept4(fd, address, length, 0);
+}
+
+int getsockname(int fd, __SOCKADDR_ARG address, socklen_t *length)
+{
+    RF_VB_CALL(task);
+    int error;
+
+    if (!rf_vb_serves(task, fd))
+        return RF_VB_REAL(getsockname)(fd, address, length);
+
+    const struct rf_vb_stream *stream = rf_vb_stream(task->side, fd, &error);
+
+    if (stream)
+        give_name(stream, stream->family, PLAIN(address), length);
+    return rf_vb_result(error);
+}
+
+int getpeername(int fd, __SOCKADDR_ARG address, socklen_t *length)
+{
+    RF_VB_CALL(task);
+    int error;
+
+    if (!rf_vb_serves(task, fd))
+        return RF_VB_REAL(getpeername)(fd, address, length);
+
+    const struct rf_vb_stream *stream = rf_vb_stream(task->side, fd, &error);
+
+    if (stream && stream->peer)
+        give_name(stream->peer, stream->family, PLAIN(address), length);
+    return rf_vb_result(stream && !stream->peer ? -ENOTCONN : error);
+}
+
+int shutdown(int fd, int how)
+{
+    RF_VB_CALL(task);
+    int error;
+
+    if (!rf_vb_serves(task, fd))
+        return RF_VB_REAL(shutdown)(fd, how);
+
+    struct rf_vb_stream *stream = rf_vb_stream(task->side, fd, &error);
+
+    if (!stream || !stream->peer)
+        return rf_vb_result(stream ? -ENOTCONN : error);
+    if (how != SHUT_RD)
+        rf_vb_stream_shut(stream);
+    if (how != SHUT_WR)
+        rf_vb_stream_shut(stream->peer);
+    return 0;
+}
+
+/* Of the options, only the time that a read may take makes a difference here. */
+int setsockopt(int fd, int level, int name, const void *value, socklen_t length)
+{
+    RF_VB_CALL(task);
+    int error;
+
+    if (!rf_vb_serves(task, fd))
+        return RF_VB_REAL(setsockopt)(fd, level, name, value, length);
+
+    struct rf_vb_stream *stream = rf_vb_stream(task->side, fd, &error);
+    const struct timeval *time = value;
+
+    if (stream && level == SOL_SOCKET && name == SO_RCVTIMEO) {
+        uint64_t span = time->tv_sec * RF_SECOND + time->tv_usec * RF_MICROSECOND;
+
+        stream->file.timeout = span ? span : ROCE_NEVER;
+    }
+    return rf_vb_result(error);
+}
+
+int getsockopt(int fd, int level, int name, void *value, socklen_t *length)
+{
+    RF_VB_CALL(task);
+
+    if (!rf_vb_serves(task, fd))
+        return RF_VB_REAL(getsockopt)(fd, level, name, value, length);
+    if (level != SOL_SOCKET || name != SO_ERROR)
+        rf_vb_unserved(task, "getsockopt, for anything but SO_ERROR");
+    memset(value, 0, *length);
+    return 0;
+}
+
+ssize_t recv(int fd, void *bytes, size_t length, int flags)
+{
+    RF_VB_CALL(task);
+
+    return rf_vb_serves(task, fd) ? rf_vb_result(rf_vb_file_read(task, fd, bytes, length, flags))
+                                  : RF_VB_REAL(recv)(fd, bytes, length, flags);
+}
+
+ssize_t send(int fd, const void *bytes, size_t length, int flags)
+{
+    RF_VB_CALL(task);
+
+    return rf_vb_serves(task, fd) ? rf_vb_result(rf_vb_file_write(task, fd, bytes, length))
+                                  : RF_VB_REAL(send)(fd, bytes, length, flags);
+}
+
+/* A name that is no address means the server, and so does none at all unless it is for bind. */
+static struct roce_gid look_up(const char *host, bool passive, int *family)
+{
+    struct roce_gid gid = rf_host_gid(RF_HOST_ANY, false);
+
+    if (host && inet_pton(AF_INET, host, gid.raw + IPV4_AT) == 1)
+        *family = AF_INET;
+    else if (host && inet_pton(AF_INET6, host, gid.raw) == 1)
+        *family = AF_INET6;
+    else
+        gid = rf_host_gid(!host && passive ? RF_HOST_ANY : RF_HOST_B, *family == AF_INET6);
+    return gid;
+}
+
+struct answer {
+    struct addrinfo info;
+    union address address;
+};
+
+int getaddrinfo(const char *host, const char *service, const struct addrinfo *hints,
+                struct addrinfo **result)
+{
+    if (!rf_vb_caller)
+        return RF_VB_REAL(getaddrinfo)(host, service, hints, result);
+
+    struct addrinfo wanted = hints ? *hints : (struct addrinfo){0};
+    int family = wanted.ai_family == AF_INET6 ? AF_INET6 : AF_INET;
+    struct roce_gid gid = look_up(host, wanted.ai_flags & AI_PASSIVE, &family);
+    char *end = "";
+    unsigned long port = service ? strtoul(service, &end, DECIMAL) : 0;
+
+    if (*end || port > UINT16_MAX)
+        return EAI_SERVICE;
+
+    /* One block of the side's heap, as freeaddrinfo expects. */
+    struct answer *answer = malloc(sizeof(*answer));
+
+    if (!answer)
+        return EAI_MEMORY;
+    answer->info = (struct addrinfo){
+        .ai_flags = wanted.ai_flags,
+        .ai_family = family,
+        .ai_socktype = wanted.ai_socktype ? wanted.ai_socktype : SOCK_STREAM,
+        .ai_protocol = wanted.ai_protocol,
+        .ai_addrlen = make_address(family, gid, port, &answer->address),
+        .ai_addr = &answer->address.any,
+    };
+    *result = &answer->info;
+    return 0;
+}
+
+struct hostent *gethostbyname(const char *host)
+{
+    static struct roce_gid gid;
+    static char *addresses[] = {(char *)gid.raw + IPV4_AT, NULL};
+    static struct hostent entry = {"server", &addresses[1], AF_INET, sizeof(struct in_addr),
+                                   addresses};
+    int family = AF_INET;
+
+    if (!rf_vb_caller)
+        return RF_VB_REAL(gethostbyname)(host);
+    gid = look_up(host, false, &family);
+    return family == AF_INET ? &entry : NULL;
+}

@@ -1,0 +1,103 @@
+/* A side's threads are tasks, and a pthread_t points at one. */
+#include "verbs/libc/real.h"
+
+#include <pthread.h>
+
+static struct rf_vb_task *task_of(pthread_t thread)
+{
+    return (struct rf_vb_task *)thread; /* NOLINT(performance-no-int-to-ptr) */
+}
+
+int pthread_create(pthread_t *thread, const pthread_attr_t *attr, void *(*entry)(void *),
+                   void *argument)
+{
+    RF_VB_CALL(task);
+
+    if (!task)
+        return RF_VB_REAL(pthread_create)(thread, attr, entry, argument);
+
+    const struct rf_vb_task *started = rf_vb_task_start(task->side, entry, argument);
+
+    if (!started)
+        return EAGAIN;
+    *thread = (pthread_t)started;
+    rf_vb_moment(task);
+    return 0;
+}
+
+static bool is_over(void *task)
+{
+    return ((const struct rf_vb_task *)task)->over;
+}
+
+int pthread_join(pthread_t thread, void **result)
+{
+    RF_VB_CALL(task);
+
+    if (!task)
+        return RF_VB_REAL(pthread_join)(thread, result);
+    if (!thread || task_of(thread) == task)
+        return thread ? EDEADLK : ESRCH;
+    rf_vb_wait(task,
+               (struct rf_vb_wait){"pthread_join", is_over, task_of(thread), .cancellable = true,
+                                   .local = true},
+               ROCE_NEVER);
+    if (result)
+        *result = task_of(thread)->result;
+    return 0;
+}
+
+int pthread_detach(pthread_t thread)
+{
+    return rf_vb_caller ? 0 : RF_VB_REAL(pthread_detach)(thread);
+}
+
+pthread_t pthread_self(void)
+{
+    return rf_vb_caller && !rf_vb_in_sanitizer(__builtin_return_address(0))
+               ? (pthread_t)rf_vb_caller
+               : RF_VB_REAL(pthread_self)();
+}
+
+void pthread_exit(void *result)
+{
+    struct rf_vb_task *task = rf_vb_enter();
+
+    if (task)
+        rf_vb_task_end(task, result);
+    else
+        RF_VB_REAL(pthread_exit)(result);
+    __builtin_unreachable();
+}
+
+/* The task ends in its next wait that is not for a lock. No clean-up handler runs. */
+int pthread_cancel(pthread_t thread)
+{
+    RF_VB_CALL(task);
+
+    if (!task)
+        return RF_VB_REAL(pthread_cancel)(thread);
+    if (!thread)
+        return ESRCH;
+    task->side->cut_off |= !task_of(thread)->over;
+    task_of(thread)->cancelled = true;
+    rf_vb_stir(task->side);
+    return 0;
+}
+
+/* These would follow a pthread_t, and have nothing to change. */
+
+int pthread_setname_np(pthread_t thread, const char *name)
+{
+    return rf_vb_caller ? 0 : RF_VB_REAL(pthread_setname_np)(thread, name);
+}
+
+int pthread_setaffinity_np(pthread_t thread, size_t size, const cpu_set_t *set)
+{
+    return rf_vb_caller ? 0 : RF_VB_REAL(pthread_setaffinity_np)(thread, size, set);
+}
+
+int pthread_setschedparam(pthread_t thread, int policy, const struct sched_param *parameters)
+{
+    return rf_vb_caller ? 0 : RF_VB_REAL(pthread_setschedparam)(thread, policy, parameters);
+}

@@ -1,0 +1,63 @@
+/* Calls that would block the one thread, leave virtual time, or reach outside the run. */
+#include "verbs/files.h"
+
+#include <dlfcn.h>
+
+/* This file sees none of the prototypes. All these calls take their arguments, at most six
+ * integers or pointers, in registers, so one form passes each on. */
+typedef long any_call(long, long, long, long, long, long);
+
+#define REFUSE(name, condition)                                                                    \
+    any_call rf_vb_refuse_##name __asm__(#name);                                                   \
+    long rf_vb_refuse_##name(long a, long b, long c, long d, long e, long f)                       \
+    {                                                                                              \
+        extern any_call __interceptor_##name __attribute__((weak));                                \
+        RF_VB_CALL(task);                                                                          \
+                                                                                                   \
+        if (task && !rf_vb_in_sanitizer(__builtin_return_address(0)) && (condition))               \
+            rf_vb_unserved(task, #name);                                                           \
+        return (__interceptor_##name ? __interceptor_##name                                        \
+                                     : (any_call *)dlsym(RTLD_NEXT, #name))(a, b, c, d, e, f);     \
+    }
+
+#define ALWAYS(name) REFUSE(name, true)
+#define ON_OUR_DESCRIPTORS(name) REFUSE(name, rf_vb_serves(task, (int)a))
+
+ALWAYS(fork)
+ALWAYS(daemon)
+ALWAYS(system)
+ALWAYS(popen)
+ALWAYS(posix_spawn)
+ALWAYS(posix_spawnp)
+ALWAYS(execv)
+ALWAYS(execve)
+ALWAYS(execvp)
+ALWAYS(kill)
+ALWAYS(pthread_kill)
+ALWAYS(sigwait)
+ALWAYS(sigwaitinfo)
+ALWAYS(sigtimedwait)
+ALWAYS(sigsuspend)
+ALWAYS(signalfd)
+ALWAYS(alarm)
+ALWAYS(setitimer)
+ALWAYS(timer_create)
+ALWAYS(timerfd_create)
+ALWAYS(thrd_create)
+ALWAYS(pthread_tryjoin_np)
+ALWAYS(pthread_timedjoin_np)
+ALWAYS(pthread_rwlock_timedrdlock)
+ALWAYS(pthread_rwlock_timedwrlock)
+ALWAYS(sem_open)
+ALWAYS(sem_clockwait)
+ALWAYS(getifaddrs)
+
+ON_OUR_DESCRIPTORS(dup)
+ON_OUR_DESCRIPTORS(dup2)
+ON_OUR_DESCRIPTORS(dup3)
+ON_OUR_DESCRIPTORS(fdopen)
+ON_OUR_DESCRIPTORS(recvfrom)
+ON_OUR_DESCRIPTORS(recvmsg)
+ON_OUR_DESCRIPTORS(sendto)
+ON_OUR_DESCRIPTORS(sendmsg)
+ON_OUR_DESCRIPTORS(epoll_pwait2)

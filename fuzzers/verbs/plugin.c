@@ -1,0 +1,207 @@
+/* The steps that a program has for a verbs workload, and the life of a run. */
+#include "verbs/world.h"
+
+#include "sim/run.h"
+#include "targets/target.h"
+
+#include <rocefuzz/verbs.h>
+#include <string.h>
+
+#pragma weak rf_verbs_without
+
+enum {
+    MAX_CALLS = 1023,
+    MAX_MICROSECONDS = 10 * 1000 * 1000,
+    MAX_FAILURES = 7,
+    MAX_ID = 7,
+};
+
+static void give_input(struct rf_run *run, void *state, const struct rf_step *step)
+{
+    struct rf_vb_world *world = state;
+
+    (void)run;
+    rf_vb_add_input(&world->sides[step->arguments[0]], step->data, step->length);
+    rf_vb_sides_start(world, RF_VB_SERVER, 0);
+}
+
+static void start_sides(struct rf_run *run, void *state, const struct rf_step *step)
+{
+    (void)run;
+    rf_vb_sides_start(state, step->arguments[0] ? RF_VB_CLIENT : RF_VB_SERVER,
+                      step->arguments[1] * RF_MICROSECOND);
+}
+
+static void set_order(struct rf_run *run, void *state, const struct rf_step *step)
+{
+    struct rf_vb_world *world = state;
+
+    (void)run;
+    world->switch_percent = step->arguments[0];
+    world->order_seed = step->arguments[1];
+}
+
+static void hold_completions(struct rf_run *run, void *state, const struct rf_step *step)
+{
+    struct rf_vb_world *world = state;
+
+    (void)run;
+    world->sides[step->arguments[0]].hold_for[step->arguments[1]] =
+        (step->arguments[2] + RF_REORDER_DELAY / RF_MICROSECOND) * RF_MICROSECOND;
+}
+
+static void add_fault(struct rf_vb_world *world, const struct rf_step *step,
+                      struct rf_vb_fault fault)
+{
+    fault.side = &world->sides[step->arguments[0]];
+    fault.after = step->arguments[1];
+    rf_vb_add_fault(world, fault);
+}
+
+static void pause_side(struct rf_run *run, void *state, const struct rf_step *step)
+{
+    (void)run;
+    add_fault(
+        state, step,
+        (struct rf_vb_fault){RF_VB_PAUSE, .which = (step->arguments[2] + 1) * RF_MICROSECOND});
+}
+
+static void fail_call(struct rf_run *run, void *state, const struct rf_step *step)
+{
+    (void)run;
+    add_fault(state, step,
+              (struct rf_vb_fault){RF_VB_FAIL, .which = step->arguments[2],
+                                   .count = step->arguments[3] + 1});
+}
+
+static void cm_error(struct rf_run *run, void *state, const struct rf_step *step)
+{
+    (void)run;
+    add_fault(state, step,
+              (struct rf_vb_fault){RF_VB_CM_ERROR, .which = step->arguments[2],
+                                   .count = step->arguments[3]});
+}
+
+static void kill_side(struct rf_run *run, void *state, const struct rf_step *step)
+{
+    (void)run;
+    add_fault(state, step, (struct rf_vb_fault){.kind = RF_VB_KILL});
+}
+
+/* clang-format off */
+#define SIDE {"server", RF_ARGUMENT_FLAG, 1}
+#define AFTER {"after", RF_ARGUMENT_NUMBER, MAX_CALLS}
+#define MICROSECONDS {"microseconds", RF_ARGUMENT_NUMBER, MAX_MICROSECONDS}
+
+static const struct {
+    unsigned kind; /* of <rocefuzz/verbs.h> */
+    struct rf_operation operation;
+} all_operations[] = {
+    {0, {"input", give_input, {SIDE}, true}},
+    {0, {"start", start_sides, {{"client_first", RF_ARGUMENT_FLAG, 1}, MICROSECONDS}, false}},
+    {0, {"order", set_order, {{"percent", RF_ARGUMENT_NUMBER, RF_PERCENT},
+                              {"seed", RF_ARGUMENT_NUMBER, UINT16_MAX}}, false}},
+    {0, {"pause", pause_side, {SIDE, AFTER, MICROSECONDS}, false}},
+    {0, {"hold", hold_completions, {SIDE, {"receives", RF_ARGUMENT_FLAG, 1}, MICROSECONDS}, false}},
+    {RF_VERBS_FAILED_CALLS,
+     {"fail_call", fail_call, {SIDE, AFTER, {"call", RF_ARGUMENT_INDEX, RF_VB_FAILABLE_CALLS},
+                               {"more", RF_ARGUMENT_INDEX, MAX_FAILURES}}, false}},
+    {RF_VERBS_CM_ERRORS,
+     {"cm_error", cm_error, {SIDE, AFTER, {"error", RF_ARGUMENT_INDEX, RF_VB_CM_REMOVE_DEVICE},
+                             {"id", RF_ARGUMENT_INDEX, MAX_ID}}, false}},
+    {RF_VERBS_DEATHS, {"kill", kill_side, {SIDE, AFTER}, false}},
+};
+/* clang-format on */
+
+#define OPERATION_COUNT (sizeof(all_operations) / sizeof(*all_operations))
+
+static void begin_run(struct rf_run *run, void *state)
+{
+    struct rf_vb_world *world = state;
+
+    world->run = run;
+    rf_vb_guard_signals();
+    rf_vb_heap_begin(world);
+    rf_vb_tasks_init(world);
+    rf_vb_guest_init(world);
+    rf_vb_sides_create(world);
+}
+
+/* It only notes that the steps are over: the sides go on in turns of their own. */
+static void watch_phases(struct rf_run *run, void *state, const struct rf_event *event)
+{
+    struct rf_vb_world *world = state;
+
+    (void)run;
+    if (event->type != RF_EVENT_PHASE || event->phase != RF_PHASE_HEAL)
+        return;
+    world->input_over = true;
+    world->switch_percent = 0;
+    rf_vb_sides_start(world, RF_VB_SERVER, 0);
+    rf_vb_wake(world);
+}
+
+static void check_run(struct rf_run *run, void *state)
+{
+    (void)run;
+    rf_vb_check_blocked(state);
+}
+
+static void end_run(struct rf_run *run, void *state)
+{
+    struct rf_vb_world *world = state;
+
+    world->stopping = true;
+    rf_timer_stop(run, &world->turn);
+    for (unsigned node = 0; node < RF_NODES; node++)
+        rf_vb_side_end(&world->sides[node]);
+    rf_sim_set_guest(run, NULL);
+    for (unsigned node = 0; node < RF_NODES; node++)
+        rf_vb_loans_end(&world->sides[node]);
+    rf_vb_heap_end(world);
+    rf_vb_globals_reset();
+}
+
+/* A failed allocation would lose events, which a kernel keeps room for; the set-up's QPs and the
+ * hand-offs are not the workload's. */
+static struct rf_weight weights[] = {
+    {"link_fault", 16},   {"link_state", 5},       {"link_rates", 3},
+    {"wait", 14},         {"schedule", 4},         {"plugin", 100},
+    {"Program.setup", 0}, {"Schedule.preempt", 0}, {"Step.repeat", 1},
+};
+
+static void prepare(void)
+{
+    static struct rf_operation operations[OPERATION_COUNT];
+    static struct rf_plugin plugin = {
+        .version = RF_PLUGIN_VERSION,
+        .name = "workload",
+        .state_size = sizeof(struct rf_vb_world),
+        .start = begin_run,
+        .settled = check_run,
+        .stop = end_run,
+        .operations = operations,
+        .observe = watch_phases,
+    };
+    unsigned without = &rf_verbs_without ? rf_verbs_without : 0;
+
+    for (size_t i = 0; i < OPERATION_COUNT; i++) {
+        if (!(all_operations[i].kind & without))
+            operations[plugin.operation_count++] = all_operations[i].operation;
+    }
+    for (size_t i = 0; i < sizeof(weights) / sizeof(*weights); i++) {
+        if ((without & RF_VERBS_LINK_FAULTS) &&
+            strncmp(weights[i].name, "link", strlen("link")) == 0)
+            weights[i].weight = 0;
+    }
+    rf_plugin_register(&plugin);
+    rf_vb_globals_reset();
+}
+
+const struct rf_target rf_target = {
+    ROCEFUZZ__PAIR__PARTNER__NONE,
+    {.target = rf_target_name,
+     .weights = weights,
+     .weight_count = sizeof(weights) / sizeof(*weights)},
+    prepare,
+};

@@ -1,0 +1,135 @@
+#include "verbs/stack.h"
+
+#include <dlfcn.h>
+#include <limits.h>
+#include <link.h>
+#include <sanitizer/asan_interface.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+#include <unwind.h>
+
+enum {
+    FREE_STACK_DEPTH = 16,
+};
+
+/* From the linker script, in the order of their addresses. */
+extern const char rf_vb_text_harness[], rf_vb_text_verbs[], rf_vb_text_cm[], rf_vb_text_sanitizer[],
+    rf_vb_text_end[];
+
+#pragma weak __sanitizer_symbolize_pc
+
+static bool is_between(const void *code, const char *start, const char *end)
+{
+    return (uintptr_t)code >= (uintptr_t)start && (uintptr_t)code < (uintptr_t)end;
+}
+
+bool rf_vb_in_rdma_core(const void *code)
+{
+    return is_between(code, rf_vb_text_verbs, rf_vb_text_sanitizer);
+}
+
+bool rf_vb_in_librdmacm(const void *code)
+{
+    return is_between(code, rf_vb_text_cm, rf_vb_text_sanitizer);
+}
+
+bool rf_vb_in_sanitizer(const void *code)
+{
+    return is_between(code, rf_vb_text_sanitizer, rf_vb_text_end);
+}
+
+/* Takes frames from the innermost on, and returns whether it wants more. */
+static bool add_frame(struct rf_vb_stack *stack, void *code)
+{
+    bool in_workload = stack->depth && !rf_vb_in_rdma_core(stack->frames[stack->depth - 1]);
+
+    if (is_between(code, rf_vb_text_harness, rf_vb_text_verbs) || rf_vb_in_sanitizer(code))
+        return !in_workload;
+    if (rf_vb_in_rdma_core(code))
+        stack->depth = 0;
+    stack->frames[stack->depth++] = code;
+    return stack->depth < RF_VB_STACK_DEPTH;
+}
+
+static _Unwind_Reason_Code visit_frame(struct _Unwind_Context *context, void *stack)
+{
+    /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
+    return add_frame(stack, (void *)_Unwind_GetIP(context)) ? _URC_NO_REASON : _URC_END_OF_STACK;
+}
+
+void rf_vb_stack_take(struct rf_vb_stack *stack)
+{
+    stack->depth = 0;
+    _Unwind_Backtrace(visit_frame, stack);
+}
+
+bool rf_vb_stack_of_free(void *address, struct rf_vb_stack *stack)
+{
+    void *frames[FREE_STACK_DEPTH];
+    size_t depth = 0;
+
+#if __has_feature(address_sanitizer)
+    int thread;
+
+    depth = __asan_get_free_stack(address, frames, FREE_STACK_DEPTH, &thread);
+#endif
+    (void)address;
+    stack->depth = 0;
+    /* It gives the calls' addresses, not those that they return to. */
+    for (size_t i = 0; i < depth && add_frame(stack, (char *)frames[i] + 1);)
+        i++;
+    return depth > 0;
+}
+
+const char *rf_vb_stack_call(const struct rf_vb_stack *stack, const char *fallback)
+{
+    Dl_info symbol;
+
+    if (!stack->depth || !rf_vb_in_rdma_core(stack->frames[0]) ||
+        !dladdr((char *)stack->frames[0] - 1, &symbol) || !symbol.dli_sname)
+        return fallback;
+    /* A call that ends in a jump leaves only its helper's frame. */
+    if (strncmp(symbol.dli_sname, "ibv_cmd_", strlen("ibv_cmd_")) == 0)
+        return fallback;
+    return symbol.dli_sname[0] == 'i' || symbol.dli_sname[1] == 'd' ? symbol.dli_sname : fallback;
+}
+
+static void locate_in_module(char *return_address, char *text, size_t room)
+{
+    char program[PATH_MAX] = "";
+    struct link_map *module;
+    Dl_info symbol;
+
+    if (!dladdr1(return_address - 1, &symbol, (void **)&module, RTLD_DL_LINKMAP)) {
+        snprintf(text, room, "(<unknown module>)");
+        return;
+    }
+    if (module->l_name[0] || readlink("/proc/self/exe", program, sizeof(program) - 1) < 0)
+        snprintf(program, sizeof(program), "%s", symbol.dli_fname);
+    snprintf(text, room, "(%s+%#zx)", program, (size_t)return_address - 1 - module->l_addr);
+}
+
+const char *rf_vb_stack_text(const struct rf_vb_stack *stack)
+{
+    static char text[RF_VB_STACK_TEXT];
+    size_t used = 0;
+    unsigned number = 0;
+
+    text[0] = '\0';
+    for (unsigned i = 0; i < stack->depth; i++) {
+        /* One string for each inlined function, and then an empty one. */
+        char lines[RF_VB_STACK_TEXT] = "";
+
+        if (__sanitizer_symbolize_pc)
+            __sanitizer_symbolize_pc(stack->frames[i], "%F %L", lines, sizeof(lines) - 1);
+        if (strncmp(lines, "in ", strlen("in ")) != 0) {
+            memset(lines, 0, sizeof(lines));
+            locate_in_module(stack->frames[i], lines, sizeof(lines) - 1);
+        }
+        for (const char *line = lines; *line && used < sizeof(text); line += strlen(line) + 1)
+            used += snprintf(text + used, sizeof(text) - used, "    #%u %p %s\n", number++,
+                             (void *)((char *)stack->frames[i] - 1), line);
+    }
+    return text;
+}

@@ -1,0 +1,83 @@
+/* Blocking and polling in virtual time.
+ *
+ * A loop that polls, sleeps or times out would use up a run while it waits for a retry that is
+ * seconds away. So each round of it in which nothing has happened lasts twice as long as the one
+ * before, and after the last it waits for ever. Any activity in its side ends such a round. */
+#include "sim/run.h"
+#include "verbs/world.h"
+
+enum {
+    MAX_IDLE_ROUNDS = 32, /* over an hour together */
+};
+
+uint64_t rf_vb_clock(const struct rf_vb_task *task)
+{
+    return rf_now(rf_vb_run(task)) + task->side->clock_skew;
+}
+
+static void notice_activity(struct rf_vb_task *task)
+{
+    if (task->activity == task->side->activity)
+        return;
+    task->activity = task->side->activity;
+    task->idle_rounds = 0;
+    task->grace = 0;
+}
+
+static void spend_round(struct rf_vb_task *task, struct rf_vb_wait *wait, uint64_t least)
+{
+    uint64_t now = rf_now(rf_vb_run(task));
+
+    notice_activity(task);
+    task->polled_count = 0;
+    if (task->grace) {
+        task->grace--;
+        task->side->clock_skew += least > RF_MILLISECOND ? least : RF_MILLISECOND;
+        return;
+    }
+    wait->earliest = now + least;
+    wait->deadline = ROCE_NEVER;
+    if (task->idle_rounds < MAX_IDLE_ROUNDS) {
+        uint64_t stretched = RF_MICROSECOND << task->idle_rounds++;
+
+        wait->deadline = now + (stretched > least ? stretched : least);
+    }
+    rf_vb_suspend(task, wait);
+}
+
+bool rf_vb_wait(struct rf_vb_task *task, struct rf_vb_wait wait, uint64_t timeout)
+{
+    if (wait.ready && wait.ready(wait.subject))
+        return true;
+    wait.cancellable |= !wait.local;
+    if (timeout == ROCE_NEVER) {
+        task->grace = 0;
+        wait.deadline = wait.earliest = ROCE_NEVER;
+        rf_vb_suspend(task, &wait);
+    } else {
+        spend_round(task, &wait, timeout);
+    }
+    return wait.ready && wait.ready(wait.subject);
+}
+
+/* A round is over once the task comes back to something that it has already looked at. */
+void rf_vb_idle(struct rf_vb_task *task, struct rf_vb_wait wait)
+{
+    bool again = task->polled_count == RF_VB_MAX_POLLED;
+
+    for (unsigned i = 0; i < task->polled_count; i++)
+        again |= task->polled[i] == wait.subject;
+    wait.cancellable = true;
+    if (again)
+        spend_round(task, &wait, 0);
+    task->polled[task->polled_count++] = wait.subject;
+}
+
+void rf_vb_maybe_switch(struct rf_vb_task *task)
+{
+    struct rf_vb_world *world = task->side->world;
+
+    if (world->switch_percent && !task->grace &&
+        rf_next_random(&world->order_seed) % RF_PERCENT < world->switch_percent)
+        rf_vb_suspend(task, &(struct rf_vb_wait){.call = "switch"});
+}
