@@ -55,6 +55,18 @@ size_t rf_any_step(struct rf_mutator *mutator)
     return rf_below(&mutator->random, mutator->program->n_steps);
 }
 
+/* That one arm stands for all the operations of all plugins. */
+static bool is_plugin(const struct rf_field *arm)
+{
+    return arm->descriptor->id == ROCEFUZZ__STEP__ACTION_PLUGIN;
+}
+
+static unsigned rarity(const struct rf_mutator *mutator, const struct rf_field *arm)
+{
+    unsigned weight = is_plugin(arm) ? RF_WEIGHT_NORMAL : arm->weight;
+    return mutator->schema.step->arm_weight / (weight + RF_WEIGHT_NORMAL);
+}
+
 /* One of the first `count` steps. If a program was kept, then likely for its unusual steps. */
 static size_t notable_step(struct rf_mutator *mutator, size_t count)
 {
@@ -62,9 +74,7 @@ static size_t notable_step(struct rf_mutator *mutator, size_t count)
     uint64_t total = 0;
     for (size_t i = 0; i < count; i++) {
         const struct rf_field *arm = rf_action_of(mutator, mutator->program->steps[i]);
-        unsigned rarity =
-            arm ? mutator->schema.step->arm_weight / (arm->weight + RF_WEIGHT_NORMAL) : 0;
-        if (rf_prefer(&mutator->random, &total, rarity))
+        if (arm && rf_prefer(&mutator->random, &total, rarity(mutator, arm)))
             chosen = i;
     }
     return chosen;
@@ -85,15 +95,9 @@ static size_t run_length(struct rf_random *random, size_t available)
     return length < available ? length : available;
 }
 
-static const struct rf_field *any_arm(struct rf_mutator *mutator)
+static const struct rf_field *weighted_arm(struct rf_mutator *mutator)
 {
     const struct rf_shape *step = mutator->schema.step;
-    /* Now and then all kinds are alike, so that two rare ones get to meet. */
-    if (rf_one_in(&mutator->random, 4)) {
-        const struct rf_field *arm = &step->fields[rf_below(&mutator->random, step->field_count)];
-        if (rf_is_arm(arm) && arm->weight)
-            return arm;
-    }
     uint64_t mark = rf_below(&mutator->random, step->arm_weight);
     for (const struct rf_field *arm = step->fields; arm < step->fields + step->field_count; arm++) {
         if (rf_is_arm(arm) && mark < arm->weight)
@@ -101,6 +105,16 @@ static const struct rf_field *any_arm(struct rf_mutator *mutator)
         mark -= rf_is_arm(arm) ? arm->weight : 0;
     }
     return NULL;
+}
+
+/* Now and then all of our own kinds are alike, so that two rare ones get to meet. */
+static const struct rf_field *any_arm(struct rf_mutator *mutator)
+{
+    const struct rf_shape *step = mutator->schema.step;
+    const struct rf_field *arm = weighted_arm(mutator);
+    const struct rf_field *other = &step->fields[rf_below(&mutator->random, step->field_count)];
+    bool level = arm && !is_plugin(arm) && rf_one_in(&mutator->random, 4);
+    return level && rf_is_arm(other) && other->weight ? other : arm;
 }
 
 /* Fits `count` steps that have just come to `position` into their surroundings. Returns where the

@@ -9,7 +9,7 @@ static const struct rf_weight weights[] = {
     {"cm_set_option", 8},
     {"cm_bind", 8},
     {"cm_listen", 16},
-    {"cm_resolve_addr", 16},
+    {"cm_resolve_addr", 25},
     {"cm_resolve_route", 5},
     {"cm_connect", 6},
     {"cm_accept", 10},
@@ -40,6 +40,7 @@ static const struct rf_weight weights[] = {
     {"destroy_qp", 4},
     {"Setup.second_devices", 100},
     {"Setup.pair", 10},
+    {"Host.NOWHERE", 25},
     {"Fail.What.NUMBER", 25},
     {"Fail.What.RESOLVE", 20},
 };
