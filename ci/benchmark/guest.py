@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import shutil
+import sys
 import tempfile
 from pathlib import Path
 from statistics import median
@@ -33,10 +34,19 @@ def result_in(log: Path, column: int) -> float:
     raise UserError(f"{log.name} holds no result:\n{text}")
 
 
+def _pack_rocefuzz(archive: Path) -> None:
+    """One file with just what `exec` needs, since the guest reads the shared folder slowly."""
+    with tempfile.TemporaryDirectory() as prefix:
+        run("cmake", "--install", built("release").root, "--prefix", prefix)
+        run(sys.executable, "-m", "compileall", "-q", prefix)
+        unused = (f"--exclude={pattern}" for pattern in ("corpus", "fuzz_*", "*.a"))
+        run("tar", "-cf", archive, "-C", prefix, *unused, ".")
+
+
 def _measure(rounds: int) -> dict[str, dict[str, list[float]]]:
     with tempfile.TemporaryDirectory() as scratch:
         share = Path(scratch)
-        run("cmake", "--install", built("release").root, "--prefix", share / "rocefuzz")
+        _pack_rocefuzz(share / "rocefuzz.tar")
         shutil.copy(Path(__file__).with_name("guest.sh"), share)
         env = {**os.environ, "SHARE": scratch, "SMP": "2", "TIMEOUT": str(_GUEST_SECONDS)}
         run(ROOT / "ci" / "boot-rxe.sh", f"bash guest.sh {rounds} {' '.join(_TESTS)}", env=env)

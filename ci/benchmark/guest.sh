@@ -18,13 +18,13 @@ if [ "$1" = --pair ]; then
     exit
 fi
 
-# The shared folder is slow, and room for the headers lets rxe use an MTU of 4096.
-cp -a rocefuzz /tmp
+tar -xf rocefuzz.tar --one-top-level=/tmp/rocefuzz
+# Room for the headers lets rxe use an MTU of 4096.
 ip link set veth0 mtu 4200
 ip link set veth1 mtu 4200
 for round in $(seq "$1"); do
     for program in "${@:2}"; do
-        command=("$program" -F -x 1 -m 4096 -n 1000 -u 20)
+        command=("$program" -F -x 1 -m 4096 -n 500 -u 20)
         pair "$program.linux.$round.log" rxe0 rxe1 "${command[@]}"
         /tmp/rocefuzz/bin/rocefuzz exec --port 14791 -- \
             bash guest.sh --pair "$program.engine.$round.log" rxe0 rxe0 "${command[@]}"

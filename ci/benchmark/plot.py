@@ -16,7 +16,7 @@ _LABELS = {"bytes": "libFuzzer's byte mutation", "afl": "AFL++"}
 
 def svg(panels: Mapping[str, Mapping[str, Mapping[str, float]]], budget: float) -> bytes:
     """`panels` has, by title and by fuzzer, the seconds that each canary took."""
-    with matplotlib.rc_context({**STYLE, "svg.fonttype": "none"}):
+    with matplotlib.rc_context(STYLE), matplotlib.rc_context({"svg.fonttype": "none"}):
         figure = Figure(figsize=(4.5 * len(panels), 3.2), constrained_layout=True)
         row = figure.subplots(ncols=len(panels), squeeze=False)[0]
         for axes, (title, fuzzers) in zip(row, panels.items()):

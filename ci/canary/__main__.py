@@ -9,7 +9,7 @@ import argparse
 import sys
 from typing import Sequence
 
-from canary import patches, sorting
+from canary import patches, reproducers, sorting
 from canary.hunt import CLEAN_BUILD, Hunt, passes_without_canary
 from canary.patches import Canary
 from rocefuzz import console, options
@@ -35,6 +35,8 @@ def _arguments() -> argparse.Namespace:
     options.add_jobs(parser)
     mode = parser.add_mutually_exclusive_group()
     mode.add_argument("--build-only", action="store_true", help="stop at build/canaries/NAME")
+    mode.add_argument("--save", action="store_true", help="keep each catch as its reproducer")
+    mode.add_argument("--replay", action="store_true", help="only check the reproducers")
     mode.add_argument(
         "--triage",
         action="store_true",
@@ -43,7 +45,7 @@ def _arguments() -> argparse.Namespace:
     return parser.parse_args()
 
 
-def _catch(hunt: Hunt) -> tuple[str, str, str, str]:
+def _catch(hunt: Hunt, save: bool) -> tuple[str, str, str, str]:
     """The result, the seconds, the target and the check."""
     seconds = hunt.fuzz_until(hunt.has_bucket)
     if seconds is None:
@@ -52,13 +54,15 @@ def _catch(hunt: Hunt) -> tuple[str, str, str, str]:
     record = min(store.records.values(), key=lambda record: record.first_seen)
     target, path = store.best_input(record) or ("-", None)
     own = path is not None and passes_without_canary(path, target)
+    if path and own and save:
+        reproducers.save(hunt, path, target)
     return _CAUGHT if own else "ANOTHER BUG", f"{seconds:.1f} s", target, title(record.report)
 
 
-def _catch_all(hunts: Sequence[Hunt]) -> int:
+def _catch_all(hunts: Sequence[Hunt], save: bool) -> int:
     rows = []
     for hunt in hunts:
-        rows.append((hunt.canary.name, *_catch(hunt)))
+        rows.append((hunt.canary.name, *_catch(hunt, save)))
         console.note(" ".join(rows[-1][:3]))
     print(console.table(("canary", "result", "after", "target", "check"), rows, left=5))
     caught = sum(row[1] == _CAUGHT for row in rows)
@@ -77,8 +81,10 @@ def main() -> int:
         hunt.canary.build(CLEAN_BUILD, hunt.build)
     if args.build_only:
         return NOTHING_FOUND
+    if args.replay:
+        return reproducers.replay(hunts)
     if not args.triage:
-        return _catch_all(hunts)
+        return _catch_all(hunts, args.save)
     results = []
     for hunt in hunts:
         console.note(f"Collecting and minimizing the inputs of {hunt.canary.name}")

@@ -68,6 +68,15 @@ class Hunt:
         return seconds if enough() else None
 
 
+def rocefuzz(hunt: Hunt, command: str, *arguments: object) -> str:
+    """The output of a command on the canary's build, which must succeed."""
+    words = [str(LAUNCHER), command, f"--build={hunt.build}", *map(str, arguments)]
+    result = subprocess.run(words, capture_output=True, text=True)
+    if result.returncode != 0:
+        raise UserError(result.stderr.strip())
+    return result.stdout
+
+
 def passes_without_canary(path: Path, target: str) -> bool:
     """Whether the mistake is to blame for a finding, and not a bug that the tree has anyway."""
     command = [str(LAUNCHER), "repro", "--target", target, str(path)]

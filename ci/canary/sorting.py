@@ -5,15 +5,14 @@ from __future__ import annotations
 import collections
 import json
 import statistics
-import subprocess
 import time
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Sequence
 
-from canary.hunt import LAUNCHER, Hunt
+from canary.hunt import Hunt, rocefuzz
 from rocefuzz import console
-from rocefuzz.errors import FOUND, NOTHING_FOUND, UserError
+from rocefuzz.errors import FOUND, NOTHING_FOUND
 from rocefuzz.layout import Build
 from rocefuzz.programs import Schema
 
@@ -33,18 +32,10 @@ class Sorted:
     inputs: list[tuple[int, int, float]]
 
 
-def _rocefuzz(hunt: Hunt, command: str, *arguments: object) -> str:
-    words = [str(LAUNCHER), command, f"--build={hunt.build}", *map(str, arguments)]
-    result = subprocess.run(words, capture_output=True, text=True)
-    if result.returncode != 0:
-        raise UserError(result.stderr.strip())
-    return result.stdout
-
-
 def _minimize(hunt: Hunt, path: Path, target: str) -> tuple[int, int, float]:
     schema, small = Schema(Build(hunt.build).schema()), hunt.build / "minimized" / path.name
     began = time.monotonic()
-    _rocefuzz(hunt, "minimize", path, "--target", target, "-o", small)
+    rocefuzz(hunt, "minimize", path, "--target", target, "-o", small)
     seconds = time.monotonic() - began
     before, after = (schema.program_class.FromString(p.read_bytes()) for p in (path, small))
     return len(before.steps), len(after.steps), seconds
@@ -55,7 +46,7 @@ def sort(hunt: Hunt) -> list[Sorted]:
     hunt.fuzz_until(lambda: len(hunt.crash_inputs()) >= INPUTS)
     if not hunt.crash_inputs():
         return []
-    triage = json.loads(_rocefuzz(hunt, "triage", "--json", *hunt.crash_inputs()))
+    triage = json.loads(rocefuzz(hunt, "triage", "--json", *hunt.crash_inputs()))
     return [
         Sorted(
             hunt.canary.name,

@@ -13,34 +13,51 @@ enum {
     SMALL = 64,
     MANY_QPS = 10000,
     BATCH = 256,
+    TURNS = 25,
     NS_PER_SECOND = 1000000000
 };
 
+/* Two pairs of engines: with one connection, and with many. */
 static struct endpoint pair[2];
 static struct roce_qp *qps[2];
+static struct endpoint crowded_pair[2];
+static struct roce_qp *many[MANY_QPS][2];
 
 static double cpu_seconds(void)
 {
     return (double)clock() / CLOCKS_PER_SEC;
 }
 
-static double measure(void (*operation)(void), double seconds)
-{
-    double start = cpu_seconds();
-    double count = 0;
+struct figure {
+    const char *name;
+    void (*operation)(void);
+    double seconds;
+    double count;
+};
 
-    do {
-        for (int i = 0; i < BATCH; i++)
-            operation();
-        count += BATCH;
-    } while (cpu_seconds() - start < seconds);
-    return (cpu_seconds() - start) / count * NS_PER_SECOND;
+/* The figures take turns, so that whatever else the machine does hits them alike. */
+static void measure(struct figure *figures, size_t count, double seconds)
+{
+    for (double end = cpu_seconds() + seconds * (double)count; cpu_seconds() < end;) {
+        for (struct figure *figure = figures; figure < figures + count; figure++) {
+            double start = cpu_seconds();
+
+            do {
+                for (int i = 0; i < BATCH; i++)
+                    figure->operation();
+                figure->count += BATCH;
+            } while (cpu_seconds() - start < seconds / TURNS);
+            figure->seconds += cpu_seconds() - start;
+        }
+    }
 }
 
 /* The least that any RoCE engine must do: into a packet and out of it, and a CRC on either side. */
 static void copy_and_sum_twice(void)
 {
-    static uint8_t packet[MTU];
+    static uint8_t room[2 * MTU];
+    /* A copy can be several times slower between addresses that are close modulo the page size. */
+    uint8_t *packet = room + ((uintptr_t)pair[0].memory + MTU / 2 - (uintptr_t)room) % MTU;
     static void *(*volatile copy)(void *, const void *, size_t) = memcpy;
 
     for (size_t offset = 0; offset < PAIR_REGION_BYTES; offset += MTU) {
@@ -63,45 +80,62 @@ static void write_region(void)
     endpoint_complete(&pair[0]);
 }
 
-static void send_small(void)
+static void send_small(struct endpoint ends[2], struct roce_qp *const connection[2])
 {
-    const struct roce_sge data = {0, SMALL, pair[0].region.lkey};
+    const struct roce_sge data = {0, SMALL, ends[0].region.lkey};
     const struct roce_send_wr send = {.sg_list = &data, .num_sge = 1, .opcode = ROCE_WR_SEND};
-    const struct roce_recv_wr receive = {.sg_list = &pair[1].region, .num_sge = 1};
+    const struct roce_recv_wr receive = {.sg_list = &ends[1].region, .num_sge = 1};
 
-    require(!roce_post_recv(qps[1], &receive, NULL) && !roce_post_send(qps[0], &send, NULL),
+    require(!roce_post_recv(connection[1], &receive, NULL) &&
+                !roce_post_send(connection[0], &send, NULL),
             "posting");
-    pair_run(pair);
-    endpoint_complete(&pair[0]);
-    endpoint_complete(&pair[1]);
+    pair_run(ends);
+    endpoint_complete(&ends[0]);
+    endpoint_complete(&ends[1]);
 }
 
-static struct roce_qp *many[MANY_QPS][2];
+static void send_on_only_qp(void)
+{
+    send_small(pair, qps);
+}
+
+static void send_on_one_of_many(void)
+{
+    send_small(crowded_pair, many[MANY_QPS / 2]);
+}
 
 /* Each QP takes its turn, so that their state is as cold as it would be in use. */
-static void send_small_on_next_qp(void)
+static void send_on_next_of_many(void)
 {
     static size_t next;
 
-    memcpy(qps, many[next++ % MANY_QPS], sizeof(qps));
-    send_small();
+    send_small(crowded_pair, many[next++ % MANY_QPS]);
 }
 
 int main(int argc, char **argv)
 {
     double seconds = argc == 2 ? strtod(argv[1], NULL) : 0;
+    struct figure figures[] = {
+        {"write_ns", .operation = write_region},
+        {"write_baseline_ns", .operation = copy_and_sum_twice},
+        {"send_one_qp_ns", .operation = send_on_only_qp},
+        {"send_among_many_ns", .operation = send_on_one_of_many},
+        {"send_on_each_of_many_ns", .operation = send_on_next_of_many},
+    };
+    size_t count = sizeof(figures) / sizeof(*figures);
 
     require(seconds > 0, "reading SECONDS");
     pair_open(pair);
     pair_connect(pair, qps);
-    printf("{\"write_ns\": %.1f", measure(write_region, seconds));
+    pair_open(crowded_pair);
+    for (size_t i = 0; i < MANY_QPS; i++)
+        pair_connect(crowded_pair, many[i]);
+    write_region();
     require(!memcmp(pair[0].memory, pair[1].memory, PAIR_REGION_BYTES), "the WRITE");
-    printf(", \"write_baseline_ns\": %.1f", measure(copy_and_sum_twice, seconds));
-    printf(", \"send_one_qp_ns\": %.1f", measure(send_small, seconds));
-    memcpy(many[0], qps, sizeof(qps));
-    for (size_t i = 1; i < MANY_QPS; i++)
-        pair_connect(pair, many[i]);
-    printf(", \"send_among_many_ns\": %.1f", measure(send_small, seconds));
-    printf(", \"send_on_each_of_many_ns\": %.1f}\n", measure(send_small_on_next_qp, seconds));
+    measure(figures, count, seconds);
+    for (size_t i = 0; i < count; i++)
+        printf("%s\"%s\": %.1f", i ? ", " : "{", figures[i].name,
+               figures[i].seconds / figures[i].count * NS_PER_SECOND);
+    puts("}");
     return 0;
 }

@@ -7,6 +7,7 @@
 
 enum {
     FIRST_ADDRESS = 0x7f000001,
+    PAGE_BYTES = 4096,
     QUEUE_SIZE = 4,
     ACK_TIMEOUT = 14
 };
@@ -62,7 +63,7 @@ static void open_endpoint(struct endpoint *endpoint, uint32_t address)
         .length = PAIR_REGION_BYTES, .access = ROCE_ACCESS_LOCAL_WRITE | ROCE_ACCESS_REMOTE_WRITE};
     struct roce_mr *mr = NULL;
 
-    *endpoint = (struct endpoint){.memory = malloc(PAIR_REGION_BYTES)};
+    *endpoint = (struct endpoint){.memory = aligned_alloc(PAGE_BYTES, PAIR_REGION_BYTES)};
     require(endpoint->memory && !roce_engine_create(&host, endpoint, &endpoint->engine) &&
                 !roce_device_add(endpoint->engine, &device, &endpoint->device) &&
                 !roce_pd_alloc(endpoint->device, &endpoint->pd) &&
