@@ -16,7 +16,7 @@ from rocefuzz.layout import TARGET_PREFIX
 
 ROOT = Path(__file__).resolve().parents[2]
 PATCHES = ROOT / "fuzzers" / "canaries"
-SOURCES = ("engine", "fuzzers")
+SOURCES = ("engine", "examples", "fuzzers")
 
 
 def _run(command: Sequence[str], folder: Path, failure: str) -> str:

@@ -23,6 +23,11 @@ struct roce_services {
     void (*unwatch)(uint32_t region);
     int (*copy_from)(const struct roce_memory_access *access, void *bytes);
     int (*copy_to)(const struct roce_memory_access *access, const void *bytes);
+
+    /* Prints a finding, and fails the run. */
+    void (*report)(const char *name, const char *text, bool in_call);
+    /* The calling thread has destroyed an object, and the library may now wait. */
+    void (*destroyed)(const struct roce_uverbs_object *object, const char *noun, const char *call);
 };
 
 /* The engine's side. Any thread may call; failures are negative errnos, and none blocks. */
@@ -36,6 +41,7 @@ struct roce_calls {
     int (*admit)(const char *call);
     void (*polled)(bool found); /* if nothing was found, the thread does the engine's work */
     void (*posted_receive)(int fd, uint32_t qp_handle);
+    void (*send_refused)(uint32_t qp_handle, const char *call, uint64_t wr_id);
 
     void (*before_fork)(void);
     void (*after_fork)(bool in_child);

@@ -58,8 +58,8 @@ void roce_uverbs_send_refused(struct roce_uverbs *uverbs, uint32_t qp_handle, co
 {
     struct roce_uv_qp *qp = roce_uv_object_of(uverbs, &roce_uv_qp_type, qp_handle);
 
-    if (qp && qp->state == ROCE_QPS_RTS && !qp->refusal.call)
-        qp->refusal = (struct roce_uv_refusal){call, wr_id, uverbs->waits};
+    if (qp && qp->state == ROCE_QPS_RTS && !qp->refusal.call && !qp->refusal.retries)
+        qp->refusal = (struct roce_uv_refusal){call, wr_id, uverbs->waits, false};
 }
 
 void roce_uv_check_refusal(struct roce_uv_qp *qp, const char *call)
@@ -154,12 +154,15 @@ static bool digest_source(const struct roce_uverbs *uverbs, const struct source 
     return true;
 }
 
-void roce_uv_seal(struct roce_uv_qp *qp)
+void roce_uv_watch_post(struct roce_uv_qp *qp)
 {
     const struct roce_uverbs *uverbs = qp->object.file->uverbs;
     uint32_t slot = roce_uv_ring_slot(&qp->sends, qp->sends.held);
+    const struct rxe_send_wqe *shared = roce_uv_ring_at(&qp->sends, slot);
     struct source source;
 
+    qp->refusal.retries |= qp->refusal.call && qp->refusal.wr_id == shared->wr.wr_id;
+    qp->refusal.call = NULL;
     if (!qp->seals)
         return;
 

@@ -41,6 +41,7 @@ struct roce_uv_refusal {
     const char *call; /* NULL if there is none */
     uint64_t wr_id;
     uint64_t waits;
+    bool retries; /* the application has once posted such a request again */
 };
 
 struct roce_uv_receives {
@@ -100,8 +101,8 @@ void roce_uv_strict_collect(struct roce_uv_cq *cq, const struct roce_event *even
 void roce_uv_strict_publish(struct roce_uv_cq *cq);
 void roce_uv_strict_clear(struct roce_uv_cq *cq);
 
-/* misuse.c. Sealing is for the request that the send ring gives next. */
-void roce_uv_seal(struct roce_uv_qp *qp);
+/* misuse.c. The first is for the request that the send ring gives next. */
+void roce_uv_watch_post(struct roce_uv_qp *qp);
 void roce_uv_check_seal(const struct roce_uv_qp *qp, uint32_t sequence);
 /* The application gives the QP up, by the named call. */
 void roce_uv_check_refusal(struct roce_uv_qp *qp, const char *call);

@@ -185,8 +185,7 @@ int roce_uv_doorbell(const struct roce_uv_call *call)
         return -EINVAL;
     }
     while ((request = roce_uv_ring_peek(&qp->sends))) {
-        roce_uv_seal(qp);
-        qp->refusal.call = NULL;
+        roce_uv_watch_post(qp);
 
         int error = take_entry(qp, request);
 

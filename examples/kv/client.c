@@ -86,13 +86,15 @@ static int fail(struct kv_client *client)
     return -1;
 }
 
-static int take_reply(struct kv_client *client, const struct request *requests, uint64_t slot)
+static int take_reply(struct kv_client *client, uint64_t slot)
 {
-    const struct request *request = &requests[client->answered % client->link.window];
+    const struct request *request = &client->requests[client->answered % client->link.window];
     struct kv_message reply = client->link.slots[slot];
 
     if (client->answered == client->submitted || reply.tag != (uint8_t)client->answered ||
-        reply.length > KV_MAX_VALUE || link_receive(&client->link, slot))
+        reply.length > KV_MAX_VALUE)
+        return fail(client);
+    if (link_receive(&client->link, slot))
         return fail(client);
     client->answered++;
     request->callback(request->context, &reply);
@@ -101,14 +103,12 @@ static int take_reply(struct kv_client *client, const struct request *requests, 
 
 static int take_completions(struct kv_client *client, const struct ibv_wc *wcs, int count)
 {
-    const struct request *requests = client->requests;
-
     for (const struct ibv_wc *wc = wcs; wc < wcs + count; wc++) {
         if (wc->status != IBV_WC_SUCCESS)
             return fail(client);
         if (wc->wr_id == LINK_SEND)
             client->sending--;
-        else if (take_reply(client, requests, wc->wr_id))
+        else if (take_reply(client, wc->wr_id))
             return -1;
     }
     return 0;

@@ -12,6 +12,7 @@ rocefuzz_add_part(verbs SOURCES ${sources})
 target_include_directories(rocefuzz_verbs PRIVATE ${PROJECT_SOURCE_DIR}/engine)
 target_compile_definitions(rocefuzz_verbs PRIVATE _GNU_SOURCE)
 target_compile_options(rocefuzz_verbs PRIVATE -U_FORTIFY_SOURCE)
+rocefuzz_keep_real_stack(rocefuzz_verbs)
 
 # The engine and the simulator are not under test here, so they go without coverage, sanitizers and
 # the sanitizer's heap. Of the oracles only the wire's applies: the others need to see every store.

@@ -3,6 +3,7 @@
 #include "verbs/libc/real.h"
 
 #include <sanitizer/asan_interface.h>
+#include <setjmp.h>
 #include <sys/mman.h>
 #include <ucontext.h>
 
@@ -24,17 +25,17 @@ enum {
 
 /* It lies above its stack. Fibers are never unmapped: making one costs more than a run. */
 struct rf_vb_fiber {
-    ucontext_t context;
+    jmp_buf place;
     struct rf_vb_fiber *next_spare;
     void (*entry)(void *argument);
     void *argument;
-    void *fake_frames; /* where AddressSanitizer keeps its locals */
-    char *lowest_frame;
+    void *fake_frames;  /* where AddressSanitizer keeps its locals */
+    char *lowest_frame; /* NULL until it has run */
 };
 
 static struct rf_vb_fiber *spares;
 static struct rf_vb_fiber *starting;
-static ucontext_t home;
+static jmp_buf home;
 static const void *home_bottom;
 static size_t home_size;
 
@@ -43,10 +44,16 @@ static char *bottom_of(struct rf_vb_fiber *fiber)
     return (char *)fiber - STACK_BYTES;
 }
 
-/* AddressSanitizer's own version clears the shadow of the whole stack each time. */
-static void swap(ucontext_t *from, const ucontext_t *to)
+/* swapcontext would make two system calls, and AddressSanitizer's longjmp forgets the red zones of
+ * the stack that it leaves. Nothing of this frame is needed after the second return. */
+__attribute__((noinline, no_sanitize("address"))) static void swap(jmp_buf from, jmp_buf to,
+                                                                   const ucontext_t *first)
 {
-    RF_VB_UNCHECKED(swapcontext)(from, to);
+    if (RF_VB_UNCHECKED(_setjmp)(from))
+        return;
+    if (first)
+        setcontext(first);
+    RF_VB_UNCHECKED(_longjmp)(to, 1);
 }
 
 static void begin(void)
@@ -76,10 +83,6 @@ struct rf_vb_fiber *rf_vb_fiber_create(void (*entry)(void *argument), void *argu
     fiber->entry = entry;
     fiber->argument = argument;
     fiber->lowest_frame = NULL;
-    getcontext(&fiber->context);
-    fiber->context.uc_stack = (stack_t){.ss_sp = bottom_of(fiber), .ss_size = STACK_BYTES};
-    fiber->context.uc_link = NULL;
-    RF_VB_UNCHECKED(makecontext)(&fiber->context, begin, 0);
     return fiber;
 }
 
@@ -97,10 +100,17 @@ void rf_vb_fiber_release(struct rf_vb_fiber *fiber)
 void rf_vb_fiber_run(struct rf_vb_fiber *fiber)
 {
     static void *fake_frames;
+    static ucontext_t first;
 
-    starting = fiber;
+    if (!fiber->lowest_frame) {
+        starting = fiber;
+        getcontext(&first);
+        first.uc_stack = (stack_t){.ss_sp = bottom_of(fiber), .ss_size = STACK_BYTES};
+        first.uc_link = NULL;
+        RF_VB_UNCHECKED(makecontext)(&first, begin, 0);
+    }
     START_SWITCH(&fake_frames, bottom_of(fiber), STACK_BYTES);
-    swap(&home, &fiber->context);
+    swap(home, fiber->place, fiber->lowest_frame ? NULL : &first);
     FINISH_SWITCH(fake_frames, NULL, NULL);
 }
 
@@ -108,6 +118,6 @@ void rf_vb_fiber_yield(struct rf_vb_fiber *fiber)
 {
     fiber->lowest_frame = __builtin_frame_address(0);
     START_SWITCH(&fiber->fake_frames, home_bottom, home_size);
-    swap(&fiber->context, &home);
+    swap(fiber->place, home, NULL);
     FINISH_SWITCH(fiber->fake_frames, &home_bottom, &home_size);
 }

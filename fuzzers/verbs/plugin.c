@@ -14,6 +14,7 @@ enum {
     MAX_MICROSECONDS = 10 * 1000 * 1000,
     MAX_FAILURES = 7,
     MAX_ID = 7,
+    MOMENT_SCALES = 8, /* powers of two */
 };
 
 static void give_input(struct rf_run *run, void *state, const struct rf_step *step)
@@ -162,6 +163,30 @@ static void end_run(struct rf_run *run, void *state)
     rf_vb_globals_reset();
 }
 
+/* The built-in mutator favours the ends of a range. But one call is as good as another, and a
+ * moment must lie within a workload's few calls: fewer still, where only one kind counts. */
+static bool aim_fault(struct rf_draft *draft, uint64_t seed)
+{
+    const struct rf_operation *operation = draft->operation;
+    uint64_t *arguments = draft->arguments;
+    unsigned scales = MOMENT_SCALES;
+
+    if (operation->run != fail_call && operation->run != cm_error && operation->run != kill_side &&
+        operation->run != pause_side)
+        return false;
+    if (rf_next_random(&seed) % 4 == 0)
+        return false;
+    if (operation->run == fail_call && rf_next_random(&seed) % 2) {
+        arguments[2] =
+            rf_next_random(&seed) % 2 ? 0 : 1 + rf_next_random(&seed) % RF_VB_FAILABLE_CALLS;
+        arguments[3] = 0;
+    }
+    if (operation->run == fail_call && arguments[2])
+        scales /= 2;
+    arguments[1] = rf_next_random(&seed) % (2U << rf_next_random(&seed) % scales);
+    return true;
+}
+
 /* A failed allocation would lose events, which a kernel keeps room for; the set-up's QPs and the
  * hand-offs are not the workload's. */
 static struct rf_weight weights[] = {
@@ -182,6 +207,7 @@ static void prepare(void)
         .stop = end_run,
         .operations = operations,
         .observe = watch_phases,
+        .mutate = aim_fault,
     };
     unsigned without = &rf_verbs_without ? rf_verbs_without : 0;
 

@@ -6,7 +6,7 @@
 #include <stddef.h>
 
 enum {
-    RF_VB_STACK_DEPTH = 6,
+    RF_VB_STACK_DEPTH = 5,
     RF_VB_STACK_TEXT = 4096,
 };
 

@@ -131,7 +131,7 @@ void rf_vb_suspend(struct rf_vb_task *task, const struct rf_vb_wait *wait)
     int saved_errno = errno;
 
     task->wait = wait;
-    task->clock_reads = 0;
+    task->spins = 0;
     rf_vb_fiber_yield(task->fiber);
     if (task->accused)
         rf_vb_report_wait(task);

@@ -73,6 +73,17 @@ void rf_vb_idle(struct rf_vb_task *task, struct rf_vb_wait wait)
     task->polled[task->polled_count++] = wait.subject;
 }
 
+void rf_vb_spin(struct rf_vb_task *task, const char *call, unsigned most)
+{
+    if (task->spin_activity != task->side->activity)
+        task->spins = 0;
+    task->spin_activity = task->side->activity;
+    if (++task->spins < most)
+        return;
+    task->spins = 0;
+    spend_round(task, &(struct rf_vb_wait){.call = call}, 0);
+}
+
 void rf_vb_maybe_switch(struct rf_vb_task *task)
 {
     struct rf_vb_world *world = task->side->world;

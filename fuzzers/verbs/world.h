@@ -23,6 +23,7 @@ enum {
     RF_VB_MAX_FILES = 384,
     RF_VB_MAX_FAULTS = 8, /* that wait for their moment; a further one is dropped */
     RF_VB_MAX_POLLED = 32,
+    RF_VB_MAX_KEYS = 32,
     RF_VB_HEAP_BUCKETS = 512,
 };
 
@@ -47,6 +48,7 @@ struct rf_vb_task {
     void *(*entry)(void *argument);
     void *argument;
     void *result;
+    const void *specifics[RF_VB_MAX_KEYS];
     bool over;
     bool cancelled;
     const struct rf_vb_wait *wait;
@@ -58,8 +60,8 @@ struct rf_vb_task {
     unsigned idle_rounds;
     const void *polled[RF_VB_MAX_POLLED]; /* in this round */
     unsigned polled_count;
-    unsigned clock_reads;
-    uint64_t clock_activity;
+    unsigned spins; /* calls that never wait, since the side's activity was spin_activity */
+    uint64_t spin_activity;
     uint32_t grace; /* rounds that it may still spin without waiting */
 
     struct roce_uverbs_object destroyed; /* by its last command */
@@ -79,7 +81,7 @@ struct rf_vb_side {
     unsigned node;
     const char *name;
     bool ended;
-    bool cut_off; /* its tasks' stacks were lost, and with them what they pointed to */
+    bool cut_off; /* pointers of its tasks were lost, so no block of its is a leak */
     uint64_t activity;
     uint64_t paused_until;
     uint64_t clock_skew;
@@ -98,6 +100,7 @@ struct rf_vb_side {
 
     struct rf_vb_file *files[RF_VB_MAX_FILES];
     int channel;
+    unsigned key_count;
     struct rf_vb_loan *loans;
 };
 
@@ -215,6 +218,8 @@ void rf_vb_resume(struct rf_vb_task *task);
 bool rf_vb_wait(struct rf_vb_task *task, struct rf_vb_wait wait, uint64_t timeout);
 /* The task has looked at the subject without blocking, and found nothing. */
 void rf_vb_idle(struct rf_vb_task *task, struct rf_vb_wait wait);
+/* Counts a call that does not wait; `most` in a row make a round of a loop that waits by itself. */
+void rf_vb_spin(struct rf_vb_task *task, const char *call, unsigned most);
 /* Lets the other tasks that are ready run first, if the program's order says so. */
 void rf_vb_maybe_switch(struct rf_vb_task *task);
 /* The side's clock, in nanoseconds. */

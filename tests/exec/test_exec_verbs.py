@@ -17,7 +17,9 @@ def scenario(command, compiled, port):
     return run
 
 
-@pytest.mark.parametrize("name", "threads fork events drain overrun srq malformed".split())
+@pytest.mark.parametrize(
+    "name", "threads fork events drain srq malformed full-retried acknowledged-late".split()
+)
 def test_the_device_behaves(scenario, name):
     done = scenario(name)
     assert (done.returncode, done.stderr) == (0, "")
@@ -52,6 +54,35 @@ def test_a_finding_counts_even_in_a_child_whose_status_is_ignored(command, compi
     script = f"{compiled('scenarios', 'clang -fsanitize=address')} freed; true"
     done = command("exec", "--port", port, "--", "sh", "-c", script)
     assert done.returncode == 1 and "registered-memory-freed" in done.stderr
+
+
+@pytest.mark.parametrize(
+    "name, check, words",
+    [
+        ("overrun", "misuse-cq-overrun", "ibv_create_cq gave 1 entries"),
+        ("changed", "misuse-buffer-changed-while-posted", "wr_id=0xbeef on QP"),
+        ("full", "misuse-send-queue-overrun", "ibv_post_send refused wr_id=0xbeef"),
+        ("unacknowledged", "misuse-destroy-waits-for-acknowledgement", "ibv_destroy_cq waits"),
+    ],
+)
+def test_a_misuse_fails_the_run_and_has_a_bucket(scenario, command, scratch, name, check, words):
+    done = scenario(name)
+    assert done.returncode == 1 and words in done.stderr, done.stderr
+    (scratch / f"{name}.log").write_text(done.stderr)
+    (bucket,) = json.loads(command("triage", "--json", f"{name}.log").stdout)["buckets"]
+    assert check in bucket["title"]
+
+
+def test_an_allowed_misuse_is_only_reported(scenario):
+    done = scenario("overrun", "--allow", "misuse-cq-overrun")
+    assert done.returncode == 0 and "misuse-cq-overrun" in done.stderr
+    assert scenario("overrun", "--allow", "misuse-send-queue-overrun").returncode == 1
+
+
+def test_objects_left_at_exit_are_a_note(scenario):
+    done = scenario("untidy")
+    assert done.returncode == 0 and "note: " in done.stderr
+    assert "ibv_destroy_qp for 1 QP" in done.stderr and "ibv_dereg_mr for 1 MR" in done.stderr
 
 
 def test_the_nth_call_fails_and_no_other(scenario):

@@ -129,6 +129,8 @@ static void load(void)
         .unwatch = roce_unwatch,
         .copy_from = roce_copy_from,
         .copy_to = roce_copy_to,
+        .report = roce_report_misuse,
+        .destroyed = roce_note_destroyed,
     };
     bool sanitize = ROCE_SANITIZED_ENGINE[0] && !roce_program_is_sanitized();
     /* Deep binding gives the engine, and only the engine, the sanitizer's allocator and

@@ -68,5 +68,12 @@ struct roce_loss {
 /* report.c: prints a finding and fails the run. Without a loss, the program's ASan objects. */
 void roce_report(const struct roce_memory_access *access, bool writing, uint64_t region_start,
                  uint64_t region_end, const struct roce_loss *loss);
+/* The same for any other finding. If the call under way is to blame, its stack follows. */
+void roce_report_misuse(const char *name, const char *text, bool in_call);
+bool roce_is_in_rdma_core(const void *code);
+
+/* waits.c: the service `destroyed`. */
+void roce_note_destroyed(const struct roce_uverbs_object *object, const char *noun,
+                         const char *call);
 
 #endif

@@ -1,7 +1,8 @@
-/* The report of a request that used registered memory which is gone. */
+/* The reports of findings. */
 #include "host/preload/preload.h"
 
 #include <dlfcn.h>
+#include <execinfo.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <link.h>
@@ -18,13 +19,13 @@ extern void __sanitizer_symbolize_pc(void *pc, const char *format, char *text, s
     __attribute__((weak));
 extern void __asan_describe_address(void *address) __attribute__((weak));
 
-static void fail_run(const char *name)
+static void fail_run(const char *prefix, const char *name)
 {
     const char *path = getenv("ROCEFUZZ_EXEC_FINDINGS");
     int fd = path ? open(path, O_WRONLY | O_APPEND | O_CLOEXEC) : -1;
 
     if (fd >= 0) {
-        dprintf(fd, "%s\n", name);
+        dprintf(fd, "%s%s\n", prefix, name);
         close(fd);
     }
 }
@@ -60,18 +61,48 @@ static bool is_our_frame(void *address)
            frame.dli_fbase == self.dli_fbase;
 }
 
-static void print_stack(const struct roce_loss *loss)
+bool roce_is_in_rdma_core(const void *code)
+{
+    Dl_info frame;
+
+    return dladdr(code, &frame) &&
+           (strstr(frame.dli_fname, "/libibverbs") || strstr(frame.dli_fname, "/librdmacm") ||
+            strstr(frame.dli_fname, "/librxe"));
+}
+
+static void print_frames(void *const *stack, int count)
 {
     char text[FRAME_BYTES];
+
+    for (int i = 0; i < count; i++) {
+        describe_frame(stack[i], text);
+        dprintf(STDERR_FILENO, "    #%d %p %s\n", i, stack[i], text);
+    }
+}
+
+static void print_stack(const struct roce_loss *loss)
+{
     int first = 0;
 
     for (int i = 0; i < loss->depth; i++)
         if (is_our_frame(loss->stack[i]))
             first = i + 1;
-    for (int i = first; i < loss->depth; i++) {
-        describe_frame(loss->stack[i], text);
-        dprintf(STDERR_FILENO, "    #%d %p %s\n", i - first, loss->stack[i], text);
-    }
+    print_frames(loss->stack + first, loss->depth - first);
+}
+
+void roce_report_misuse(const char *name, const char *text, bool in_call)
+{
+    void *stack[2 * ROCE_STACK_DEPTH];
+    int depth = in_call ? backtrace(stack, 2 * ROCE_STACK_DEPTH) : 0;
+    int first = depth;
+
+    for (int i = 0; i < depth; i++)
+        if (roce_is_in_rdma_core(stack[i]))
+            first = i;
+    fail_run("", name);
+    dprintf(STDERR_FILENO, "ASSERTION FAILED: %s\nin process %d, %s\n", name, getpid(), text);
+    print_frames(stack + first, depth - first);
+    dprintf(STDERR_FILENO, "\n");
 }
 
 void roce_report(const struct roce_memory_access *access, bool writing, uint64_t region_start,
@@ -83,7 +114,7 @@ void roce_report(const struct roce_memory_access *access, bool writing, uint64_t
     if (!access->remote)
         snprintf(request, sizeof(request), "request wr_id=0x%" PRIx64 " (%" PRIu64 ")",
                  access->wr_id, access->wr_id);
-    fail_run(fate);
+    fail_run("registered-memory-", fate);
     dprintf(STDERR_FILENO,
             "ASSERTION FAILED: registered-memory-%s\n"
             "%s on QP 0x%x of process %d %s %u bytes at 0x%" PRIx64

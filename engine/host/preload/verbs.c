@@ -1,5 +1,5 @@
 /* The calls of libibverbs that never reach the kernel. They go through a context's table, where we
- * put ours in front of the provider's. All works without this, only more slowly. */
+ * put ours in front of the provider's. Without this, the device is slower and checks less. */
 #include "host/preload/preload.h"
 
 #include <dlfcn.h>
@@ -10,6 +10,8 @@ static struct ibv_context_ops provider;
 static struct ibv_cq_ex *(*provider_create_cq_ex)(struct ibv_context *,
                                                   struct ibv_cq_init_attr_ex *);
 static int (*provider_start_poll)(struct ibv_cq_ex *, struct ibv_poll_cq_attr *);
+static struct ibv_qp *(*provider_create_qp_ex)(struct ibv_context *, struct ibv_qp_init_attr_ex *);
+static int (*provider_wr_complete)(struct ibv_qp_ex *);
 
 /* Returns 0, or the positive errno that libibverbs gives. */
 static int refusal(const char *call)
@@ -63,14 +65,48 @@ static struct ibv_cq_ex *create_cq_ex(struct ibv_context *context, struct ibv_cq
     return cq;
 }
 
+static void found_no_room(const struct ibv_qp *qp, const char *call, uint64_t wr_id)
+{
+    struct roce_visit visit = roce_visit_begin();
+
+    roce_engine_calls->send_refused(qp->handle, call, wr_id);
+    roce_visit_end(visit);
+}
+
 static int post_send(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr)
 {
     int error = refusal("ibv_post_send");
 
-    if (!error)
-        return provider.post_send(qp, wr, bad_wr);
-    *bad_wr = wr;
+    if (error) {
+        *bad_wr = wr;
+        return error;
+    }
+    error = provider.post_send(qp, wr, bad_wr);
+    if (error == ENOMEM && *bad_wr)
+        found_no_room(qp, "ibv_post_send", (*bad_wr)->wr_id);
     return error;
+}
+
+static int wr_complete(struct ibv_qp_ex *qp)
+{
+    int error = provider_wr_complete(qp);
+
+    if (error == ENOSPC || error == ENOMEM)
+        found_no_room(&qp->qp_base, "ibv_wr_complete", qp->wr_id);
+    return error;
+}
+
+/* A QP that was made with its send operations is the start of an extended one. */
+static struct ibv_qp *create_qp_ex(struct ibv_context *context, struct ibv_qp_init_attr_ex *attr)
+{
+    struct ibv_qp *qp = provider_create_qp_ex(context, attr);
+    struct ibv_qp_ex *extended = (struct ibv_qp_ex *)qp;
+
+    if (qp && (attr->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS) && extended->wr_complete) {
+        provider_wr_complete = extended->wr_complete;
+        extended->wr_complete = wr_complete;
+    }
+    return qp;
 }
 
 static int post_recv(struct ibv_qp *qp, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr)
@@ -113,6 +149,8 @@ static void step_in(struct ibv_context *context)
     if (extended) {
         provider_create_cq_ex = extended->create_cq_ex;
         extended->create_cq_ex = create_cq_ex;
+        provider_create_qp_ex = extended->create_qp_ex;
+        extended->create_qp_ex = create_qp_ex;
     }
 }
 

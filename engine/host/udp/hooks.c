@@ -18,6 +18,8 @@ enum {
     TOUCHED_BYTES = 8 << 20,
     /* Programs for Linux's rxe expect the IP address at index 1, and others at index 0. */
     GID_COUNT = 2,
+    /* Checking all of each buffer would cost as much as sending it. */
+    CHECKED_BYTES = 256,
 };
 
 static void *pointer(uint64_t address)
@@ -46,7 +48,10 @@ static int read_memory(void *context, const struct roce_memory_access *access, v
 
 static int write_memory(void *context, const struct roce_memory_access *access, const void *bytes)
 {
-    return ((struct roce_node *)context)->services->copy_to(access, bytes);
+    const struct roce_node *node = context;
+
+    roce_uverbs_written(node->uverbs, access);
+    return node->services->copy_to(access, bytes);
 }
 
 /* Nothing is really pinned, but a range that the kernel could not pin is refused. */
@@ -200,6 +205,29 @@ static int write_user(void *context, uint64_t address, const void *bytes, size_t
     return copy_checked(pointer(address), bytes, length, true);
 }
 
+static void destroyed(void *context, const struct roce_uverbs_object *object)
+{
+    ((struct roce_node *)context)
+        ->services->destroyed(object, roce_uverbs_noun(object->kind),
+                              roce_uverbs_destructor(object->kind));
+}
+
+/* A loop would report the same mistake without end. */
+static void misuse(void *context, enum roce_misuse kind, uint32_t handle, const char *text)
+{
+    static const char *const names[] = {
+        [ROCE_MISUSE_CQ_OVERRUN] = ROCE_CHECK_CQ_OVERRUN,
+        [ROCE_MISUSE_SEND_QUEUE_OVERRUN] = ROCE_CHECK_SEND_QUEUE_OVERRUN,
+        [ROCE_MISUSE_BUFFER_CHANGED] = ROCE_CHECK_BUFFER_CHANGED,
+    };
+    struct roce_node *node = context;
+
+    (void)handle;
+    if (!(node->misuses & 1U << kind))
+        node->services->report(names[kind], text, kind == ROCE_MISUSE_SEND_QUEUE_OVERRUN);
+    node->misuses |= 1U << kind;
+}
+
 static const struct roce_host engine_hooks = {
     .version = ROCE_HOST_VERSION,
     .allocate = roce_heap_allocate,
@@ -227,6 +255,10 @@ static const struct roce_uverbs_host uverbs_hooks = {
     .read_user = read_user,
     .write_user = write_user,
     .admit = roce_faults_admit,
+    .destroyed = destroyed,
+    .misuse = misuse,
+    .read_registered = read_memory,
+    .checked_bytes = CHECKED_BYTES,
 };
 
 int roce_node_make_engine(struct roce_node *node)

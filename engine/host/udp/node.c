@@ -1,12 +1,17 @@
 /* The calls that the preloaded library makes, and the node's life: joining, forking, breaking. */
 #include "host/udp/node.h"
 
+#include <stdio.h>
 #include <string.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/mman.h>
 #include <sys/random.h>
 #include <unistd.h>
+
+enum {
+    LIST_BYTES = 512,
+};
 
 static struct roce_node the_node;
 
@@ -300,6 +305,15 @@ static void posted_receive(int fd, uint32_t qp_handle)
     leave(node, 0);
 }
 
+static void send_refused(uint32_t qp_handle, const char *call, uint64_t wr_id)
+{
+    struct roce_node *node = &the_node;
+
+    (void)enter(node, false);
+    roce_uverbs_send_refused(node->uverbs, qp_handle, call, wr_id);
+    pthread_mutex_unlock(&node->lock);
+}
+
 static void before_fork(void)
 {
     roce_node_lock(&the_node);
@@ -313,15 +327,44 @@ static void after_fork(bool in_child)
     if (in_child && node->state == ROCE_NODE_JOINED) {
         close_files(node);
         node->state = ROCE_NODE_FORKED;
+        node->is_child = true;
         node->lock_waiters = 0;
         node->sleepers = 0;
     }
     pthread_mutex_unlock(&node->lock);
 }
 
+/* The kernel would destroy them, so they are no finding. */
+static void note_leftovers(const struct roce_uverbs *uverbs)
+{
+    char list[LIST_BYTES] = "";
+    int used = 0;
+
+    for (enum roce_object_kind kind = ROCE_OBJECT_CM_ID; kind >= ROCE_OBJECT_PD; kind--) {
+        size_t count = roce_uverbs_count(uverbs, kind);
+
+        if (count)
+            used += snprintf(list + used, sizeof(list) - used, "%s%s for %zu %s%s",
+                             used ? ", " : "", roce_uverbs_destructor(kind), count,
+                             roce_uverbs_noun(kind), count > 1 ? "s" : "");
+    }
+    if (used)
+        roce_complain(0, "note: process %d exits without %s", getpid(), list);
+}
+
 static void finish(void)
 {
-    roce_progress_finish(&the_node);
+    struct roce_node *node = &the_node;
+
+    roce_node_lock(node);
+    if (node->state == ROCE_NODE_JOINED) {
+        roce_uverbs_check_end(node->uverbs);
+        /* A child's PDs and regions may be its parent's. */
+        if (!node->is_child)
+            note_leftovers(node->uverbs);
+    }
+    pthread_mutex_unlock(&node->lock);
+    roce_progress_finish(node);
 }
 
 const struct roce_calls *roce_host_start(const struct roce_services *services)
@@ -334,6 +377,7 @@ const struct roce_calls *roce_host_start(const struct roce_services *services)
         .admit = admit,
         .polled = polled,
         .posted_receive = posted_receive,
+        .send_refused = send_refused,
         .before_fork = before_fork,
         .after_fork = after_fork,
         .finish = finish,

@@ -34,6 +34,7 @@ struct roce_node {
     const struct roce_services *services;
     struct roce_settings settings;
     enum roce_node_state state;
+    bool is_child;
 
     struct roce_engine *engine;
     struct roce_device *device;
@@ -72,6 +73,7 @@ struct roce_node {
     _Atomic uint64_t idle_since; /* 0 after anything has happened */
     _Atomic bool has_failed_qp;
 
+    unsigned misuses; /* that were reported, as bits */
     bool resources_changed;
     uint64_t resources_due;
 };

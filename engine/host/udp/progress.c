@@ -137,6 +137,7 @@ void roce_progress_poll(struct roce_node *node)
     if (pthread_mutex_trylock(&node->lock) == 0) {
         bool worked = node->state >= ROCE_NODE_JOINED && roce_progress_round(node, true);
 
+        roce_uverbs_polled(node->uverbs, 0, 0);
         roce_progress_unlock(node);
         if (worked)
             return;

@@ -10,7 +10,7 @@
 #define READING_TAKES 20 /* ns */
 
 enum {
-    MAX_READS = 16, /* in a row; more make a loop that waits for the time to pass */
+    MAX_READS = 64, /* in a row; more make a loop that waits for the time to pass */
 };
 
 uint64_t rf_vb_span(const struct timespec *time)
@@ -30,12 +30,8 @@ uint64_t rf_vb_until(const struct rf_vb_task *task, const struct timespec *time)
 
 static struct timespec read_clock(struct rf_vb_task *task)
 {
-    if (task->clock_activity != task->side->activity)
-        task->clock_reads = 0;
-    task->clock_activity = task->side->activity;
     task->side->clock_skew += READING_TAKES;
-    if (++task->clock_reads > MAX_READS)
-        rf_vb_idle(task, (struct rf_vb_wait){.call = "clock_gettime", .subject = task});
+    rf_vb_spin(task, "clock_gettime", MAX_READS);
 
     uint64_t now = START_TIME + rf_vb_clock(task);
 

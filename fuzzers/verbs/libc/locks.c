@@ -8,6 +8,7 @@
 enum {
     KIND_MASK = 3,
     WRITER = -1,
+    MAX_LOCKS = 1024, /* in a row */
 };
 
 /* A wait for an int of a side's memory. */
@@ -62,6 +63,14 @@ static void offer_switch(struct rf_vb_task *task, const void *caller)
         rf_vb_maybe_switch(task);
 }
 
+/* A loop may wait for another thread by taking a lock and looking, over and over. */
+static void before_lock(struct rf_vb_task *task, const char *call, const void *caller)
+{
+    if (!rf_vb_in_rdma_core(caller) && task->side->world->task_count > RF_NODES)
+        rf_vb_spin(task, call, MAX_LOCKS);
+    offer_switch(task, caller);
+}
+
 /* Mutexes */
 
 static int lock(struct rf_vb_task *task, pthread_mutex_t *mutex, uint64_t timeout)
@@ -98,7 +107,7 @@ int pthread_mutex_lock(pthread_mutex_t *mutex)
 
     if (!task)
         return RF_VB_REAL(pthread_mutex_lock)(mutex);
-    offer_switch(task, __builtin_return_address(0));
+    before_lock(task, "pthread_mutex_lock", __builtin_return_address(0));
     return lock(task, mutex, ROCE_NEVER);
 }
 
@@ -237,7 +246,7 @@ static int give(volatile void *lock_word)
                                                                                                    \
         if (!task)                                                                                 \
             return RF_VB_REAL(name)(object);                                                       \
-        offer_switch(task, __builtin_return_address(0));                                           \
+        before_lock(task, #name, __builtin_return_address(0));                                     \
         return take(task, #name, object, shared, timeout);                                         \
     }
 /* NOLINTEND(bugprone-macro-parentheses) */

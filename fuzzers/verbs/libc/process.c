@@ -14,12 +14,11 @@ void exit(int status)
 {
     struct rf_vb_task *task = rf_vb_enter();
 
-    if (!task)
-        RF_VB_REAL(exit)(status);
-    else {
+    if (task) {
         task->side->cut_off = true;
         rf_vb_exit(task, status);
     }
+    RF_VB_REAL(exit)(status);
     __builtin_unreachable();
 }
 
@@ -69,6 +68,16 @@ int sigaction(int number, const struct sigaction *action, struct sigaction *old)
 sighandler_t signal(int number, sighandler_t handler)
 {
     return rf_vb_caller ? SIG_DFL : RF_VB_REAL(signal)(number, handler);
+}
+
+int pthread_sigmask(int how, const sigset_t *set, sigset_t *old)
+{
+    return RF_VB_REAL(pthread_sigmask)(how, rf_vb_caller ? NULL : set, old);
+}
+
+int sigprocmask(int how, const sigset_t *set, sigset_t *old)
+{
+    return RF_VB_REAL(sigprocmask)(how, rf_vb_caller ? NULL : set, old);
 }
 
 static struct sigaction fuzzers_actions[NSIG];

@@ -1,6 +1,7 @@
 /* A side's threads are tasks, and a pthread_t points at one. */
 #include "verbs/libc/real.h"
 
+#include <limits.h>
 #include <pthread.h>
 
 static struct rf_vb_task *task_of(pthread_t thread)
@@ -82,6 +83,45 @@ int pthread_cancel(pthread_t thread)
     task->side->cut_off |= !task_of(thread)->over;
     task_of(thread)->cancelled = true;
     rf_vb_stir(task->side);
+    return 0;
+}
+
+/* A side's keys come after all real ones. Their destructors are not called. */
+
+static bool is_sides_key(pthread_key_t key)
+{
+    return key - PTHREAD_KEYS_MAX < RF_VB_MAX_KEYS && rf_vb_caller;
+}
+
+int pthread_key_create(pthread_key_t *key, void (*destructor)(void *))
+{
+    const struct rf_vb_task *task = rf_vb_caller;
+
+    if (!task)
+        return RF_VB_REAL(pthread_key_create)(key, destructor);
+    if (task->side->key_count == RF_VB_MAX_KEYS)
+        return EAGAIN;
+    *key = PTHREAD_KEYS_MAX + task->side->key_count++;
+    return 0;
+}
+
+int pthread_key_delete(pthread_key_t key)
+{
+    return is_sides_key(key) ? 0 : RF_VB_REAL(pthread_key_delete)(key);
+}
+
+void *pthread_getspecific(pthread_key_t key)
+{
+    return is_sides_key(key) ? (void *)rf_vb_caller->specifics[key - PTHREAD_KEYS_MAX]
+                             : RF_VB_REAL(pthread_getspecific)(key);
+}
+
+int pthread_setspecific(pthread_key_t key, const void *value)
+{
+    if (!is_sides_key(key))
+        return RF_VB_REAL(pthread_setspecific)(key, value);
+    rf_vb_caller->specifics[key - PTHREAD_KEYS_MAX] = value;
+    rf_vb_caller->side->cut_off = true;
     return 0;
 }
 

@@ -225,6 +225,81 @@ static void freed_unused(struct loop *loop)
     free(reused);
 }
 
+/* With no receive posted, a SEND stays under way for as long as we like. */
+static void changed(struct loop *loop)
+{
+    struct ibv_mr *mr = share(loop, calloc(1, MESSAGE_BYTES));
+    struct ibv_mr *target = share(loop, spare);
+    char *bytes = mr->addr;
+
+    EXPECT(!post(loop, IBV_WR_SEND, mr, NULL, 0xbeef));
+    bytes[MESSAGE_BYTES - 1] = 1;
+    post_receive(loop, target, 0);
+    EXPECT(!next_completion(loop).status && !next_completion(loop).status);
+    EXPECT(!ibv_dereg_mr(mr) && !ibv_dereg_mr(target));
+    free(bytes);
+}
+
+static void fill_send_queue(const struct loop *loop, const struct ibv_mr *mr)
+{
+    for (int i = 0; i < QUEUE_DEPTH; i++)
+        EXPECT(!post(loop, IBV_WR_SEND, mr, NULL, i));
+    EXPECT(post(loop, IBV_WR_SEND, mr, NULL, 0xbeef) == ENOMEM);
+}
+
+static void full(struct loop *loop)
+{
+    struct ibv_mr *mr = share(loop, spare);
+
+    fill_send_queue(loop, mr);
+    EXPECT(!ibv_destroy_qp(loop->qp));
+    _exit(0);
+}
+
+static void full_retried(struct loop *loop)
+{
+    struct ibv_mr *mr = share(loop, spare);
+
+    fill_send_queue(loop, mr);
+    post_receive(loop, mr, 0);
+    EXPECT(!next_completion(loop).status && !next_completion(loop).status);
+    EXPECT(!post(loop, IBV_WR_SEND, mr, NULL, 0xbeef));
+    EXPECT(
+        !ibv_modify_qp(loop->qp, &(struct ibv_qp_attr){.qp_state = IBV_QPS_RESET}, IBV_QP_STATE));
+    EXPECT(!ibv_dereg_mr(mr));
+}
+
+static void unacknowledged(struct loop *loop)
+{
+    struct ibv_cq *cq;
+    void *context;
+
+    EXPECT(!ibv_req_notify_cq(loop->cq, 0));
+    echo(loop);
+    EXPECT(!ibv_get_cq_event(loop->channel, &cq, &context));
+}
+
+static void *acknowledge_later(void *cq)
+{
+    usleep(100000);
+    ibv_ack_cq_events(cq, 1);
+    return NULL;
+}
+
+static void acknowledged_late(struct loop *loop)
+{
+    pthread_t thread;
+
+    unacknowledged(loop);
+    EXPECT(!pthread_create(&thread, NULL, acknowledge_later, loop->cq) && !pthread_detach(thread));
+}
+
+static void untidy(struct loop *loop)
+{
+    share(loop, spare);
+    exit(0);
+}
+
 /* Prints its QP's number and reads the peer's. Then "send" sends, and "receive" takes a message
  * and dies at once. */
 static void remote(struct loop *outer)
@@ -254,11 +329,25 @@ int main(int argc, char **argv)
         const char *name;
         void (*run)(struct loop *loop);
     } scenarios[] = {
-        {"echo", plain_echo},  {"threads", threads},     {"fork", forks},
-        {"events", events},    {"drain", drain},         {"overrun", overrun},
-        {"srq", shared_queue}, {"malformed", malformed}, {"five-calls", five_calls},
-        {"freed", freed},      {"unmapped", unmapped},   {"freed-unused", freed_unused},
+        {"echo", plain_echo},
+        {"threads", threads},
+        {"fork", forks},
+        {"events", events},
+        {"drain", drain},
+        {"overrun", overrun},
+        {"srq", shared_queue},
+        {"malformed", malformed},
+        {"five-calls", five_calls},
+        {"freed", freed},
+        {"unmapped", unmapped},
+        {"freed-unused", freed_unused},
         {"remote", remote},
+        {"changed", changed},
+        {"full", full},
+        {"full-retried", full_retried},
+        {"unacknowledged", unacknowledged},
+        {"acknowledged-late", acknowledged_late},
+        {"untidy", untidy},
     };
 
     setvbuf(stdout, NULL, _IOLBF, 0);

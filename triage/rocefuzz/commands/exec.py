@@ -24,6 +24,15 @@ from rocefuzz.errors import FOUND, SetupError, UserError
 TAKES_REST = True
 FAILURE_STATUS = 125
 
+_CHECKS = (
+    "misuse-buffer-changed-while-posted",
+    "misuse-cq-overrun",
+    "misuse-destroy-waits-for-acknowledgement",
+    "misuse-send-queue-overrun",
+    "registered-memory-freed",
+    "registered-memory-poisoned",
+    "registered-memory-unmapped",
+)
 _PRELOAD = "libroce-preload.so"
 _DEFAULT_ADDRESS = "127.0.0.1"
 _LINKTYPE_RAW = 101
@@ -68,6 +77,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--faults",
         metavar="SPEC",
         help="such as loss=5%%,dup=1%%,reorder=1%%,delay=2ms,seed=1,fail=ibv_reg_mr:3",
+    )
+    parser.add_argument(
+        "--allow",
+        metavar="CHECK",
+        action="append",
+        default=[],
+        choices=_CHECKS,
+        help="report this check's findings, but do not fail for them",
     )
     parser.add_argument("words", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
 
@@ -129,12 +146,12 @@ def _interposed(env: dict[str, str], libraries: Path, folder: Path) -> dict[str,
     )
 
 
-def _pass_on(findings: bytes) -> None:
+def _pass_on(findings: list[str]) -> None:
     """An enclosing command fails too, even if a script between us ignores our status."""
     outer = Path(os.environ.get("ROCEFUZZ_EXEC_FINDINGS", ""))
     if outer.is_file():
-        with outer.open("ab") as file:
-            file.write(findings)
+        with outer.open("a") as file:
+            file.writelines(f"{name}\n" for name in findings)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -152,10 +169,10 @@ def run(args: argparse.Namespace) -> int:
         with tempfile.NamedTemporaryFile(dir=lease.folder, prefix="findings-") as record:
             env["ROCEFUZZ_EXEC_FINDINGS"] = record.name
             status = program.run(command, _interposed(env, libraries, lease.folder))
-            findings = record.read()
+            findings = sorted(set(record.read().decode(errors="replace").split()) - set(args.allow))
     if findings:
         _pass_on(findings)
-        print("rocefuzz exec: the program used registered memory that was gone", file=sys.stderr)
+        print(f"rocefuzz exec: the program failed {', '.join(findings)}", file=sys.stderr)
     if status < 0:
         return program.die_of(-status)
     return status or (FOUND if findings else 0)

@@ -49,6 +49,8 @@ def _assertion_and_its_signal(first: Piece, second: Piece) -> Piece | None:
     if second.role == "thread" and first.stack and _names(first) != _names(second)[:1]:
         return first
     frames = past_check_functions(second.report.frames)
+    if first.report.tool == "check" and first.report.frames:
+        frames = first.report.frames  # It has printed the stack that is to blame.
     if first.report.tool == "assert" and frames:
         site = first.report.frames[0]
         named = unqualified(frames[0].function).endswith(unqualified(site.function))
