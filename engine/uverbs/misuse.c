@@ -91,6 +91,10 @@ void roce_uverbs_check_end(struct roce_uverbs *uverbs)
 
 void roce_uverbs_written(struct roce_uverbs *uverbs, const struct roce_memory_access *access)
 {
+    struct roce_uv_qp *qp = roce_uv_object_of(uverbs, &roce_uv_qp_type, access->qp);
+
+    if (qp)
+        qp->write_count = uverbs->write_count + 1;
     uverbs->writes[uverbs->write_count++ % ROCE_UV_REMEMBERED_WRITES] =
         (struct roce_sge){.addr = access->address, .length = access->length};
 }
@@ -173,6 +177,20 @@ void roce_uv_watch_post(struct roce_uv_qp *qp)
                   digest_source(uverbs, &source, &seal->digest);
 }
 
+/* Programs such as rping take an answer as proof of arrival, and so reuse a buffer too soon
+ * whenever an ACK is lost. That does no harm, so only a strict device objects. */
+static bool may_be_answered(const struct roce_uv_qp *qp, uint64_t since)
+{
+    const struct roce_uverbs *uverbs = qp->object.file->uverbs;
+    struct roce_qp_attr attr;
+
+    if (roce_uv_is_strict(uverbs) || qp->write_count <= since)
+        return false;
+    roce_qp_query(qp->object.core, &attr, NULL);
+    return attr.dest_qp_num != roce_qp_num(qp->object.core) ||
+           !roce_gid_equal(&attr.ah_attr.dgid, &roce_device_attr(uverbs->device)->gids[0]);
+}
+
 /* Benchmarks receive into the buffer that they send from, and do not care what it holds. */
 static bool engine_may_have_written(const struct roce_uverbs *uverbs, uint64_t since,
                                     const struct source *source)
@@ -202,6 +220,7 @@ void roce_uv_check_seal(const struct roce_uv_qp *qp, uint32_t sequence)
 
     if (!qp->seals || !qp->seals[slot].valid || !find_source(qp, slot, &source) ||
         !digest_source(uverbs, &source, &digest) || digest == qp->seals[slot].digest ||
+        may_be_answered(qp, qp->seals[slot].write_count) ||
         engine_may_have_written(uverbs, qp->seals[slot].write_count, &source))
         return;
     report(&qp->object, ROCE_MISUSE_BUFFER_CHANGED,

@@ -68,6 +68,7 @@ struct roce_uv_qp {
     uint32_t retired; /* counts of send requests since the last reset */
     uint32_t released;
     uint32_t resets;
+    uint64_t write_count;       /* the layer's, after the last write for this QP */
     struct roce_uv_seal *seals; /* one for each slot of the send ring; NULL without the checks */
     struct roce_uv_refusal refusal;
 };
