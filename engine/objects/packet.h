@@ -20,7 +20,10 @@ struct roce_packet {
     uint16_t pkey_index;
     struct roce_headers headers;
 
-    _Alignas(8) uint8_t data[];
+    /* Most payloads follow 40 bytes of headers. Copies and the CRC are fastest if they then start
+     * at a multiple of 16. */
+    uint64_t skew;
+    uint8_t data[];
 };
 
 static inline const uint8_t *roce_packet_payload(const struct roce_packet *packet)

@@ -42,7 +42,7 @@ static void mask_variant_fields(uint8_t *ip, size_t masked)
 
 uint32_t roce_wire_icrc(const uint8_t *packet, size_t length)
 {
-    uint8_t start[PSEUDO_LRH_BYTES + ROCE_IPV6_BYTES + AFTER_IP_BYTES];
+    _Alignas(16) uint8_t start[PSEUDO_LRH_BYTES + ROCE_IPV6_BYTES + AFTER_IP_BYTES];
     size_t masked = masked_length(packet, length);
 
     if (!masked)
