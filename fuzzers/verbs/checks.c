@@ -51,8 +51,8 @@ void rf_vb_report_misuse(void *context, enum roce_misuse misuse, uint32_t handle
     if (misuse == ROCE_MISUSE_CQ_OVERRUN)
         rf_check_cq_overrun(run, "in the %s, %s; it was made here:\n%s", side->name, text,
                             rf_vb_stack_text(&object->made));
-    rf_check_buffer_changed(run, "in the %s, %s; the QP was made here:\n%s", side->name, text,
-                            rf_vb_stack_text(&object->made));
+    rf_check_buffer_changed(run, "in the %s, %s; it was posted here:\n%s", side->name, text,
+                            object->posts ? rf_vb_stack_text(&object->posts->site) : "");
 }
 
 static void *first_poisoned(const struct roce_memory_access *access)
@@ -148,6 +148,15 @@ static bool waits_for_acknowledgement(const struct rf_vb_task *task)
     return task->cond && task->destroyed.handle;
 }
 
+static bool waits_for_itself(const struct rf_vb_side *side)
+{
+    for (const struct rf_vb_task *task = side->world->tasks; task; task = task->next) {
+        if (task->side == side && !task->wait->local)
+            return false;
+    }
+    return true;
+}
+
 static void describe_waits(const struct rf_vb_world *world, const char *own_call, char *text)
 {
     size_t used = 0;
@@ -183,21 +192,19 @@ void rf_vb_report_wait(struct rf_vb_task *task)
                                 roce_uverbs_noun(object->kind), object->handle, object->events,
                                 rf_vb_stack_text(&stack));
     describe_waits(task->side->world, rf_vb_stack_call(&stack, task->wait->call), waits);
-    if (rf_vb_peer(task->side)->ended && !task->wait->local)
+    if (rf_vb_peer(task->side)->ended && !waits_for_itself(task->side))
         rf_check_orphan(run, "the server has ended and nothing is in flight, but %s\n%s", waits,
                         rf_vb_stack_text(&stack));
     rf_check_deadlock(run, "nothing is in flight: %s\n%s", waits, rf_vb_stack_text(&stack));
 }
 
-/* The oldest of a side's tasks that wait for the device or the peer, or else of all; or NULL. */
-static struct rf_vb_task *main_waiter(const struct rf_vb_side *side)
+/* Where the main thread stands tells most. NULL if the side has no task. */
+static struct rf_vb_task *oldest_task(const struct rf_vb_side *side)
 {
     struct rf_vb_task *found = NULL;
 
     for (struct rf_vb_task *task = side->world->tasks; task; task = task->next) {
-        if (task->side == side &&
-            (!found || (task->wait->local == found->wait->local ? task->number < found->number
-                                                                : found->wait->local)))
+        if (task->side == side && (!found || task->number < found->number))
             found = task;
     }
     return found;
@@ -206,14 +213,14 @@ static struct rf_vb_task *main_waiter(const struct rf_vb_side *side)
 /* NULL if all is well: a server may wait for its next client for ever. */
 static struct rf_vb_task *find_culprit(const struct rf_vb_world *world)
 {
-    struct rf_vb_task *client = main_waiter(&world->sides[RF_VB_CLIENT]);
-    struct rf_vb_task *server = main_waiter(&world->sides[RF_VB_SERVER]);
+    struct rf_vb_task *client = oldest_task(&world->sides[RF_VB_CLIENT]);
+    struct rf_vb_task *server = oldest_task(&world->sides[RF_VB_SERVER]);
 
     for (struct rf_vb_task *task = world->tasks; task; task = task->next) {
         if (waits_for_acknowledgement(task))
             return task;
     }
-    return server && server->wait->local ? server : client;
+    return server && waits_for_itself(server->side) ? server : client;
 }
 
 /* Lets the tasks that only poll or sleep go on for a long while. Returns whether one then acted. */

@@ -293,6 +293,25 @@ static void refill(void *world, unsigned node, struct roce_qp *qp, struct roce_s
         roce_uverbs_refill(side->uverbs, qp, srq);
 }
 
+static void follow_posts(struct rf_vb_side *side, const struct roce_event *event)
+{
+    struct rf_vb_object *qp = rf_vb_object(side, event->object);
+
+    if (!qp)
+        return;
+    if (event->type == ROCE_EVENT_SEND_RETIRED && qp->posts) {
+        qp->posts = qp->posts->next;
+    } else if (event->type == ROCE_EVENT_QP_STATE && event->state.to == ROCE_QPS_RESET) {
+        qp->posts = NULL;
+    } else if (event->type == ROCE_EVENT_POST_SEND && !event->post_send.result) {
+        struct rf_vb_post *post = rf_scratch(side->world->run, sizeof(*post));
+
+        post->site = side->world->running->post_site;
+        *(qp->posts ? &qp->last_post->next : &qp->posts) = post;
+        qp->last_post = post;
+    }
+}
+
 static void observe(void *world, unsigned node, const struct roce_event *event)
 {
     struct rf_vb_side *side = side_on(world, node);
@@ -303,6 +322,9 @@ static void observe(void *world, unsigned node, const struct roce_event *event)
     if (event->type == ROCE_EVENT_COMPLETION || event->type == ROCE_EVENT_QP_STATE ||
         event->type == ROCE_EVENT_POST_SEND)
         rf_vb_stir(side);
+    if (event->type == ROCE_EVENT_SEND_RETIRED || event->type == ROCE_EVENT_QP_STATE ||
+        event->type == ROCE_EVENT_POST_SEND)
+        follow_posts(side, event);
 }
 
 void rf_vb_guest_init(struct rf_vb_world *world)

@@ -97,6 +97,11 @@ void rf_vb_fiber_release(struct rf_vb_fiber *fiber)
     spares = fiber;
 }
 
+const void *rf_vb_fiber_top(const struct rf_vb_fiber *fiber)
+{
+    return fiber;
+}
+
 void rf_vb_fiber_run(struct rf_vb_fiber *fiber)
 {
     static void *fake_frames;

@@ -9,6 +9,9 @@ struct rf_vb_fiber;
 struct rf_vb_fiber *rf_vb_fiber_create(void (*entry)(void *argument), void *argument);
 void rf_vb_fiber_release(struct rf_vb_fiber *fiber);
 
+/* The address above its stack. */
+const void *rf_vb_fiber_top(const struct rf_vb_fiber *fiber);
+
 /* Runs a fiber until it yields. Only the thread's own stack may call this. */
 void rf_vb_fiber_run(struct rf_vb_fiber *fiber);
 void rf_vb_fiber_yield(struct rf_vb_fiber *fiber);

@@ -1,5 +1,6 @@
 /* The calls of libibverbs that never reach the kernel. They go through tables, in which we put ours
  * in front of the provider's. The linker sends ibv_open_device here. */
+#include "verbs/fiber.h"
 #include "verbs/world.h"
 
 #include <infiniband/verbs.h>
@@ -18,6 +19,14 @@ static int refusal(const char *call)
     RF_VB_CALL(task);
 
     return -rf_vb_admit(task->side, call);
+}
+
+static int begin_post(const void *frame)
+{
+    struct rf_vb_task *task = rf_vb_caller;
+
+    rf_vb_stack_walk(&task->post_site, frame, rf_vb_fiber_top(task->fiber));
+    return refusal("ibv_post_send");
 }
 
 static void begin_call(void)
@@ -95,7 +104,7 @@ static void found_no_room(struct ibv_qp *qp, const char *call, uint64_t wr_id)
 
 static int post_send(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr)
 {
-    int error = refusal("ibv_post_send");
+    int error = begin_post(__builtin_frame_address(0));
 
     if (error) {
         *bad_wr = wr;
@@ -109,7 +118,7 @@ static int post_send(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_
 
 static int wr_complete(struct ibv_qp_ex *qp)
 {
-    int error = refusal("ibv_post_send");
+    int error = begin_post(__builtin_frame_address(0));
 
     if (error) {
         ibv_wr_abort(qp);

@@ -64,6 +64,23 @@ void rf_vb_stack_take(struct rf_vb_stack *stack)
     _Unwind_Backtrace(visit_frame, stack);
 }
 
+/* Code without frame pointers may leave any address in their place. */
+__attribute__((no_sanitize("address", "alignment"))) void
+rf_vb_stack_walk(struct rf_vb_stack *stack, const void *frame, const void *top)
+{
+    struct record {
+        const struct record *outer;
+        void *return_address;
+    };
+    const struct record *record = frame;
+
+    stack->depth = 0;
+    while (
+        add_frame(stack, record->return_address) &&
+        is_between(record->outer, (const char *)(record + 1), (const char *)top - sizeof(*record)))
+        record = record->outer;
+}
+
 bool rf_vb_stack_of_free(void *address, struct rf_vb_stack *stack)
 {
     void *frames[FREE_STACK_DEPTH];

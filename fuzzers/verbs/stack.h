@@ -17,6 +17,9 @@ struct rf_vb_stack {
 };
 
 void rf_vb_stack_take(struct rf_vb_stack *stack);
+/* The same, many times faster, for a frame that the workload has called itself. It follows frame
+ * pointers, up to the stack's top. */
+void rf_vb_stack_walk(struct rf_vb_stack *stack, const void *frame, const void *top);
 /* Where AddressSanitizer saw a block freed; false for any other address. */
 bool rf_vb_stack_of_free(void *address, struct rf_vb_stack *stack);
 

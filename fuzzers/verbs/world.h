@@ -65,6 +65,12 @@ struct rf_vb_task {
     uint32_t grace; /* rounds that it may still spin without waiting */
 
     struct roce_uverbs_object destroyed; /* by its last command */
+    struct rf_vb_stack post_site;        /* of its last call that posts sends */
+};
+
+struct rf_vb_post {
+    struct rf_vb_post *next;
+    struct rf_vb_stack site;
 };
 
 /* A verbs object that a side has made and not destroyed. */
@@ -74,6 +80,8 @@ struct rf_vb_object {
     uint32_t handle;
     struct rf_vb_stack made;
     struct rf_vb_stack refused; /* of a QP: the last post that found no room */
+    struct rf_vb_post *posts;   /* of a QP: the send requests that are not over, oldest first */
+    struct rf_vb_post *last_post;
 };
 
 struct rf_vb_side {

@@ -21,7 +21,7 @@ MISTAKES = [
     ("leaves-pd", "misuse-object-left", "without ibv_dealloc_pd for PD #", "leaves_pd"),
     ("leaves-channel", "misuse-object-left", "rdma_destroy_event_channel", "leaves_channel"),
     ("leaves-memory", "memory-leak", "6000 byte(s)", "leaves_memory"),
-    ("changes-buffer", "misuse-buffer-changed-while-posted", "wr_id=0xbeef on QP", "open_end"),
+    ("changes-buffer", "misuse-buffer-changed-while-posted", "wr_id=0xbeef on", "changes_buffer"),
     ("frees-buffer", "registered-memory-freed", "wr_id=0xbeef on QP", "frees_buffer"),
     ("unmaps-buffer", "registered-memory-unmapped", "the peer's request", "unmaps_buffer"),
     ("registers-too-much", "registered-memory-poisoned", "ibv_reg_mr", "open_end"),
