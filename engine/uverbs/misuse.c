@@ -39,6 +39,7 @@ report(const struct roce_uv_object *object, enum roce_misuse misuse, const char 
     if (!uverbs->host.misuse)
         return;
     va_start(values, format);
+    /* NOLINTNEXTLINE(clang-analyzer-valist.Uninitialized): it misses va_start after one file */
     vsnprintf(text, sizeof(text), format, values);
     va_end(values);
     uverbs->host.misuse(uverbs->context, misuse, object->entry.number, text);

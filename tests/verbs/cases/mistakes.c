@@ -91,10 +91,10 @@ static void leaves_channel(bool server)
 
 static void leaves_memory(bool server)
 {
-    char *volatile lost = server ? NULL : malloc(BYTES);
+    static char *volatile lost;
 
-    lost = NULL; /* NOLINT(clang-analyzer-unix.Malloc) */
-    (void)lost;
+    MUST(server || (lost = malloc(BYTES)));
+    lost = NULL;
 }
 
 static void changes_buffer(bool server)
