@@ -162,6 +162,8 @@ int roce_uv_reg_mr(const struct roce_uv_call *call)
 
     if (error)
         return error;
+    if (!in->length && !(in->start % ROCE_MIN_PAGE_SIZE)) /* Linux needs a page to pin. */
+        return -EINVAL;
 
     struct keyed *region = roce_uv_object_new(call->file, &roce_uv_mr_type);
     struct roce_mr *mr;
