@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import subprocess
+import tempfile
 from pathlib import Path
 from typing import Sequence
 
-from rocefuzz import console
+from rocefuzz import console, files
 from rocefuzz.errors import SetupError
+from rocefuzz.processes import Child, Deadline
 
 _BOOT = Path(__file__).resolve().parents[1] / "boot-rxe.sh"
 _BATCH = 125
-_BOOT_SECONDS = 120
-_SECONDS_A_PROGRAM = 5
-_KILLED = "guest died"
+_STILL_SECONDS = 180
+_MOST_SECONDS = "7200"  # For a guest that outlives us.
 
 # The port gets the engine's MTU. At idle priority, a program that waits never runs before the
 # driver's work is done, however slow the emulation is. The marker names a program that takes the
@@ -31,24 +33,38 @@ rm running
 """
 
 
+def _watch(guest: Child, marker: Path) -> str:
+    """Returns what the guest's script printed, once it has ended or stands still."""
+    said, seen, patience = b"", b"", Deadline(_STILL_SECONDS)
+    while (chunk := guest.read()) is not None and not patience.passed():
+        said += chunk
+        with contextlib.suppress(FileNotFoundError):
+            if (running := marker.read_bytes()) != seen:
+                seen, patience = running, Deadline(_STILL_SECONDS)
+    return said.decode(errors="replace")
+
+
 def _boot(folder: Path, results: Sequence[Path]) -> None:
-    marker = folder / "running"
+    marker, log = folder / "running", folder / "console"
     marker.unlink(missing_ok=True)
     (folder / "batch").write_text("".join(f"{path.name}\n" for path in results))
-    seconds = _BOOT_SECONDS + _SECONDS_A_PROGRAM * len(results)
-    env = dict(os.environ, SHARE=str(folder), TIMEOUT=str(seconds), CONSOLE=str(folder / "console"))
-    env.pop("TAP", None)
-    done = subprocess.run([str(_BOOT), _SCRIPT], env=env, capture_output=True, text=True)
-    if marker.exists():
-        last = folder / marker.read_text().strip()
-        if last == results[0]:  # Only then is no earlier program to blame.
-            last.write_text(f"status {_KILLED}\n")
-    elif done.returncode:
-        raise SetupError(f"the guest failed:\n{done.stdout}{done.stderr}")
+    env = dict(os.environ, SHARE=str(folder), TIMEOUT=_MOST_SECONDS, CONSOLE=str(log), TAP="")
+    with tempfile.TemporaryDirectory(prefix="rocefuzz-") as scratch:
+        with Child([str(_BOOT), _SCRIPT], dict(env, TMPDIR=scratch)) as guest:
+            said = _watch(guest, marker)
+    if results[0].exists():
+        return  # If the guest died later, an earlier program may be to blame: the next boot tells.
+    if not marker.exists():
+        raise SetupError(f"the guest failed:\n{said}")
+    kept = log.replace(results[0].with_suffix(".console"))
+    files.write_atomically(results[0], f"the guest died; see {kept}\n".encode())
 
 
 def run(folder: Path, results: Sequence[Path]) -> None:
     """Makes each file NAME.SUFFIX that is missing: the output of NAME, and then its status."""
+    if not all(path.exists() for path in results):
+        if subprocess.run([str(_BOOT), "--fetch"]).returncode:
+            raise SetupError("the guest's kernel could not be fetched")
     while due := [path for path in results if not path.exists()]:
         console.note(f"Linux's rxe: {len(due):,} to run")
         _boot(folder, due[:_BATCH])

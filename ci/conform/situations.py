@@ -118,6 +118,8 @@ def fenced_behind_read(w: Writer) -> None:
 @on("RC UC")
 def region_with_io_address(w: Writer) -> None:
     iova = w.pick(("iova { raw: 0 }", "iova { raw: 0x7000 }", "iova { delta: 65536 }"))
+    iova = "access { zero_based: true }" if w.chance(0.15) else iova
+    w.traffic(1, 1)
     w.step(f"register_mr {{ name: MR_C pd: PD_B {_ROOMY} {iova} }}")
     w.post(w.request(w.operation(*_REMOTE), "remote { mr: MR_C offset { bytes: 64 } }"))
 
@@ -158,6 +160,13 @@ def notification(w: Writer) -> None:
         w.step(f"arm_cq {{ cq: CQ_B solicited_only: {w.pick(('true', 'false'))} }}")
         solicited = f"solicited: {w.pick(('true', 'false'))}"
         w.post(w.request(w.operation(*SENDS, "WRITE_WITH_IMM"), solicited))
+
+
+@on("RC")
+def notification_of_error(w: Writer) -> None:
+    w.traffic()
+    w.step(f"arm_cq {{ cq: CQ_A solicited_only: {w.pick(('true', 'true', 'false'))} }}")
+    w.post(w.request(w.operation("WRITE", "READ"), "remote { key { delta: 1 } }"))
 
 
 @on("RC UD")
@@ -267,6 +276,14 @@ def error_inside_chain(w: Writer) -> None:
 def operation_of_another_transport(w: Writer) -> None:
     w.traffic()
     w.fail(w.request(w.pick(("READ", *ATOMICS))))
+
+
+@on("UC UD")
+def return_from_send_error(w: Writer) -> None:
+    w.post(w.request("SEND", "local { key { delta: 1 } } with_receive: false"))
+    w.post(w.request("SEND"), qp="QP_B")
+    w.step("modify_qp { qp: QP_A state: RTS }")
+    w.traffic(1, 2)
 
 
 @on("RC")

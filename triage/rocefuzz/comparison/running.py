@@ -14,6 +14,8 @@ from rocefuzz.processes import Child, Deadline
 
 _SILENCE_SECONDS = 60
 _SHOWN_LINES = 6
+#: What a program does on purpose, to see how a device takes it.
+_MISUSES = ("buffer-changed-while-posted", "cq-overrun", "send-queue-overrun")
 _INHERITED_SETTINGS = tuple(f"ROCEFUZZ_EXEC_{name}" for name in ("ADDR", "PORT", "FAULTS", "PCAP"))
 
 
@@ -30,9 +32,10 @@ def _run(command: Sequence[str], env: Mapping[str, str], deadline: Deadline) -> 
 def on_engine(binary: Path, ipv6: bool, deadline: Deadline) -> Output:
     """In a network of its own. A host without IPv6 gets IPv4."""
     env = {name: value for name, value in os.environ.items() if name not in _INHERITED_SETTINGS}
-    start = [str(layout.own_prefix() / "bin" / "rocefuzz"), "exec", "--isolate", "--addr"]
+    start = [str(layout.own_prefix() / "bin" / "rocefuzz"), "exec", "--isolate"]
+    start += (f"--allow=misuse-{name}" for name in _MISUSES)
     for address in ["::1", "127.0.0.1"][not ipv6 :]:
-        result, said = _run([*start, address, "--", str(binary)], env, deadline)
+        result, said = _run([*start, "--addr", address, "--", str(binary)], env, deadline)
         if result.steps:
             return result
     raise SetupError(f"the program does not start on the engine: {said}")

@@ -12,7 +12,7 @@ from typing import Callable, Optional
 from rocefuzz.comparison.differences import Difference
 from rocefuzz.comparison.output import Fields
 from rocefuzz.export.requests import RECEIVE, Request
-from rocefuzz.export.scene import Thing
+from rocefuzz.export.scene import ZERO_BASED, Thing
 
 VENDOR = "0xffffff"
 
@@ -43,10 +43,10 @@ class Fate:
 
 @dataclass(frozen=True)
 class Sight:
-    """A difference, with the QP that it is about and the fate of its request, if it has them."""
+    """A difference, with the object that it is about and its request's fate, if it has them."""
 
     difference: Difference
-    qp: Optional[Thing]
+    thing: Optional[Thing]
     fate: Optional[Fate]
     #: The QPs that rxe has refused to destroy.
     kept: list[Thing]
@@ -59,7 +59,7 @@ Habit = Callable[[Sight, Optional[Fields]], Optional[Fields]]
 
 
 def _grh_flag(sight: Sight, theirs: Fields | None) -> Fields | None:
-    if theirs and "flags" in theirs and sight.qp and sight.qp.qp_type != "UD":
+    if theirs and "flags" in theirs and sight.thing and sight.thing.qp_type != "UD":
         return {**theirs, "flags": hex(int(theirs["flags"], 0) & ~_GRH)}
     return theirs
 
@@ -87,7 +87,7 @@ def _long_send(fate: Fate) -> bool:
 
 def _no_responder_event(sight: Sight) -> object:
     missing = sight.is_event("QP_ACCESS_ERR", "QP_REQ_ERR") and not sight.difference.theirs
-    return missing and sight.qp and sight.qp.complaints
+    return missing and sight.thing and sight.thing.complaints
 
 
 def _repeated_event(sight: Sight) -> object:
@@ -98,14 +98,29 @@ def _repeated_event(sight: Sight) -> object:
 
 def _unasked_drained_event(sight: Sight) -> object:
     extra = sight.is_event("SQ_DRAINED") and not sight.difference.ours
-    return extra and sight.qp and not sight.qp.asks_when_drained
+    return extra and sight.thing and not sight.thing.asks_when_drained
 
 
 def _window_holds_qp(sight: Sight) -> bool:
-    subject, theirs = sight.difference.subject, sight.difference.theirs
+    subject, ours, theirs = sight.difference.subject, sight.difference.ours, sight.difference.theirs
     held = [thing for qp in sight.kept if qp.binds_type_2 for thing in (qp, *qp.uses)]
     destroys = subject.kind == "call" and subject.detail.startswith(("ibv_destroy", "ibv_dealloc"))
-    return destroys and theirs == {"result": "refused"} and subject.name in map(str, held)
+    stays = theirs == {"result": "refused"} if destroys else subject.kind == "state" and not ours
+    return stays and sight.thing in held
+
+
+def _error_does_not_notify(sight: Sight) -> object:
+    if not sight.is_event("COMPLETION") or not sight.thing:
+        return False
+    sides = sight.difference.ours, sight.difference.theirs
+    ours, theirs = (int(side["times"]) if side else 0 for side in sides)
+    return 0 < ours - theirs <= sight.thing.woken_by_errors
+
+
+def _no_zero_based_region(sight: Sight) -> object:
+    subject, theirs = sight.difference.subject, sight.difference.theirs
+    refused = subject.detail.startswith("ibv_reg_mr") and theirs == {"result": "refused"}
+    return refused and sight.thing and sight.thing.access & ZERO_BASED
 
 
 HABITS: dict[str, Habit] = {
@@ -120,7 +135,9 @@ HABITS: dict[str, Habit] = {
     "no-responder-event": _whenever(_no_responder_event),
     "repeated-event": _whenever(_repeated_event),
     "unasked-drained-event": _whenever(_unasked_drained_event),
+    "error-does-not-notify": _whenever(_error_does_not_notify),
     "window-holds-qp": _whenever(_window_holds_qp),
+    "no-zero-based-region": _whenever(_no_zero_based_region),
 }
 
 

@@ -69,6 +69,10 @@ class Thing:
     tag_shift: int = 0
     binds: int = 0
 
+    # cq
+    awaits_solicited: bool = False
+    woken_by_errors: int = 0
+
     # ah, qp
     remote_host: int = _HOST_ANY
 
@@ -130,8 +134,9 @@ class Scene:
             raise LeftOut(thing.left_out)
         return thing
 
-    def all(self, kind: str) -> list[Thing]:
-        return [thing for thing in self._things.values() if thing.kind == kind]
+    def all(self, *kinds: str) -> list[Thing]:
+        """Those that the file makes."""
+        return [t for t in self._things.values() if t.kind in kinds and not t.left_out]
 
     def opcodes_of(self, node: int, handle: int) -> set[str]:
         """Of all the requests that a QP is ever given."""

@@ -31,7 +31,7 @@ class Export:
     #: By their ids in the file.
     requests: Mapping[int, Request]
     #: By their names in the file.
-    qps: Mapping[str, Thing]
+    things: Mapping[str, Thing]
     ipv6: bool
 
 
@@ -63,8 +63,10 @@ def from_log(log: calllog.CallLog) -> Export:
         f"{ctext.INDENT}return close_device();",
         "}",
     ]
-    qps = {str(qp): qp for qp in scene.all("qp")}
-    return Export("\n".join(lines) + "\n", body.left_out, body.requests, qps, family == "AF_INET6")
+    things = {str(thing): thing for thing in scene.all("qp", "cq", "srq", "pd", "mr")}
+    return Export(
+        "\n".join(lines) + "\n", body.left_out, body.requests, things, family == "AF_INET6"
+    )
 
 
 def export(item: Input, catalog: Catalog) -> Export:

@@ -191,7 +191,7 @@ class Translation:
         self.lines[-1] += f", {len(data)});"
 
     def _on_freed(self, entry: Entry) -> None:
-        regions = [mr for mr in self.scene.all("mr") if mr.live and not mr.left_out]
+        regions = [mr for mr in self.scene.all("mr") if mr.live]
         buffer = self.scene.buffer_near(entry["address"])
         if any(self.scene.buffer_near(mr.memory) is buffer for mr in regions):
             self._catch_up()
@@ -207,9 +207,12 @@ class Translation:
 
     def _on_completion(self, entry: Entry) -> None:
         self._busy = self._completed_since_timer = True
-        qp = self.scene.get(entry, "qp")
-        if qp is None:
+        qp, cq = self.scene.get(entry, "qp"), self.scene.get(entry, "object")
+        if qp is None or cq is None:
             return
+        if cq.awaits_solicited and entry["status"] != "SUCCESS":
+            cq.awaits_solicited = False
+            cq.woken_by_errors += 1
         receive = bool(entry["receive"])
         waiting = self._posted[qp.srq if receive and qp.srq else qp, receive, entry["wr_id"]]
         if waiting:

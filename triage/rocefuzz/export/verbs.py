@@ -127,6 +127,7 @@ def _resize_cq(scene: Scene, entry: Entry) -> list[str]:
 
 def _arm_cq(scene: Scene, entry: Entry) -> list[str]:
     cq = scene.need(entry, "object")
+    cq.awaits_solicited = bool(entry["value"])
     return [f"CALL({cq}, ibv_req_notify_cq({cq}, {entry['value']}));"]
 
 
