@@ -76,7 +76,6 @@ function(rocefuzz_add_verbs_fuzzer name)
     message(FATAL_ERROR "A verbs workload needs rdma-core's static archives: install libibverbs-dev, "
                         "librdmacm-dev, libnl-3-dev and libnl-route-3-dev")
   endif()
-  list(FILTER ARG_LIBRARIES EXCLUDE REGEX "^(-l)?(ibverbs|rdmacm)$|/lib(ibverbs|rdmacm)\\.(so|a)$")
 
   set(workload fuzz_${name}_workload)
   add_library(${workload} OBJECT ${ARG_SOURCES})
@@ -91,11 +90,12 @@ function(rocefuzz_add_verbs_fuzzer name)
   rocefuzz_write_verbs_script(${script} ${name} ${ARG_LIBRARIES})
   rocefuzz_add_executable(${name} rocefuzz::verbs_runtime)
   target_link_options(fuzz_${name} PRIVATE ${wrapped} LINKER:-T,${script}
-                      LINKER:-u,verbs_provider_rxe)
+                      LINKER:-u,verbs_provider_rxe LINKER:--as-needed)
   set_property(TARGET fuzz_${name} APPEND PROPERTY LINK_DEPENDS ${script})
   set(parts rocefuzz::verbs,rocefuzz::programs,rocefuzz::mutator)
-  target_link_libraries(${workload} PUBLIC ${rdma_core} pthread)
-  target_link_libraries(fuzz_${name} PRIVATE "$<LINK_LIBRARY:WHOLE_ARCHIVE,${parts}>" ${workload})
+  # The archives come first, since the workload's libraries may name the shared ones.
+  target_link_libraries(fuzz_${name} PRIVATE "$<LINK_LIBRARY:WHOLE_ARCHIVE,${parts}>" ${rdma_core}
+                        pthread ${workload})
 
   if(NOT ARG_CORPUS)
     set(ARG_CORPUS corpus/${name})

@@ -220,6 +220,7 @@ static void prepare(void)
             strncmp(weights[i].name, "link", strlen("link")) == 0)
             weights[i].weight = 0;
     }
+    rf_vb_check_linking();
     rf_plugin_register(&plugin);
     rf_vb_globals_reset();
 }

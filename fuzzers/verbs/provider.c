@@ -3,7 +3,7 @@
 #include "verbs/fiber.h"
 #include "verbs/world.h"
 
-#include <infiniband/verbs.h>
+#include <rdma/rdma_cma.h>
 
 /* There is one provider, so these are the same for every object. */
 static struct ibv_context_ops provider;
@@ -170,6 +170,20 @@ static int post_srq_recv(struct ibv_srq *srq, struct ibv_recv_wr *wr, struct ibv
         return provider.post_srq_recv(srq, wr, bad_wr);
     *bad_wr = wr;
     return error;
+}
+
+/* Naming a call from each part of the archives links that part, ahead of any shared library. */
+void rf_vb_check_linking(void)
+{
+    const void *const calls[] = {ibv_get_device_list, ibv_alloc_pd,   ibv_fork_init,
+                                 ibv_wc_status_str,   rdma_create_id, rdma_getaddrinfo};
+
+    for (size_t i = 0; i < sizeof(calls) / sizeof(*calls); i++) {
+        if (!rf_vb_in_rdma_core(calls[i]))
+            rf_fatal(
+                "the target must get rdma-core from libibverbs.a and librdmacm.a, and be linked "
+                "by GNU ld or lld without link-time optimization");
+    }
 }
 
 struct ibv_context *__real_ibv_open_device(struct ibv_device *device);

@@ -271,6 +271,9 @@ int rf_vb_device_open(struct rf_vb_task *task, enum roce_file_kind kind);
 void *rf_vb_ring(struct rf_vb_side *side, uint64_t offset);
 struct rf_vb_object *rf_vb_object(const struct rf_vb_side *side, uint32_t handle);
 
+/* provider.c: ends the process unless rdma-core is where the linker script says. */
+void rf_vb_check_linking(void);
+
 /* globals.c: the writable data of the workload and of rdma-core. */
 
 void rf_vb_globals_reset(void);

@@ -4,8 +4,15 @@ if(NOT TARGET fuzz_kv)
 endif()
 
 file(GLOB sources CONFIGURE_DEPENDS cases/*.c cases/*.cc)
-rocefuzz_add_verbs_fuzzer(cases SOURCES ${sources})
-target_compile_definitions(fuzz_cases_workload PRIVATE _GNU_SOURCE)
+list(FILTER sources EXCLUDE REGEX "styles\\.c$")
+
+# As a user's library would, this one has globals, and asks for the shared rdma-core.
+add_library(verbs_styles STATIC cases/styles.c cases/cm_styles.c)
+target_compile_definitions(verbs_styles PUBLIC _GNU_SOURCE)
+target_link_libraries(verbs_styles PUBLIC rocefuzz::headers rdmacm ibverbs)
+rocefuzz_under_test(verbs_styles)
+
+rocefuzz_add_verbs_fuzzer(cases SOURCES ${sources} LIBRARIES verbs_styles)
 set_target_properties(fuzz_cases PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
 
 # These are compiled here for their warnings and the lint; test_kv.py builds them as users do.
