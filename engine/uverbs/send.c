@@ -22,7 +22,7 @@ struct entry {
 /* The member of rxe_send_wr for a FLUSH, which older kernel headers lack. */
 struct flush_fields {
     uint64_t remote_addr;
-    uint32_t length;
+    uint32_t unused; /* the provider puts the length with the scatter list */
     uint32_t rkey;
     uint8_t type;
     uint8_t level;
@@ -48,12 +48,13 @@ static int post_atomic(struct roce_uv_qp *qp, const struct roce_send_wr *base,
 static int post_flush(struct roce_uv_qp *qp, const struct roce_send_wr *base,
                       const struct rxe_send_wr *in)
 {
+    const struct entry *entry = ROCE_CONTAINER_OF(in, const struct entry, wr);
     struct flush_fields flush;
 
     memcpy(&flush, &in->wr, sizeof(flush));
 
-    struct roce_flush_wr wr = {*base,        flush.remote_addr, flush.rkey,
-                               flush.length, flush.type,        flush.level};
+    struct roce_flush_wr wr = {*base,         flush.remote_addr, flush.rkey,
+                               entry->length, flush.type,        flush.level};
 
     return roce_post_send(qp->object.core, &wr.wr, NULL);
 }

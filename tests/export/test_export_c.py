@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from conform import generator
+from rocefuzz.export import toolchain
 from rocefuzz.replay import Runner
 
 CORPUS = Path(__file__).resolve().parents[2] / "corpus"
@@ -94,6 +95,24 @@ def test_so_does_a_generated_program(exported, on_engine, program, situation):
     texts = itertools.islice(generator.programs(0), 1000)
     log, export = exported(program(next(t for name, t in texts if name.endswith(situation))))
     assert export.left_out == []
+    assert_agrees_with_simulator(log, export, on_engine(export))
+
+
+@pytest.fixture
+def libibverbs_with_flush(monkeypatch):
+    if not toolchain.has_flush():
+        monkeypatch.setenv("CC", f"gcc -include '{Path(__file__).with_name('flush_for_44.h')}'")
+    toolchain.has_flush.cache_clear()
+    yield
+    toolchain.has_flush.cache_clear()
+
+
+def test_a_flush_is_checked_over_its_whole_length(
+    exported, on_engine, program, libibverbs_with_flush
+):
+    step = "steps { post_send { requests { operation: FLUSH remote { offset { from: %s } } } } }"
+    log, export = exported(program(step % "LAST_FIT" + step % "END"))
+    assert [request.status for request in export.requests.values()] == ["SUCCESS", "REM_ACCESS_ERR"]
     assert_agrees_with_simulator(log, export, on_engine(export))
 
 
