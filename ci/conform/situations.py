@@ -148,7 +148,7 @@ def invalidated_window(w: Writer) -> None:
 @on("RC RC")
 def flush(w: Writer) -> None:
     """Passed over where libibverbs cannot post it."""
-    operands = f"operands {{ flush_type: {w.pick((1, 1, 2, 3))} flush_level: {w.pick((0, 1))} }}"
+    operands = f"operands {{ flush_level: {w.pick((0, 1))} }}"
     target = w.pick(("", "", "", "key { delta: 1 }", "offset { from: END }"))
     w.post(w.request("WRITE"))
     w.post(w.request("FLUSH", f"{operands} remote {{ {target} }}"))

@@ -23,6 +23,7 @@ INLINE = 8
 _SEND_FLAGS = ctext.numbered("FENCE SIGNALED SOLICITED INLINE")
 _SCATTERING = (RECEIVE, "RDMA_READ", "ATOMIC_CMP_AND_SWP", "ATOMIC_FETCH_AND_ADD")
 _REG_MR = 32
+_PERSISTENT = 2
 _GRH_BYTES = 40
 _ATOMIC_BYTES = 8
 
@@ -165,7 +166,9 @@ def _flush_operands(scene: Scene, request: Request) -> str:
     if not scene.flushes:
         raise LeftOut("this host's libibverbs is too old to have ibv_wr_flush")
     entry = request.entry
-    placement = ctext.flags("IBV_FLUSH_", ctext.numbered("GLOBAL PERSISTENT"), entry["type"])
+    if entry["type"] & _PERSISTENT:
+        raise LeftOut("a persistent FLUSH needs persistent memory")
+    placement = ctext.flags("IBV_FLUSH_", ctext.numbered("GLOBAL"), entry["type"])
     level = ctext.choice("IBV_FLUSH_", ctext.numbered("RANGE MR"), entry["level"])
     return f"{ctext.number(entry['length'])}, {placement}, {level}"
 

@@ -17,9 +17,8 @@ LOCAL_WRITE, REMOTE_WRITE, ZERO_BASED = 1, 2, 32
 
 _ACCESS = ctext.numbered(
     "LOCAL_WRITE REMOTE_WRITE REMOTE_READ REMOTE_ATOMIC MW_BIND ZERO_BASED - - FLUSH_GLOBAL"
-    " FLUSH_PERSISTENT"
 )
-_REMOTE_ACCESS, _FLUSH_ACCESS = 0xE, 0x300
+_REMOTE_ACCESS, _FLUSH_GLOBAL, _FLUSH_PERSISTENT = 0xE, 0x100, 0x200
 _NODES = 2
 _HOST_GROUP, _HOST_ANY = 6, 8
 _QP_NUMBER_MASK = 0xFFFFFF
@@ -226,10 +225,9 @@ class Scene:
         return f"ROUTE({ctext.members(fields)})"
 
     def access(self, value: int) -> str:
-        """Most devices refuse the rights to FLUSH, so only a file that needs them has them."""
-        text = ctext.flags(
-            "IBV_ACCESS_", _ACCESS, value if self.flushes else value & ~_FLUSH_ACCESS
-        )
+        """Most devices refuse the rights to FLUSH, so a file has only those that it needs."""
+        value &= ~(_FLUSH_PERSISTENT if self.flushes else _FLUSH_PERSISTENT | _FLUSH_GLOBAL)
+        text = ctext.flags("IBV_ACCESS_", _ACCESS, value)
         return text.replace(ctext.flags("IBV_ACCESS_", _ACCESS, _REMOTE_ACCESS), "REMOTE_ACCESS")
 
 

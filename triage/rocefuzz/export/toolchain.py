@@ -31,7 +31,7 @@ def build(source: str, binary: Path) -> None:
     """Leaves the source beside the binary."""
     path, partial = binary.with_suffix(".c"), binary.with_suffix(".part")
     path.write_text(source)
-    command = [*compiler(), str(path), "-o", str(partial), "-libverbs"]
+    command = [*compiler(), str(path), "-w", "-o", str(partial), "-libverbs"]
     done = subprocess.run(command, capture_output=True, text=True, errors="replace")
     if done.returncode:
         said = "\n".join(done.stderr.splitlines()[:_SHOWN_LINES])

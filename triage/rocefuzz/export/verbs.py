@@ -52,6 +52,8 @@ def _alloc_pd(scene: Scene, entry: Entry) -> list[str]:
 
 
 def _register_mr(scene: Scene, entry: Entry) -> list[str]:
+    if not entry["error"] and entry["length"] and not scene.holds(entry["addr"], entry["length"]):
+        raise LeftOut(scene.add("mr", entry, "its memory is the workload's own").left_out)
     iova = 0 if entry["access"] & ZERO_BASED else entry["iova"]
     start = f"{scene.need(entry, 'object')}, AT({scene.address(entry['addr'])})"
     start += f", {ctext.number(entry['length'])}"
