@@ -80,12 +80,14 @@ static int rf_hook_resolve(void *context, const struct roce_gid *destination,
                            struct roce_gid *source)
 {
     struct rf_node *node = context;
+    const struct rf_guest *guest = node->run->guest;
     enum rf_host host = rf_host_of(destination);
     unsigned device = nearest_device(node, host);
 
     if (rf_hook_fails(node, RF_FAULT_RESOLVE))
         return -EHOSTUNREACH;
-    if (host == RF_HOST_NOWHERE || !node->run->devices[device]) {
+    if (host == RF_HOST_NOWHERE || !node->run->devices[device] ||
+        (guest && !guest->resolves(guest->context, node->index))) {
         rf_announce_fault(node, RF_FAULT_RESOLVE);
         return -EHOSTUNREACH;
     }

@@ -67,6 +67,8 @@ struct rf_guest {
                     bool writing);
     /* Whether such a range may be registered. */
     bool (*pin)(void *context, unsigned node, uint64_t address, uint64_t length);
+    /* Whether the node can resolve an address. */
+    bool (*resolves)(void *context, unsigned node);
     /* The engine's hooks of these names. */
     void (*refill)(void *context, unsigned node, struct roce_qp *qp, struct roce_srq *srq);
     void (*event)(void *context, unsigned node, const struct roce_event *event);

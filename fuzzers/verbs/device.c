@@ -285,6 +285,11 @@ static bool pin(void *world, unsigned node, uint64_t address, uint64_t length)
            !rf_vb_unmapped(side_on(world, node), address, length);
 }
 
+static bool resolves(void *world, unsigned node)
+{
+    return !side_on(world, node)->unresolving;
+}
+
 static void refill(void *world, unsigned node, struct roce_qp *qp, struct roce_srq *srq)
 {
     struct rf_vb_side *side = side_on(world, node);
@@ -319,6 +324,8 @@ static void observe(void *world, unsigned node, const struct roce_event *event)
     if (!side->uverbs)
         return;
     roce_uverbs_event(side->uverbs, event);
+    if (event->type == ROCE_EVENT_CM_EVENT && event->cm.type == ROCE_CM_EVENT_ADDR_ERROR)
+        side->unresolving = false;
     if (event->type == ROCE_EVENT_COMPLETION || event->type == ROCE_EVENT_QP_STATE ||
         event->type == ROCE_EVENT_POST_SEND)
         rf_vb_stir(side);
@@ -329,7 +336,7 @@ static void observe(void *world, unsigned node, const struct roce_event *event)
 
 void rf_vb_guest_init(struct rf_vb_world *world)
 {
-    world->guest = (struct rf_guest){world, locate, pin, refill, observe};
+    world->guest = (struct rf_guest){world, locate, pin, resolves, refill, observe};
     rf_sim_set_guest(world->run, &world->guest);
 }
 

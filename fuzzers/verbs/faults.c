@@ -83,7 +83,7 @@ static void cause_cm_error(const struct rf_vb_fault *fault)
 
     rf_note(run, side->node, "cm_error", &fault->which, 1);
     if (fault->which == RF_VB_CM_NO_ADDRESS)
-        rf_sim_fail(run, RF_FAULT_RESOLVE, 0, 1);
+        side->unresolving = true;
     else if (fault->which == RF_VB_CM_SPOIL)
         side->spoil_cm_event = true;
     else if (fault->which == RF_VB_CM_REMOVE_DEVICE)
@@ -109,6 +109,7 @@ void rf_vb_spoil_event(struct rf_vb_side *side, uint32_t *event, uint32_t *statu
         return;
     *status = (uint32_t)-ETIMEDOUT;
     side->spoil_cm_event = false;
+    rf_note(side->world->run, side->node, rdma_event_str(*event), NULL, 0);
 }
 
 static void strike(const struct rf_vb_fault *fault)

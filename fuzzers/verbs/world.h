@@ -105,6 +105,7 @@ struct rf_vb_side {
     uint64_t held_until[2]; /* its send and its receive completions */
     uint64_t hold_for[2];
     bool spoil_cm_event;
+    bool unresolving; /* until an id has given up */
 
     struct rf_vb_file *files[RF_VB_MAX_FILES];
     int channel;
