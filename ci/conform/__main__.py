@@ -5,7 +5,6 @@ from __future__ import annotations
 import argparse
 import functools
 import os
-import pickle
 import sys
 from collections import Counter
 from dataclasses import dataclass, field
@@ -21,6 +20,7 @@ from rocefuzz.processes import Deadline, in_parallel, interrupt_on_termination
 from rocefuzz.targets import Catalog
 
 PROGRAMS = 500
+_GOOD_STATUS = "status 0"
 
 
 @dataclass
@@ -68,14 +68,22 @@ def _engine_digest() -> str:
     return files.digest(b"".join(path.read_bytes() for path in libraries))
 
 
+def _stored(path: Path) -> output.Output:
+    """What a program printed, and then a line for how it ended."""
+    text = path.read_text(errors="replace")
+    last = text.splitlines()[-1]
+    return output.parse(text, "" if last == _GOOD_STATUS else last)
+
+
 def _run_on_engine(case: Case, deadline: Deadline) -> None:
     if not case.binary.exists():
         toolchain.build(case.export.source, case.binary)
     path = case.binary.with_suffix(f".engine-{_engine_digest()[:12]}-{len(case.ours)}")
     if not path.exists():
         result = running.on_engine(case.binary, case.export.ipv6, deadline)
-        files.write_atomically(path, pickle.dumps(result))
-    case.ours.append(pickle.loads(path.read_bytes()))
+        last = _GOOD_STATUS if result.end in ("whole", "early") else result.end
+        files.write_atomically(path, os.fsencode(f"{result.text}{last}\n"))
+    case.ours.append(_stored(path))
 
 
 def _run_once_more(cases: Sequence[Case], folder: Path, jobs: int) -> None:
@@ -85,8 +93,7 @@ def _run_once_more(cases: Sequence[Case], folder: Path, jobs: int) -> None:
     results = [case.binary.with_suffix(f".rxe-{len(case.theirs)}") for case in cases]
     guest.run(folder / "runs", results)
     for case, path in zip(cases, results):
-        text = path.read_text(errors="replace")
-        case.theirs.append(output.parse(text, text.splitlines()[-1]))
+        case.theirs.append(_stored(path))
 
 
 def _report(cases: Sequence[Case], generated: bool) -> int:

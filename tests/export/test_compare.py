@@ -38,6 +38,13 @@ def test_a_device_that_agrees_gives_status_0(compare):
     assert (done.returncode, done.stdout) == (0, f"{SEED}: the same\n"), done.stderr
 
 
+def test_a_program_that_is_not_whole_says_so(compare, program):
+    path = program("steps { link_fault { kind: ECN_MARK skip: 9 } } steps { post_send {} }")
+    done = compare(path)
+    assert (done.returncode, done.stdout) == (0, f"{path}: the same (1 part left out)\n")
+    assert "left out: step 0 (link_fault)" in done.stderr
+
+
 def test_a_planted_difference_is_shown(compare, program):
     path = program(
         """setup { pair { a { attributes { retry_cnt: 0 } } } }
@@ -80,8 +87,8 @@ def judge(exported, tmp_path_factory):
     export = exported(path)[1]
 
     def kinds(*texts):
-        theirs = [output.parse(text, "it was ended by signal 11") for text in texts]
-        result = verdict.judge(export, [output.parse(PRINTED, "")], theirs)
+        theirs = [output.parse(text) for text in texts]
+        result = verdict.judge(export, [output.parse(PRINTED)], theirs)
         return [difference.subject.kind for difference in result.new]
 
     return kinds

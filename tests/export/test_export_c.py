@@ -172,6 +172,28 @@ def test_the_command_writes_the_file_and_says_what_it_left_out(rocefuzz, program
     assert what in (tmp_path / "out.c").read_text().partition("#define")[0]
 
 
+def test_a_crash_input_is_exported_up_to_its_finding(rocefuzz, program, tmp_path):
+    plugin = """
+        #include <rocefuzz/plugin.h>
+        RF_CHECK(planted, "planted-at-second-step")
+        static void observe(struct rf_run *run, void *state, const struct rf_event *event) {
+            if (event->type == RF_EVENT_STEP && event->step.index == 1)
+                rf_check_planted(run, "here");
+        }
+        static const struct rf_plugin trap = {RF_PLUGIN_VERSION, "trap", .observe = observe};
+        RF_PLUGIN(trap)"""
+    includes = [f"-I{CORPUS.parent / part / 'include'}" for part in ("engine", "fuzzers")]
+    library = tmp_path / "trap.so"
+    command = ["clang", "-shared", "-fPIC", *includes, program(plugin, "trap.c"), "-o", library]
+    subprocess.run(command, check=True)
+    path = program("steps { post_send {} } steps { create_srq {} }")
+    done = rocefuzz("export-c", path, "--plugin", library, "-o", tmp_path / "out.c")
+    assert done.returncode == 0 and "ends in the finding" in done.stderr
+    body = body_of((tmp_path / "out.c").read_text())
+    assert "POST_SEND" in body and "print_results" in body and "ibv_create_srq" not in body
+    assert_compiles(tmp_path / "out.c")
+
+
 def test_a_users_text_stays_in_its_comment(exported, program, tmp_path):
     text = 'steps { write_memory { data: "*/ #error /* ??/" } }'
     (tmp_path / "out.c").write_text(exported(program(text, "a\n#error ??\\"))[1].source)

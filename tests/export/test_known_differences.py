@@ -31,7 +31,7 @@ def judge(exported, tmp_path_factory):
             text, count = re.subn(pattern, replacement, text, count=1)
             assert count
         export, ours = runs[name]
-        return verdict.judge(export, [ours], [output.parse(text, "no end")])
+        return verdict.judge(export, [ours], [output.parse(text)])
 
     return run
 

@@ -69,7 +69,10 @@ def run(args: argparse.Namespace) -> int:
         result = _compare(export, args.device)
         for what in export.left_out:
             console.note(f"{path}: left out: {what}")
-        lines = [f"{path}: {result.summary()}", *(f"  {line}" for line in result.details())]
+        gaps = f" ({console.counted(len(export.left_out), 'part')} left out)" * bool(
+            export.left_out
+        )
+        lines = [f"{path}: {result.summary()}{gaps}", *(f"  {line}" for line in result.details())]
         print(console.safe("\n".join(lines)), flush=True)
         statuses.add(FOUND if result.new else NOTHING_FOUND)
     return FOUND if FOUND in statuses else max(statuses)

@@ -33,6 +33,7 @@ class Fact:
 
 @dataclass
 class Output:
+    text: str
     device: Fields = field(default_factory=dict)
     steps: list[str] = field(default_factory=list)
     #: In the order of their lines.
@@ -61,14 +62,14 @@ def _add(output: Output, kind: str, name: str, fields: Fields, seen: Counter[Sub
     output.facts[subject] = Fact(step, fields)
 
 
-def parse(text: str, ending: str) -> Output:
-    """`ending` is for a program that did not print its last line. Other lines are passed over."""
-    output = Output(end=ending)
+def parse(text: str, failure: str = "") -> Output:
+    """`failure` is how the process ended, if not well. Lines of other kinds are passed over."""
+    output = Output(text, end=failure or "it did not print its last line")
     seen: Counter[Subject] = Counter()
     for line in text.splitlines():
         if line.startswith("step "):
             output.steps.append(line.removeprefix("step "))
-        elif line in ("end whole", "end early"):
+        elif line in ("end whole", "end early") and not failure:
             output.end = line.removeprefix("end ")
         elif match := _LINE.fullmatch(line):
             fields = dict(word.split("=", 1) for word in match[3].split())

@@ -23,9 +23,7 @@ def _run(command: Sequence[str], env: Mapping[str, str], deadline: Deadline) -> 
     """The output, and the end of all that was printed."""
     with Child(command, env) as child:
         log, status = child.read_all(deadline, _SILENCE_SECONDS)
-    result = output.parse(log, f"it {sanitizers.ending(status)}")
-    if status != 0:
-        result.end = f"it {sanitizers.ending(status)}"
+    result = output.parse(log, "" if status == 0 else f"it {sanitizers.ending(status)}")
     return result, "\n".join(log.splitlines()[-_SHOWN_LINES:]) or result.end
 
 

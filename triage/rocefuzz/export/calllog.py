@@ -71,4 +71,7 @@ def record(item: Input, catalog: Catalog) -> CallLog:
         raise UserError(f"{item.path}: {target} refuses it: {outcome.refused}")
     causes = [f"ends in the finding {title(report)}" for report in outcome.findings.values()]
     causes += [f"is cut short: {outcome.cut_short}"] if outcome.cut_short else []
-    return CallLog(item, program, target, _first_run(text, target), causes[0] if causes else "")
+    entries = _first_run(text, target)
+    if causes and not any(entry.get("verb", "device_add") != "device_add" for entry in entries):
+        raise UserError(f"{item.path}: before its first call, the run {causes[0]}")
+    return CallLog(item, program, target, entries, causes[0] if causes else "")
