@@ -1,5 +1,7 @@
 #include "verbs/stack.h"
 
+#include "verbs/world.h"
+
 #include <dlfcn.h>
 #include <limits.h>
 #include <link.h>
@@ -106,10 +108,13 @@ const char *rf_vb_stack_call(const struct rf_vb_stack *stack, const char *fallba
     if (!stack->depth || !rf_vb_in_rdma_core(stack->frames[0]) ||
         !dladdr((char *)stack->frames[0] - 1, &symbol) || !symbol.dli_sname)
         return fallback;
+
     /* A call that ends in a jump leaves only its helper's frame. */
-    if (strncmp(symbol.dli_sname, "ibv_cmd_", strlen("ibv_cmd_")) == 0)
-        return fallback;
-    return symbol.dli_sname[0] == 'i' || symbol.dli_sname[1] == 'd' ? symbol.dli_sname : fallback;
+    const char *name = symbol.dli_sname;
+    bool is_public =
+        rf_vb_after(name, "rdma_") || (rf_vb_after(name, "ibv_") && !rf_vb_after(name, "ibv_cmd_"));
+
+    return is_public ? name : fallback;
 }
 
 static void locate_in_module(char *return_address, char *text, size_t room)
@@ -140,7 +145,7 @@ const char *rf_vb_stack_text(const struct rf_vb_stack *stack)
 
         if (__sanitizer_symbolize_pc)
             __sanitizer_symbolize_pc(stack->frames[i], "%F %L", lines, sizeof(lines) - 1);
-        if (strncmp(lines, "in ", strlen("in ")) != 0) {
+        if (!rf_vb_after(lines, "in ")) {
             memset(lines, 0, sizeof(lines));
             locate_in_module(stack->frames[i], lines, sizeof(lines) - 1);
         }

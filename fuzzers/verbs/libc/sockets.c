@@ -300,6 +300,14 @@ ssize_t recv(int fd, void *bytes, size_t length, int flags)
                                   : RF_VB_REAL(recv)(fd, bytes, length, flags);
 }
 
+ssize_t __recv_chk(int fd, void *bytes, size_t length, size_t room, int flags);
+
+ssize_t __recv_chk(int fd, void *bytes, size_t length, size_t room, int flags)
+{
+    return length <= room ? recv(fd, bytes, length, flags)
+                          : RF_VB_REAL(__recv_chk)(fd, bytes, length, room, flags);
+}
+
 ssize_t send(int fd, const void *bytes, size_t length, int flags)
 {
     RF_VB_CALL(task);
@@ -357,6 +365,16 @@ int getaddrinfo(const char *host, const char *service, const struct addrinfo *hi
     };
     *result = &answer->info;
     return 0;
+}
+
+/* No name server is asked. */
+int getnameinfo(const struct sockaddr *address, socklen_t length, char *host, socklen_t host_room,
+                char *service, socklen_t service_room, int flags)
+{
+    RF_VB_CALL(task);
+
+    return RF_VB_REAL(getnameinfo)(address, length, host, host_room, service, service_room,
+                                   task ? flags | NI_NUMERICHOST | NI_NUMERICSERV : flags);
 }
 
 struct hostent *gethostbyname(const char *host)

@@ -315,6 +315,7 @@ static void tcp(bool server)
 {
     const struct addrinfo hints = {.ai_flags = server ? AI_PASSIVE : 0, .ai_socktype = SOCK_STREAM};
     struct addrinfo *found;
+    char host[NI_MAXHOST];
     struct end end = {0};
 
     MUST(!getaddrinfo(server ? NULL : "some-host", "18515", &hints, &found));
@@ -327,6 +328,8 @@ static void tcp(bool server)
     }
     while (!server && connect(fd, found->ai_addr, found->ai_addrlen))
         MUST(errno == ECONNREFUSED);
+    MUST(!getnameinfo(found->ai_addr, found->ai_addrlen, host, sizeof(host), NULL, 0, 0));
+    MUST(strcmp(host, server ? "0.0.0.0" : RF_VERBS_SERVER_ADDRESS) == 0);
     freeaddrinfo(found);
     open_end(&end, fd);
     ping_pong(&end, server, spin);
