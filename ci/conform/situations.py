@@ -205,7 +205,7 @@ def drained_send_queue(w: Writer) -> None:
 
 @on("UD")
 def queue_key(w: Writer) -> None:
-    key = w.pick(("delta: 1", "raw: 0x80000000", "raw: 0"))
+    key = w.pick(("delta: 1", "raw: 0x80000000", "raw: 0xffffffff"))
     w.post(w.request(w.operation(), f"to {{ qkey {{ {key} }} }}"))
     w.post(w.request(w.operation(), size=1))
 

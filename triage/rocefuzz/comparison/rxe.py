@@ -157,6 +157,12 @@ def _beyond_window(fate: Fate) -> bool:
     return fate.request.beyond_window and refused
 
 
+def _bind_wraps(fate: Fate) -> bool:
+    entry = fate.request.entry
+    wraps = fate.request.opcode == "BIND_MW" and entry["addr"] + entry["length"] >= 1 << 64
+    return bool(wraps) and fate.is_send("MW_BIND_ERR", "SUCCESS", "")
+
+
 def _bad_remote_invalidate(fate: Fate) -> bool:
     refused = fate.is_send("REM_ACCESS_ERR", "SUCCESS", "") and fate.partner_found("bad_invalidate")
     return fate.request.opcode == "SEND_WITH_INV" and refused
@@ -187,6 +193,7 @@ PARTINGS: dict[str, Parting] = {
     "long-uc-send": Parting(lambda f: _long_send(f) and f.qp.qp_type == "UC"),
     "long-datagram": Parting(_long_datagram),
     "beyond-window": Parting(_beyond_window),
+    "bind-wraps": Parting(_bind_wraps),
     "bad-remote-invalidate": Parting(_bad_remote_invalidate),
     "long-atomic": Parting(_long_atomic),
     "no-read-depth": Parting(_no_read_depth),
