@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from conform import coverage
 from rocefuzz.comparison import known, output, running, verdict
 from rocefuzz.export import toolchain
 from rocefuzz.processes import Deadline
@@ -73,6 +74,13 @@ def test_a_near_miss_is_new(judge, name, pattern, replacement):
 def test_the_device_has_the_same_limits_as_rxe(judge, name):
     result = judge(name)
     assert (result.details(), result.known) == ([], [])
+
+
+def test_coverage_counts_only_what_completed(judge, exported):
+    result = judge("no-sqe")
+    export = exported(HERE / "rxe" / "no-sqe.txtpb")[1]
+    gaps = coverage.measure([(export, result.ours, result.theirs)])[1]
+    assert "RDMA_READ" in gaps and "WR_FLUSH_ERR" in gaps and "LOC_QP_OP_ERR" not in gaps
 
 
 def test_the_manual_gives_the_rule_for_each():
