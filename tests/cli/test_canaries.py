@@ -1,12 +1,13 @@
 """The planted mistakes, and the way of one from the fuzzer to a replay."""
 
+import collections
 import json
 import signal
 import subprocess
 import time
 
 import pytest
-from canary import patches
+from canary import patches, reproducers
 from canary.patches import Canary
 
 
@@ -36,3 +37,18 @@ def test_a_planted_mistake_is_found_bucketed_and_replayed(build_dir, rocefuzz, t
     replay = rocefuzz("repro", folder / "minimized", "--build", build)
     assert replay.returncode == 1 and folder.name in replay.stdout
     assert rocefuzz("repro", folder / "minimized").returncode == 0
+
+
+def test_every_canary_has_a_reproducer_that_passes_without_it(rocefuzz):
+    by_target = collections.defaultdict(list)
+    for canary in map(Canary.named, patches.names()):
+        found = reproducers.find(canary)
+        assert found, f"run ci/canaries --save {canary.name}"
+        assert found[1] in canary.targets
+        by_target[found[1]].append(found[0])
+    for target, paths in by_target.items():
+        assert rocefuzz("repro", "--target", target, *paths).returncode == 0
+
+
+def test_the_benchmark_names_only_canaries_that_exist():
+    assert set(patches.benchmarked()) <= set(patches.names())
