@@ -1,6 +1,7 @@
 """Fixtures for every test that runs the built product."""
 
 import os
+import signal
 import subprocess
 from pathlib import Path
 
@@ -8,6 +9,13 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[1]
 COMMAND_TIMEOUT_SECONDS = 300
+
+
+def pytest_configure():
+    """Tests signal their children, which would inherit what `nohup` or `&` has us ignore."""
+    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
 
 
 @pytest.fixture(scope="session")
