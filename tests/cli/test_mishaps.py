@@ -11,6 +11,7 @@ import time
 from pathlib import Path
 
 import pytest
+from rocefuzz import sanitizers
 from test_corpus_coverage import grow
 from test_fuzz import ONLY_OVERFLOW, OVERFLOW, fuzz
 
@@ -100,6 +101,13 @@ def test_a_minimization_that_is_killed_at_its_very_end_still_tells_of_its_crashe
     kill_after(toy, merge, 0)
     result = toy(*MINIMIZE, "-o", "small", "--timeout=1", fixed="hang")
     assert result.returncode == 1 and "big/hang" in result.stdout
+
+
+def test_only_a_report_before_an_interruption_is_a_finding():
+    interruption = "==1== libFuzzer: run interrupted; exiting\n"
+    report = "==1== ERROR: libFuzzer: timeout after 11 seconds\n"
+    assert sanitizers.was_interrupted(interruption + report, 70)
+    assert not sanitizers.was_interrupted(report + interruption, 70)
 
 
 def test_a_fuzzer_that_is_terminated_from_outside_is_no_finding(toy):

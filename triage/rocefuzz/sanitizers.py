@@ -75,9 +75,11 @@ def ending(status: int | None) -> str:
 
 def was_interrupted(log: str, status: int | None) -> bool:
     """Whether a process was told to end from outside, as Slurm tells every process of a job."""
-    if "ERROR: " in log or "runtime error: " in log:
+    # libFuzzer's handler allocates, so it may hang or crash after these words. That is no finding.
+    before, interrupted, _ = log.partition("libFuzzer: run interrupted; exiting")
+    if "ERROR: " in before or "runtime error: " in before:
         return False
-    return status == -signal.SIGTERM or "libFuzzer: run interrupted; exiting" in log
+    return status == -signal.SIGTERM or bool(interrupted)
 
 
 def check_setup(target: Path, log: str) -> None:

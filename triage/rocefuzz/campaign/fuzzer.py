@@ -239,9 +239,10 @@ class Fuzzer:
             ended_by_us = self._watch(child, turn, campaign)
             status = child.wait()
         make_room()
-        data = self._crash_input(status)
         log = "".join(f"{line}\n" for line in self._lines)
-        stopped = ended_by_us or status == 0 or sanitizers.was_interrupted(log, status)
+        interrupted = sanitizers.was_interrupted(log, status)
+        data = None if interrupted else self._crash_input(status)
+        stopped = ended_by_us or status == 0 or interrupted
         if sample is None:
             lane.rescan()
         else:
