@@ -219,7 +219,7 @@ static int enter(struct roce_node *node, bool needs_network)
 
 static int leave(struct roce_node *node, int result)
 {
-    node->idle_since = 0;
+    node->vain_polls = 0;
     if (node->state >= ROCE_NODE_JOINED)
         roce_progress_round(node, false);
     roce_progress_unlock(node);
@@ -287,7 +287,7 @@ static int admit(const char *call)
 static void polled(bool found)
 {
     if (found)
-        atomic_store_explicit(&the_node.idle_since, 0, memory_order_relaxed);
+        atomic_store_explicit(&the_node.vain_polls, 0, memory_order_relaxed);
     else
         roce_progress_poll(&the_node);
 }

@@ -17,12 +17,17 @@ enum {
     MAX_ROUNDS_WITHOUT_TIMERS = 64,
     TIMER_SLACK = 5000,
     HANDOVER_YIELDS = 100,
+    /* A program that polls in vain so many times then sleeps in the poll, for a nap at most. It
+     * may share its core with the very peer that it waits for. */
+    SPIN_POLLS = 200,
 };
 
-/* A program that polls in vain for this long then sleeps in the poll, at most for that long. It
- * may share its core with the very peer that it waits for. */
-#define SPIN (40 * ROCE_MICROSECONDS)
 #define NAP (200 * ROCE_MICROSECONDS)
+/* A program that spins on a CQ has the engine to itself for this long after each poll, since to
+ * wake the progress thread costs more than a packet does. */
+#define LEASE ROCE_MILLISECONDS
+/* One that has let packets wait for the end of its lease gets none for this long. */
+#define LEASE_BAN (50 * LEASE)
 #define EXIT_PATIENCE (500 * ROCE_MILLISECONDS)
 
 static const unsigned ready_work = ROCE_WORK_TASKS | ROCE_WORK_CALLBACKS;
@@ -56,7 +61,7 @@ static size_t run_steps(struct roce_node *node, unsigned kinds, uint64_t now)
 
 static void wake_pollers(struct roce_node *node)
 {
-    node->idle_since = 0;
+    node->vain_polls = 0;
     node->activity++;
     if (node->sleepers)
         syscall(SYS_futex, &node->activity, FUTEX_WAKE_PRIVATE, INT_MAX);
@@ -109,7 +114,7 @@ void roce_progress_unlock(struct roce_node *node)
 {
     bool ring = false;
 
-    if (node->state >= ROCE_NODE_JOINED && node->alarm_at) {
+    if (node->state >= ROCE_NODE_JOINED && node->alarm_at && !node->leased) {
         uint64_t due = next_work(node);
 
         ring = due < node->alarm_at;
@@ -125,30 +130,30 @@ static void nap(struct roce_node *node, uint32_t activity)
     struct timespec length = as_timespec(NAP);
 
     node->sleepers++;
+    if (atomic_exchange(&node->leased, false))
+        eventfd_write(node->files[ROCE_NODE_ALARM], 1);
     syscall(SYS_futex, &node->activity, FUTEX_WAIT_PRIVATE, activity, &length);
     node->sleepers--;
-    node->idle_since = 0;
+    node->vain_polls = 0;
 }
 
 void roce_progress_poll(struct roce_node *node)
 {
     uint32_t activity = node->activity;
+    uint32_t vain_polls = node->vain_polls++;
 
     if (pthread_mutex_trylock(&node->lock) == 0) {
         bool worked = node->state >= ROCE_NODE_JOINED && roce_progress_round(node, true);
 
         roce_uverbs_polled(node->uverbs, 0, 0);
+        /* A program that goes on to wait for an event polls in vain only once. */
+        if (vain_polls || node->leased)
+            node->lease_end = roce_clock() + LEASE;
         roce_progress_unlock(node);
         if (worked)
             return;
     }
-
-    uint64_t since = node->idle_since;
-    uint64_t now = roce_clock();
-
-    if (!since)
-        node->idle_since = now;
-    else if (now - since > SPIN)
+    if (vain_polls >= SPIN_POLLS)
         nap(node, activity);
 }
 
@@ -174,21 +179,29 @@ void roce_progress_finish(struct roce_node *node)
     pthread_mutex_unlock(&node->lock);
 }
 
+static int poll_until(struct pollfd *watched, size_t count, uint64_t due)
+{
+    uint64_t now = roce_clock();
+    struct timespec wait = as_timespec(due > now ? due - now : 0);
+
+    return ppoll(watched, count, due == ROCE_NEVER ? NULL : &wait, NULL);
+}
+
 /* Unlocks meanwhile. Returns whether one of the sidelines has something. */
-static bool sleep_until(struct roce_node *node, uint64_t due)
+static bool sleep_until(struct roce_node *node, uint64_t due, bool for_packets)
 {
     struct pollfd watched[] = {
         {node->files[ROCE_NODE_ALARM], POLLIN, 0},
         {node->files[ROCE_NODE_SIDELINES], POLLIN, 0},
-        {node->files[ROCE_NODE_RECEIVER], POLLIN, 0},
+        {for_packets ? node->files[ROCE_NODE_RECEIVER] : -1, POLLIN, 0},
     };
-    uint64_t now = roce_clock();
-    struct timespec wait = as_timespec(due > now ? due - now : 0);
     eventfd_t rings;
 
     node->alarm_at = due;
     pthread_mutex_unlock(&node->lock);
-    ppoll(watched, ROCE_COUNT_OF(watched), due == ROCE_NEVER ? NULL : &wait, NULL);
+    while (!poll_until(watched, ROCE_COUNT_OF(watched), due) && node->leased &&
+           node->lease_end > due)
+        due = node->lease_end;
     if (watched[0].revents & POLLIN)
         eventfd_read(watched[0].fd, &rings);
     /* The program has closed descriptors that were not its own. */
@@ -204,6 +217,17 @@ static bool sleep_until(struct roce_node *node, uint64_t due)
     return watched[1].revents;
 }
 
+/* Either we see a poller that has begun to nap, or it sees the lease and ends it. */
+static bool grant_lease(struct roce_node *node)
+{
+    uint64_t now = roce_clock();
+
+    node->leased = now < node->lease_end && now >= node->lease_ban_end;
+    if (node->sleepers)
+        node->leased = false;
+    return node->leased;
+}
+
 static void *progress(void *context)
 {
     struct roce_node *node = context;
@@ -213,8 +237,12 @@ static void *progress(void *context)
     prctl(PR_SET_TIMERSLACK, TIMER_SLACK);
     pthread_mutex_lock(&node->lock);
     for (;;) {
-        roce_progress_round(node, true);
-        if (sleep_until(node, next_work(node)))
+        bool was_leased = node->leased;
+        bool leased = grant_lease(node);
+
+        if (!leased && roce_progress_round(node, true) && was_leased)
+            node->lease_ban_end = roce_clock() + LEASE_BAN;
+        if (sleep_until(node, leased ? node->lease_end : next_work(node), !leased))
             roce_receive_sidelines(node);
     }
     return NULL;

@@ -89,6 +89,27 @@ static void events(struct loop *loop)
     EXPECT(!ibv_dereg_mr(mr));
 }
 
+/* The engine's own thread must take over from one that has stopped polling. */
+static void spin_then_wait(struct loop *loop)
+{
+    struct ibv_mr *mr = share(loop, spare);
+    struct pollfd ready = {loop->channel->fd, POLLIN, 0};
+    struct ibv_wc wc;
+    struct ibv_cq *cq;
+    void *context;
+
+    for (uint64_t round = 0; round < 20; round++) {
+        for (int i = 0; i < 100; i++)
+            EXPECT(!ibv_poll_cq(loop->cq, 1, &wc));
+        EXPECT(!ibv_req_notify_cq(loop->cq, 0) && !post(loop, IBV_WR_RDMA_READ, mr, mr, round));
+        EXPECT(poll(&ready, 1, -1) == 1 && !ibv_get_cq_event(loop->channel, &cq, &context));
+        ibv_ack_cq_events(cq, 1);
+        wc = next_completion(loop);
+        EXPECT(wc.status == IBV_WC_SUCCESS && wc.wr_id == round);
+    }
+    EXPECT(!ibv_dereg_mr(mr));
+}
+
 static void drain(struct loop *loop)
 {
     struct ibv_mr *mr = share(loop, spare);
@@ -333,6 +354,7 @@ int main(int argc, char **argv)
         {"threads", threads},
         {"fork", forks},
         {"events", events},
+        {"spin-then-wait", spin_then_wait},
         {"drain", drain},
         {"overrun", overrun},
         {"srq", shared_queue},
