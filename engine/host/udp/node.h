@@ -71,9 +71,9 @@ struct roce_node {
     _Atomic uint32_t activity; /* counts rounds that did something; pollers sleep on it */
     _Atomic uint32_t sleepers;
     _Atomic uint32_t vain_polls; /* since anything has happened */
-    _Atomic bool leased;         /* the progress thread leaves the engine to those who poll */
     _Atomic uint64_t lease_end;
     uint64_t lease_ban_end;
+    _Atomic bool leased; /* the progress thread leaves the engine to those who poll */
     _Atomic bool has_failed_qp;
 
     unsigned misuses; /* that were reported, as bits */
