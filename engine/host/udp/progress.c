@@ -17,8 +17,9 @@ enum {
     MAX_ROUNDS_WITHOUT_TIMERS = 64,
     TIMER_SLACK = 5000,
     HANDOVER_YIELDS = 100,
-    /* A program that polls in vain so many times then sleeps in the poll, for a nap at most. It
-     * may share its core with the very peer that it waits for. */
+    /* A program that polls in vain may share its core with the very peer that it waits for. So it
+     * yields now and then, and in the end sleeps in the poll, for a nap at most. */
+    POLLS_PER_YIELD = 16,
     SPIN_POLLS = 200,
 };
 
@@ -155,6 +156,8 @@ void roce_progress_poll(struct roce_node *node)
     }
     if (vain_polls >= SPIN_POLLS)
         nap(node, activity);
+    else if (vain_polls % POLLS_PER_YIELD == POLLS_PER_YIELD - 1)
+        sched_yield();
 }
 
 void roce_progress_finish(struct roce_node *node)
