@@ -56,12 +56,17 @@ __attribute__((noinline, no_sanitize("address"))) static void swap(jmp_buf from,
     RF_VB_UNCHECKED(_longjmp)(to, 1);
 }
 
+void rf_vb_fiber_forget_frames(void)
+{
+    FORGET_FRAMES();
+}
+
 static void begin(void)
 {
     struct rf_vb_fiber *fiber = starting;
 
     FINISH_SWITCH(fiber->fake_frames, &home_bottom, &home_size);
-    FORGET_FRAMES();
+    rf_vb_fiber_forget_frames();
     fiber->entry(fiber->argument);
 }
 

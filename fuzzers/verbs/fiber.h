@@ -16,4 +16,7 @@ const void *rf_vb_fiber_top(const struct rf_vb_fiber *fiber);
 void rf_vb_fiber_run(struct rf_vb_fiber *fiber);
 void rf_vb_fiber_yield(struct rf_vb_fiber *fiber);
 
+/* Clears the red zones of the running stack, whose frames will be left without a return. */
+void rf_vb_fiber_forget_frames(void);
+
 #endif

@@ -1,15 +1,13 @@
 /* The ends of threads and of sides, and the code that has asked to run then. */
+#include "verbs/fiber.h"
 #include "verbs/libc/real.h"
 
 #include <limits.h>
 #include <pthread.h>
-#include <sanitizer/asan_interface.h>
 #include <setjmp.h>
 #include <stdlib.h>
 #include <unistd.h>
 #include <unwind.h>
-
-#pragma weak __asan_handle_no_return
 
 struct rf_vb_handler {
     struct rf_vb_handler *next;
@@ -192,8 +190,7 @@ void rf_vb_quit_thread(struct rf_vb_task *task, void *result, bool unwinds)
     task->result = result;
     task->unwinds = unwinds;
     rf_vb_leave_cond(task);
-    if (__asan_handle_no_return)
-        __asan_handle_no_return();
+    rf_vb_fiber_forget_frames();
     rf_vb_leave(&task);
     if (unwinds)
         _Unwind_ForcedUnwind(exception, before_frame, task);
