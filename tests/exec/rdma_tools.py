@@ -13,8 +13,8 @@ def pingpong(kind, flags=""):
     return by_name(f"ibv_{kind}_pingpong -g 0 -n 100 -c {flags}")
 
 
-def perftest(name, flags=""):
-    return by_name(f"ib_{name} -F -n 100 {flags}")
+def perftest(name, flags="", iterations=100):
+    return by_name(f"ib_{name} -F -n {iterations} {flags}")
 
 
 def rping(flags="-C 20", address=LOCAL):

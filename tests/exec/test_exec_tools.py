@@ -25,7 +25,7 @@ def test_perftest_passes(pair, name):
 
 
 def test_reads_lose_nothing_in_a_stock_receive_buffer(pair):
-    server, client = perftest("read_bw", "-q 9 -s 1048576 -n 5 -u 20")
+    server, client = perftest("read_bw", "-q 9 -s 1048576 -u 20", iterations=5)
     output = pair(server, f"{client} && grep ^Udp: /proc/net/snmp", **STOCK_BUFFER)
     if "no network namespace" in output:
         pytest.skip("the counters of a shared network are everybody's")
