@@ -148,6 +148,7 @@ function(rocefuzz_add_verbs_fuzzer name)
     set(ARG_CORPUS corpus/${name})
   endif()
   cmake_path(ABSOLUTE_PATH ARG_CORPUS)
+  set_property(TARGET fuzz_${name} PROPERTY ROCEFUZZ_CORPUS ${ARG_CORPUS})
   add_test(NAME fuzz_${name}_replay
            COMMAND ${CMAKE_COMMAND} -DTARGET=$<TARGET_FILE:fuzz_${name}> -DCORPUS=${ARG_CORPUS} -P
                    ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/Replay.cmake)
