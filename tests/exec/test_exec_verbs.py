@@ -95,3 +95,9 @@ def test_the_nth_call_fails_and_no_other(scenario):
 def test_total_loss_lets_nothing_through(scenario):
     done = scenario("echo", "--faults", "loss=100%")
     assert done.returncode == 3 and "IBV_WC_SUCCESS" in done.stderr
+
+
+@pytest.mark.parametrize("compiler", ["gcc", "clang -fsanitize=address"])
+def test_the_device_is_reached_under_the_other_names_of_a_call(command, compiled, port, compiler):
+    done = command("exec", "--port", port, "--", compiled("other_names", compiler))
+    assert done.returncode == 0, done.stderr

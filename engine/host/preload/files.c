@@ -3,6 +3,7 @@
 
 #include <stdatomic.h>
 #include <sys/socket.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 enum {
@@ -10,6 +11,7 @@ enum {
 };
 
 ssize_t __read_chk(int fd, void *bytes, size_t length, size_t room);
+ssize_t __pread_chk(int fd, void *bytes, size_t length, off_t offset, size_t room);
 
 static _Atomic bool claimed[MAX_FILES];
 static _Atomic unsigned highest;
@@ -63,10 +65,8 @@ static bool is_final(int error, bool waited)
     return error != -EAGAIN;
 }
 
-ROCE_EXPORT ssize_t write(int fd, const void *bytes, size_t length)
+static ssize_t write_command(int fd, void *bytes, size_t length)
 {
-    if (!roce_is_device(fd))
-        return ROCE_NEXT(write)(fd, bytes, length);
     if (!bytes)
         return fail(-EFAULT);
     for (bool waited = false;; waited = true) {
@@ -79,6 +79,12 @@ ROCE_EXPORT ssize_t write(int fd, const void *bytes, size_t length)
         if (!wait_for_event(fd))
             return -1;
     }
+}
+
+ROCE_EXPORT ssize_t write(int fd, const void *bytes, size_t length)
+{
+    return roce_is_device(fd) ? write_command(fd, (void *)bytes, length)
+                              : ROCE_NEXT(write)(fd, bytes, length);
 }
 
 static ssize_t read_event(int fd, void *bytes, size_t length)
@@ -109,6 +115,70 @@ ROCE_EXPORT ssize_t __read_chk(int fd, void *bytes, size_t length, size_t room)
     return ROCE_NEXT(__read_chk)(fd, bytes, length, room);
 }
 
+/* As the kernel does for its own device, this takes each part as a call of its own. */
+static ssize_t in_parts(ssize_t (*call)(int, void *, size_t), int fd, const struct iovec *parts,
+                        int count)
+{
+    ssize_t done = 0;
+
+    for (int i = 0; i < count; i++) {
+        ssize_t result = parts[i].iov_len ? call(fd, parts[i].iov_base, parts[i].iov_len) : 0;
+
+        if (result < 0)
+            return done ? done : result;
+        done += result;
+        if ((size_t)result < parts[i].iov_len)
+            break;
+    }
+    return count < 0 ? fail(-EINVAL) : done;
+}
+
+ROCE_EXPORT ssize_t readv(int fd, const struct iovec *parts, int count)
+{
+    return roce_is_device(fd) ? in_parts(read_event, fd, parts, count)
+                              : ROCE_NEXT(readv)(fd, parts, count);
+}
+
+ROCE_EXPORT ssize_t writev(int fd, const struct iovec *parts, int count)
+{
+    return roce_is_device(fd) ? in_parts(write_command, fd, parts, count)
+                              : ROCE_NEXT(writev)(fd, parts, count);
+}
+
+/* The device's files have no offsets. An offset of -1 means none in the calls that take flags. */
+
+ROCE_EXPORT ssize_t preadv2(int fd, const struct iovec *parts, int count, off_t offset, int flags)
+{
+    if (!roce_is_device(fd))
+        return ROCE_NEXT(preadv2)(fd, parts, count, offset, flags);
+    return offset == -1 ? in_parts(read_event, fd, parts, count) : fail(-ESPIPE);
+}
+
+ROCE_EXPORT ssize_t pwritev2(int fd, const struct iovec *parts, int count, off_t offset, int flags)
+{
+    if (!roce_is_device(fd))
+        return ROCE_NEXT(pwritev2)(fd, parts, count, offset, flags);
+    return offset == -1 ? in_parts(write_command, fd, parts, count) : fail(-ESPIPE);
+}
+
+/* In this, `parameters` and `arguments` are lists in brackets. */
+/* NOLINTBEGIN(bugprone-macro-parentheses) */
+#define SEEKING(name, parameters, arguments)                                                       \
+    ROCE_EXPORT ssize_t name parameters                                                            \
+    {                                                                                              \
+        return roce_is_device(fd) ? fail(-ESPIPE) : ROCE_NEXT(name) arguments;                     \
+    }
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+/* clang-format off */
+SEEKING(pread, (int fd, void *bytes, size_t length, off_t at), (fd, bytes, length, at))
+SEEKING(__pread_chk, (int fd, void *bytes, size_t length, off_t at, size_t room),
+        (fd, bytes, length, at, room))
+SEEKING(pwrite, (int fd, const void *bytes, size_t length, off_t at), (fd, bytes, length, at))
+SEEKING(preadv, (int fd, const struct iovec *parts, int count, off_t at), (fd, parts, count, at))
+SEEKING(pwritev, (int fd, const struct iovec *parts, int count, off_t at), (fd, parts, count, at))
+/* clang-format on */
+
 static void release(int fd)
 {
     if (!roce_is_device(fd) || !roce_in_own_process())
@@ -131,6 +201,18 @@ ROCE_EXPORT int close(int fd)
 {
     release(fd);
     return ROCE_NEXT(close)(fd);
+}
+
+void roce_release_stream(FILE *stream)
+{
+    if (stream)
+        release(stream->_fileno);
+}
+
+ROCE_EXPORT int fclose(FILE *stream)
+{
+    roce_release_stream(stream);
+    return ROCE_NEXT(fclose)(stream);
 }
 
 ROCE_EXPORT int dup2(int from, int to)
@@ -161,3 +243,18 @@ ROCE_EXPORT void closefrom(int first)
     ROCE_NEXT(closefrom)(first);
 }
 #endif
+
+ROCE_ALIAS(__read, read);
+ROCE_ALIAS(__write, write);
+ROCE_ALIAS(__close, close);
+ROCE_ALIAS(__dup2, dup2);
+ROCE_ALIAS(_IO_fclose, fclose);
+ROCE_ALIAS(pread64, pread);
+ROCE_ALIAS(__pread64, pread);
+ROCE_ALIAS(__pread64_chk, __pread_chk);
+ROCE_ALIAS(pwrite64, pwrite);
+ROCE_ALIAS(__pwrite64, pwrite);
+ROCE_ALIAS(preadv64, preadv);
+ROCE_ALIAS(pwritev64, pwritev);
+ROCE_ALIAS(preadv64v2, preadv2);
+ROCE_ALIAS(pwritev64v2, pwritev2);

@@ -21,9 +21,16 @@ enum {
 
 /* Fortified and older builds call these. */
 int __open_2(const char *path, int flags);
-int __open64_2(const char *path, int flags);
+int __openat_2(int at, const char *path, int flags);
+ssize_t __readlink_chk(const char *path, char *text, size_t length, size_t room);
+ssize_t __readlinkat_chk(int at, const char *path, char *text, size_t length, size_t room);
 int __xstat(int version, const char *path, struct stat *status);
+int __lxstat(int version, const char *path, struct stat *status);
 int __fxstat(int version, int fd, struct stat *status);
+int __fxstatat(int version, int at, const char *path, struct stat *status, int flags);
+
+typedef int entry_filter(const struct dirent *entry);
+typedef int entry_order(const struct dirent **one, const struct dirent **other);
 
 static bool starts_with(const char *text, const char *start)
 {
@@ -88,6 +95,18 @@ static mode_t mode_of(int flags, va_list arguments)
         return ROCE_NEXT(name) arguments;                                                          \
     }
 
+#define OPENING_WITHOUT_MODE(name, parameters, arguments)                                          \
+    ROCE_EXPORT int name parameters                                                                \
+    {                                                                                              \
+        char moved[MOVED_BYTES];                                                                   \
+        int fd;                                                                                    \
+                                                                                                   \
+        if (open_device(path, flags, &fd))                                                         \
+            return fd;                                                                             \
+        path = move(path, moved);                                                                  \
+        return ROCE_NEXT(name) arguments;                                                          \
+    }
+
 #define MOVING(type, name, parameters, arguments)                                                  \
     ROCE_EXPORT type name parameters                                                               \
     {                                                                                              \
@@ -100,40 +119,43 @@ static mode_t mode_of(int flags, va_list arguments)
 
 /* clang-format off */
 OPENING(open, (const char *path, int flags, ...), (path, flags, mode))
-OPENING(open64, (const char *path, int flags, ...), (path, flags, mode))
 OPENING(openat, (int at, const char *path, int flags, ...), (at, path, flags, mode))
-OPENING(openat64, (int at, const char *path, int flags, ...), (at, path, flags, mode))
+OPENING_WITHOUT_MODE(__open_2, (const char *path, int flags), (path, flags))
+OPENING_WITHOUT_MODE(__openat_2, (int at, const char *path, int flags), (at, path, flags))
 
 MOVING(FILE *, fopen, (const char *path, const char *mode), (path, mode))
-MOVING(FILE *, fopen64, (const char *path, const char *mode), (path, mode))
 MOVING(DIR *, opendir, (const char *path), (path))
+MOVING(int, scandir,
+       (const char *path, struct dirent ***list, entry_filter *filter, entry_order *order),
+       (path, list, filter, order))
+MOVING(int, scandirat,
+       (int at, const char *path, struct dirent ***list, entry_filter *filter, entry_order *order),
+       (at, path, list, filter, order))
 MOVING(int, access, (const char *path, int mode), (path, mode))
+MOVING(int, euidaccess, (const char *path, int mode), (path, mode))
 MOVING(int, faccessat, (int at, const char *path, int mode, int flags), (at, path, mode, flags))
 MOVING(int, stat, (const char *path, struct stat *status), (path, status))
-MOVING(int, stat64, (const char *path, struct stat64 *status), (path, status))
 MOVING(int, lstat, (const char *path, struct stat *status), (path, status))
-MOVING(int, lstat64, (const char *path, struct stat64 *status), (path, status))
-MOVING(int, fstatat, (int at, const char *path, struct stat *status, int flags),
-       (at, path, status, flags))
-MOVING(int, fstatat64, (int at, const char *path, struct stat64 *status, int flags),
-       (at, path, status, flags))
-MOVING(int, statx, (int at, const char *path, int flags, unsigned mask, struct statx *status),
-       (at, path, flags, mask, status))
 MOVING(ssize_t, readlink, (const char *path, char *text, size_t room), (path, text, room))
+MOVING(ssize_t, readlinkat, (int at, const char *path, char *text, size_t room),
+       (at, path, text, room))
+MOVING(ssize_t, __readlink_chk, (const char *path, char *text, size_t length, size_t room),
+       (path, text, length, room))
+MOVING(ssize_t, __readlinkat_chk,
+       (int at, const char *path, char *text, size_t length, size_t room),
+       (at, path, text, length, room))
 MOVING(ssize_t, getxattr, (const char *path, const char *name, void *value, size_t room),
        (path, name, value, room))
 MOVING(ssize_t, lgetxattr, (const char *path, const char *name, void *value, size_t room),
        (path, name, value, room))
 /* clang-format on */
 
-ROCE_EXPORT int __open_2(const char *path, int flags)
+ROCE_EXPORT FILE *freopen(const char *path, const char *mode, FILE *stream)
 {
-    return open(path, flags, 0);
-}
+    char moved[MOVED_BYTES];
 
-ROCE_EXPORT int __open64_2(const char *path, int flags)
-{
-    return open64(path, flags, 0);
+    roce_release_stream(stream);
+    return ROCE_NEXT(freopen)(move(path, moved), mode, stream);
 }
 
 /* rdma-core wants a character device, of a copy of the descriptor too. */
@@ -153,11 +175,32 @@ ROCE_EXPORT int fstat(int fd, struct stat *status)
     return result;
 }
 
-/* On 64-bit systems all versions of the struct are one. */
-ROCE_EXPORT int fstat64(int fd, struct stat64 *status)
+static bool means_descriptor(const char *volatile path, int flags)
 {
-    return fstat(fd, (struct stat *)status);
+    return (flags & AT_EMPTY_PATH) && (!path || !path[0]);
 }
+
+ROCE_EXPORT int fstatat(int at, const char *path, struct stat *status, int flags)
+{
+    char moved[MOVED_BYTES];
+    int result = ROCE_NEXT(fstatat)(at, move(path, moved), status, flags);
+
+    if (result == 0 && means_descriptor(path, flags))
+        status->st_mode = disguise(at, status->st_mode, status->st_nlink);
+    return result;
+}
+
+ROCE_EXPORT int statx(int at, const char *path, int flags, unsigned mask, struct statx *status)
+{
+    char moved[MOVED_BYTES];
+    int result = ROCE_NEXT(statx)(at, move(path, moved), flags, mask, status);
+
+    if (result == 0 && means_descriptor(path, flags))
+        status->stx_mode = disguise(at, status->stx_mode, status->stx_nlink);
+    return result;
+}
+
+/* On a 64-bit system all versions of the struct are one. */
 
 ROCE_EXPORT int __xstat(int version, const char *path, struct stat *status)
 {
@@ -169,6 +212,18 @@ ROCE_EXPORT int __fxstat(int version, int fd, struct stat *status)
 {
     (void)version;
     return fstat(fd, status);
+}
+
+ROCE_EXPORT int __lxstat(int version, const char *path, struct stat *status)
+{
+    (void)version;
+    return lstat(path, status);
+}
+
+ROCE_EXPORT int __fxstatat(int version, int at, const char *path, struct stat *status, int flags)
+{
+    (void)version;
+    return fstatat(at, path, status, flags);
 }
 
 /* With netlink, the library would list the kernel's devices and never look in sysfs. */
@@ -194,3 +249,25 @@ ROCE_EXPORT int connect(int fd, __CONST_SOCKADDR_ARG address, socklen_t length)
     }
     return ROCE_NEXT(connect)(fd, address, length);
 }
+
+ROCE_ALIAS(open64, open);
+ROCE_ALIAS(__open, open);
+ROCE_ALIAS(__open64, open);
+ROCE_ALIAS(openat64, openat);
+ROCE_ALIAS(__open64_2, __open_2);
+ROCE_ALIAS(__openat64_2, __openat_2);
+ROCE_ALIAS(fopen64, fopen);
+ROCE_ALIAS(_IO_fopen, fopen);
+ROCE_ALIAS(freopen64, freopen);
+ROCE_ALIAS(scandir64, scandir);
+ROCE_ALIAS(scandirat64, scandirat);
+ROCE_ALIAS(eaccess, euidaccess);
+ROCE_ALIAS(stat64, stat);
+ROCE_ALIAS(lstat64, lstat);
+ROCE_ALIAS(fstat64, fstat);
+ROCE_ALIAS(fstatat64, fstatat);
+ROCE_ALIAS(__xstat64, __xstat);
+ROCE_ALIAS(__lxstat64, __lxstat);
+ROCE_ALIAS(__fxstat64, __fxstat);
+ROCE_ALIAS(__fxstatat64, __fxstatat);
+ROCE_ALIAS(__connect, connect);

@@ -7,6 +7,7 @@
 
 #include <errno.h>
 #include <limits.h>
+#include <stdio.h>
 
 /* The definition of a function that ours hides. */
 #define ROCE_NEXT(name)                                                                            \
@@ -16,6 +17,11 @@
     }))
 
 void *roce_next(void **cache, const char *name);
+
+/* Exports a function of this file under another name that the C library has for it. */
+#define ROCE_ALIAS(name, usual)                                                                    \
+    ROCE_EXPORT extern __typeof__(usual) roce_alias_##name __asm__(#name)                          \
+        __attribute__((alias(#usual)))
 
 /* Set while a thread runs our own code, whose calls of the C library are left alone. */
 extern __thread bool roce_inside __attribute__((tls_model("initial-exec")));
@@ -42,6 +48,8 @@ bool roce_program_is_sanitized(void);
 int roce_open_device(enum roce_file_kind kind);
 int roce_claim_file(int fd);
 bool roce_is_device(int fd);
+/* The C library is about to close a stream's descriptor. */
+void roce_release_stream(FILE *stream);
 
 /* regions.c: the services of the same names, and their part in a fork. */
 void roce_watch(uint32_t region, uint64_t address, uint64_t length);

@@ -188,6 +188,8 @@ ROCE_EXPORT void *realloc(void *memory, size_t size)
     return moved;
 }
 
+ROCE_ALIAS(cfree, free);
+
 static size_t in_whole_pages(size_t length)
 {
     size_t page = sysconf(_SC_PAGESIZE);
