@@ -26,7 +26,7 @@ target_compile_definitions(rocefuzz_verbs_runtime PRIVATE RF_PLAIN_HEAP)
 rocefuzz_plain(rocefuzz_verbs_runtime)
 
 # A sanitizer calls some of these while it starts, before it could check them.
-file(GLOB early_sources libc/endings.c libc/loans.c libc/once.c libc/process.c
+file(GLOB early_sources libc/aliases.c libc/endings.c libc/loans.c libc/once.c libc/process.c
      libc/random.c libc/real.c libc/threads.c)
 set_source_files_properties(${early_sources} PROPERTIES COMPILE_OPTIONS -fno-sanitize=address)
 set_property(SOURCE libc/once.c APPEND PROPERTY COMPILE_OPTIONS -fexceptions)

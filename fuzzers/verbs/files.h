@@ -78,10 +78,11 @@ int rf_vb_random_open(struct rf_vb_side *side);
 /* sysfs.c: the paths under /sys and /dev by which rdma-core finds the device. */
 
 bool rf_vb_is_device_path(const char *path);
-/* Opens a path, which if `at` is a side's descriptor lies in that folder. */
+/* In these, a relative path lies in the folder `at`, as for openat. */
+bool rf_vb_serves_path(const struct rf_vb_task *task, int at, const char *path);
 int rf_vb_sysfs_open(struct rf_vb_task *task, int at, const char *path);
 /* The type bits of st_mode. */
-int rf_vb_sysfs_kind(const struct rf_vb_side *side, const char *path);
+int rf_vb_sysfs_kind(const struct rf_vb_side *side, int at, const char *path);
 /* The next entry of an open folder, or NULL. The folder owns it. */
 struct dirent *rf_vb_sysfs_next(struct rf_vb_file *folder);
 

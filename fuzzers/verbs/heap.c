@@ -106,6 +106,11 @@ WRAP(valloc, (size_t size), (size), size, free)
 WRAP(strdup, (const char *text), (text), memory ? strlen(memory) + 1 : 0, free)
 WRAP(strndup, (const char *text, size_t length), (text, length), memory ? strlen(memory) + 1 : 0,
      free)
+WRAP(reallocarray, (void *old, size_t count, size_t size), (old, count, size), (count * size), free)
+WRAP(pvalloc, (size_t size), (size), size, free)
+WRAP(__strdup, (const char *text), (text), memory ? strlen(memory) + 1 : 0, free)
+WRAP(__strndup, (const char *text, size_t length), (text, length), memory ? strlen(memory) + 1 : 0,
+     free)
 WRAP(_Znwm, (size_t size), (size), size, _ZdlPv)
 WRAP(_Znam, (size_t size), (size), size, _ZdaPv)
 

@@ -49,6 +49,11 @@ bool rf_vb_is_device_path(const char *path)
            rf_vb_after(path, "/sys/class/misc/rdma_cm") || rf_vb_after(path, "/dev/infiniband");
 }
 
+bool rf_vb_serves_path(const struct rf_vb_task *task, int at, const char *path)
+{
+    return task && path && (path[0] == '/' ? rf_vb_is_device_path(path) : rf_vb_serves(task, at));
+}
+
 /* The digit that ends a path in this folder, or else UINT_MAX. */
 static unsigned index_in(const char *path, const char *folder)
 {
@@ -101,17 +106,6 @@ static bool is_node(const char *path, enum roce_file_kind kind)
                       kind == ROCE_FILE_CM ? "/dev/infiniband/rdma_cm" : "/dev/infiniband/uverbs0");
 }
 
-int rf_vb_sysfs_kind(const struct rf_vb_side *side, const char *path)
-{
-    char text[TEXT_BYTES];
-
-    if (is_node(path, ROCE_FILE_VERBS) || is_node(path, ROCE_FILE_CM))
-        return S_IFCHR;
-    if (find_folder(path))
-        return S_IFDIR;
-    return find_text(side, path, text) ? S_IFREG : -ENOENT;
-}
-
 static ssize_t read_text(struct rf_vb_file *file, void *bytes, size_t length, bool peek)
 {
     struct entry *entry = (struct entry *)file;
@@ -126,20 +120,43 @@ static ssize_t read_text(struct rf_vb_file *file, void *bytes, size_t length, bo
 
 static const struct rf_vb_file_type entry_type = {.read = read_text};
 
+static int make_absolute(const struct rf_vb_side *side, int at, const char *path, char *absolute)
+{
+    const struct rf_vb_file *folder = path[0] == '/' ? NULL : rf_vb_file(side, at);
+
+    if (folder && folder->type != &entry_type)
+        return -ENOTDIR;
+    snprintf(absolute, PATH_BYTES, "%s%s%s", folder ? ((const struct entry *)folder)->path : "",
+             folder ? "/" : "", path);
+    return 0;
+}
+
+int rf_vb_sysfs_kind(const struct rf_vb_side *side, int at, const char *path)
+{
+    char absolute[PATH_BYTES];
+    char text[TEXT_BYTES];
+    int error = make_absolute(side, at, path, absolute);
+
+    if (error)
+        return error;
+    if (is_node(absolute, ROCE_FILE_VERBS) || is_node(absolute, ROCE_FILE_CM))
+        return S_IFCHR;
+    if (find_folder(absolute))
+        return S_IFDIR;
+    return find_text(side, absolute, text) ? S_IFREG : -ENOENT;
+}
+
 int rf_vb_sysfs_open(struct rf_vb_task *task, int at, const char *path)
 {
-    const struct rf_vb_file *folder = path[0] == '/' ? NULL : rf_vb_file(task->side, at);
-
     if (is_node(path, ROCE_FILE_VERBS) || is_node(path, ROCE_FILE_CM))
         return rf_vb_device_open(task,
                                  is_node(path, ROCE_FILE_CM) ? ROCE_FILE_CM : ROCE_FILE_VERBS);
-    if (folder && folder->type != &entry_type)
-        return -ENOTDIR;
 
     struct entry *entry = rf_vb_file_create(task->side, &entry_type, sizeof(*entry), "file");
+    int error = make_absolute(task->side, at, path, entry->path);
 
-    snprintf(entry->path, sizeof(entry->path), "%s%s%s",
-             folder ? ((const struct entry *)folder)->path : "", folder ? "/" : "", path);
+    if (error)
+        return error;
     if (find_text(task->side, entry->path, entry->text))
         entry->text[strlen(entry->text)] = '\n';
     else if (!find_folder(entry->path))

@@ -75,6 +75,23 @@ time_t time(time_t *copy)
     return now;
 }
 
+int timespec_get(struct timespec *now, int base)
+{
+    return base == TIME_UTC && clock_gettime(CLOCK_REALTIME, now) == 0 ? base : 0;
+}
+
+clock_t clock(void)
+{
+    RF_VB_CALL(task);
+
+    if (!task)
+        return RF_VB_REAL(clock)();
+
+    struct timespec now = read_clock(task);
+
+    return (clock_t)((rf_vb_span(&now) - START_TIME) / (RF_SECOND / CLOCKS_PER_SEC));
+}
+
 static int sleep_for(struct rf_vb_task *task, const char *call, uint64_t span)
 {
     rf_vb_wait(task, (struct rf_vb_wait){.call = call}, span);

@@ -10,7 +10,9 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
-ssize_t __read_chk(int fd, void *bytes, size_t length, size_t room);
+/* The C library has these from 2.34 on. */
+int close_range(unsigned first, unsigned last, int flags);
+void closefrom(int first);
 
 ssize_t read(int fd, void *bytes, size_t length)
 {
@@ -20,12 +22,6 @@ ssize_t read(int fd, void *bytes, size_t length)
         rf_vb_unserved(task, "read on its standard input");
     return rf_vb_serves(task, fd) ? rf_vb_result(rf_vb_file_read(task, fd, bytes, length, 0))
                                   : RF_VB_REAL(read)(fd, bytes, length);
-}
-
-ssize_t __read_chk(int fd, void *bytes, size_t length, size_t room)
-{
-    return length <= room ? read(fd, bytes, length)
-                          : RF_VB_REAL(__read_chk)(fd, bytes, length, room);
 }
 
 ssize_t write(int fd, const void *bytes, size_t length)
@@ -74,6 +70,8 @@ ssize_t readv(int fd, const struct iovec *parts, int count)
 {
     RF_VB_CALL(task);
 
+    if (task && fd == STDIN_FILENO)
+        rf_vb_unserved(task, "readv on its standard input");
     return rf_vb_serves(task, fd)
                ? rf_vb_result(count < 0 ? -EINVAL : read_parts(task, fd, parts, count, 0))
                : RF_VB_REAL(readv)(fd, parts, count);
@@ -156,6 +154,26 @@ int close(int fd)
     return RF_VB_REAL(close)(fd);
 }
 
+/* Among the real descriptors, the fuzzer's own cannot be told from a side's. */
+
+RF_VB_REPLACEABLE int close_range(unsigned first, unsigned last, int flags)
+{
+    RF_VB_CALL(task);
+
+    if (task)
+        rf_vb_unserved(task, "close_range");
+    return RF_VB_REAL(close_range)(first, last, flags);
+}
+
+RF_VB_REPLACEABLE void closefrom(int first)
+{
+    RF_VB_CALL(task);
+
+    if (task)
+        rf_vb_unserved(task, "closefrom");
+    RF_VB_REAL(closefrom)(first);
+}
+
 /* The device knows its files by their first descriptors. */
 static int copy(struct rf_vb_task *task, int fd, int least)
 {
@@ -214,11 +232,6 @@ int fcntl(int fd, int command, ...)
 
     return rf_vb_serves(task, fd) ? rf_vb_result(control(task, fd, command, (uintptr_t)value))
                                   : RF_VB_REAL(fcntl)(fd, command, value);
-}
-
-int fcntl64(int fd, int command, ...)
-{
-    return fcntl(fd, command, LAST_ARGUMENT(command));
 }
 
 /* Without ioctl, rdma-core writes its commands. */

@@ -76,7 +76,7 @@ static int close_served(void *cookie)
 static FILE *open_served(struct rf_vb_task *task, const char *path)
 {
     struct rf_vb_side *side = task->side;
-    int kind = rf_vb_is_random_path(path) ? 0 : rf_vb_sysfs_kind(side, path);
+    int kind = rf_vb_is_random_path(path) ? 0 : rf_vb_sysfs_kind(side, AT_FDCWD, path);
     int fd = kind < 0 ? kind : -EACCES;
 
     if (kind == 0 || kind == S_IFREG)
@@ -101,11 +101,6 @@ FILE *fopen(const char *path, const char *mode)
     if (task && stream)
         lend(task->side, (struct rf_vb_loan){.kind = STREAM, .start = stream});
     return stream;
-}
-
-FILE *fopen64(const char *path, const char *mode)
-{
-    return fopen(path, mode);
 }
 
 int fclose(FILE *stream)
@@ -136,11 +131,6 @@ void *mmap(void *hint, size_t length, int protection, int flags, int fd, off_t o
     if (task && start != MAP_FAILED && !(flags & MAP_FIXED))
         lend(task->side, (struct rf_vb_loan){.kind = MAPPING, .start = start, .length = length});
     return start;
-}
-
-void *mmap64(void *hint, size_t length, int protection, int flags, int fd, off64_t offset)
-{
-    return mmap(hint, length, protection, flags, fd, offset);
 }
 
 static const struct rf_vb_loan *find_range(const struct rf_vb_side *side, enum loan_kind kind,

@@ -129,6 +129,12 @@ int pthread_mutex_timedlock(pthread_mutex_t *mutex, const struct timespec *end)
                 : RF_VB_REAL(pthread_mutex_timedlock)(mutex, end);
 }
 
+int pthread_mutex_clocklock(pthread_mutex_t *mutex, clockid_t clock, const struct timespec *end)
+{
+    return rf_vb_caller ? pthread_mutex_timedlock(mutex, end)
+                        : RF_VB_REAL(pthread_mutex_clocklock)(mutex, clock, end);
+}
+
 int pthread_mutex_unlock(pthread_mutex_t *mutex)
 {
     RF_VB_CALL(task);
@@ -306,12 +312,29 @@ static int give(volatile void *lock_word)
         before_lock(task, #name, __builtin_return_address(0));                                     \
         return take(task, #name, object, shared, timeout);                                         \
     }
+
+#define TAKING_UNTIL(timed_name, clock_name, shared)                                               \
+    int timed_name(pthread_rwlock_t *object, const struct timespec *end)                           \
+    {                                                                                              \
+        RF_VB_CALL(task);                                                                          \
+                                                                                                   \
+        return task ? take(task, #timed_name, object, shared, time_left(task, end))                \
+                    : RF_VB_REAL(timed_name)(object, end);                                         \
+    }                                                                                              \
+                                                                                                   \
+    int clock_name(pthread_rwlock_t *object, clockid_t clock, const struct timespec *end)          \
+    {                                                                                              \
+        return rf_vb_caller ? timed_name(object, end)                                              \
+                            : RF_VB_REAL(clock_name)(object, clock, end);                          \
+    }
 /* NOLINTEND(bugprone-macro-parentheses) */
 
 TAKING(pthread_rwlock_rdlock, pthread_rwlock_t, true, ROCE_NEVER)
 TAKING(pthread_rwlock_tryrdlock, pthread_rwlock_t, true, 0)
 TAKING(pthread_rwlock_wrlock, pthread_rwlock_t, false, ROCE_NEVER)
 TAKING(pthread_rwlock_trywrlock, pthread_rwlock_t, false, 0)
+TAKING_UNTIL(pthread_rwlock_timedrdlock, pthread_rwlock_clockrdlock, true)
+TAKING_UNTIL(pthread_rwlock_timedwrlock, pthread_rwlock_clockwrlock, false)
 TAKING(pthread_spin_lock, pthread_spinlock_t, false, ROCE_NEVER)
 TAKING(pthread_spin_trylock, pthread_spinlock_t, false, 0)
 
@@ -365,6 +388,12 @@ int sem_timedwait(sem_t *semaphore, const struct timespec *end)
 
     return task ? lower(task, semaphore, time_left(task, end))
                 : RF_VB_REAL(sem_timedwait)(semaphore, end);
+}
+
+int sem_clockwait(sem_t *semaphore, clockid_t clock, const struct timespec *end)
+{
+    return rf_vb_caller ? sem_timedwait(semaphore, end)
+                        : RF_VB_REAL(sem_clockwait)(semaphore, clock, end);
 }
 
 int sem_post(sem_t *semaphore)

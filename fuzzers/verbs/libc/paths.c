@@ -1,21 +1,17 @@
-/* Opening and examining paths. The device's are served, and all others are the real ones. */
+/* Opening files and folders. The device's are served, and all others are the real ones. */
 #include "verbs/files.h"
 #include "verbs/libc/real.h"
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <string.h>
 #include <sys/stat.h>
-#include <unistd.h>
-
-/* Fortified builds call these. */
-int __open_2(const char *path, int flags);
-int __open64_2(const char *path, int flags);
 
 static int open_path(int at, const char *path, int flags, mode_t mode)
 {
     RF_VB_CALL(task);
 
-    if (task && (rf_vb_is_device_path(path) || rf_vb_serves(task, at)))
+    if (rf_vb_serves_path(task, at, path))
         return rf_vb_result(rf_vb_sysfs_open(task, at, path));
     if (task && rf_vb_is_random_path(path))
         return rf_vb_result(rf_vb_random_open(task->side));
@@ -35,59 +31,19 @@ static int open_path(int at, const char *path, int flags, mode_t mode)
                                                                                                    \
         va_start(rest, flags);                                                                     \
                                                                                                    \
-        bool creates = (flags & O_CREAT) || (flags & O_TMPFILE) == O_TMPFILE;                      \
-        mode_t mode = creates ? va_arg(rest, mode_t) : 0;                                          \
+        mode_t mode = rf_vb_needs_mode(flags) ? va_arg(rest, mode_t) : 0;                          \
                                                                                                    \
         va_end(rest);                                                                              \
         return open_path(at, path, flags, mode);                                                   \
     }
 
 OPENING(open, AT_FDCWD, const char *path)
-OPENING(open64, AT_FDCWD, const char *path)
 OPENING(openat, at, int at, const char *path)
-OPENING(openat64, at, int at, const char *path)
 /* NOLINTEND(bugprone-macro-parentheses, clang-analyzer-valist.Uninitialized) */
 
-int __open_2(const char *path, int flags)
+int creat(const char *path, mode_t mode)
 {
-    return open_path(AT_FDCWD, path, flags, 0);
-}
-
-int __open64_2(const char *path, int flags)
-{
-    return open_path(AT_FDCWD, path, flags, 0);
-}
-
-static int describe(int kind, struct stat *status)
-{
-    if (kind >= 0)
-        *status = (struct stat){.st_mode = kind | S_IRUSR | S_IWUSR};
-    return rf_vb_result(kind < 0 ? kind : 0);
-}
-
-int stat(const char *path, struct stat *status)
-{
-    RF_VB_CALL(task);
-
-    return task && rf_vb_is_device_path(path) ? describe(rf_vb_sysfs_kind(task->side, path), status)
-                                              : fstatat(AT_FDCWD, path, status, 0);
-}
-
-int access(const char *path, int mode)
-{
-    RF_VB_CALL(task);
-
-    return task && rf_vb_is_device_path(path)
-               ? describe(rf_vb_sysfs_kind(task->side, path), &(struct stat){0})
-               : RF_VB_REAL(access)(path, mode);
-}
-
-int fstat(int fd, struct stat *status)
-{
-    RF_VB_CALL(task);
-
-    return rf_vb_serves(task, fd) ? describe(rf_vb_file(task->side, fd) ? S_IFCHR : -EBADF, status)
-                                  : fstatat(fd, "", status, AT_EMPTY_PATH);
+    return open_path(AT_FDCWD, path, O_CREAT | O_WRONLY | O_TRUNC, mode);
 }
 
 /* A side's DIR is its file, or NULL for a real one. */
@@ -107,7 +63,7 @@ DIR *opendir(const char *path)
     if (!task || !rf_vb_is_device_path(path))
         return RF_VB_REAL(opendir)(path);
 
-    int kind = rf_vb_sysfs_kind(task->side, path);
+    int kind = rf_vb_sysfs_kind(task->side, AT_FDCWD, path);
     int fd = kind == S_IFDIR ? rf_vb_sysfs_open(task, AT_FDCWD, path) : kind < 0 ? kind : -ENOTDIR;
 
     return (DIR *)rf_vb_file(task->side, rf_vb_result(fd));
@@ -121,10 +77,26 @@ struct dirent *readdir(DIR *folder)
     return file ? rf_vb_sysfs_next(file) : RF_VB_REAL(readdir)(folder);
 }
 
-struct dirent64 *readdir64(DIR *folder)
+#pragma clang diagnostic push
+#pragma clang diagnostic ignored "-Wdeprecated-declarations"
+
+int readdir_r(DIR *folder, struct dirent *entry, struct dirent **result)
 {
-    return (struct dirent64 *)readdir(folder);
+    RF_VB_CALL(task);
+    struct rf_vb_file *file = as_file(task, folder);
+
+    if (!file)
+        return RF_VB_REAL(readdir_r)(folder, entry, result);
+
+    const struct dirent *next = rf_vb_sysfs_next(file);
+
+    if (next)
+        memcpy(entry, next, offsetof(struct dirent, d_name) + strlen(next->d_name) + 1);
+    *result = next ? entry : NULL;
+    return 0;
 }
+
+#pragma clang diagnostic pop
 
 int dirfd(DIR *folder)
 {

@@ -11,8 +11,6 @@ enum {
     MAX_NESTING = 4,
 };
 
-int __poll_chk(struct pollfd *fds, nfds_t count, int timeout, size_t room);
-
 struct interest {
     struct interest *next;
     struct rf_vb_file *file;
@@ -122,12 +120,6 @@ int poll(struct pollfd *fds, nfds_t count, int timeout)
 
     return task ? poll_files(task, "poll", fds, count, milliseconds(timeout))
                 : RF_VB_REAL(poll)(fds, count, timeout);
-}
-
-int __poll_chk(struct pollfd *fds, nfds_t count, int timeout, size_t room)
-{
-    return count <= room / sizeof(*fds) ? poll(fds, count, timeout)
-                                        : RF_VB_REAL(__poll_chk)(fds, count, timeout, room);
 }
 
 int ppoll(struct pollfd *fds, nfds_t count, const struct timespec *timeout, const sigset_t *mask)

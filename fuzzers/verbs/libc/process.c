@@ -25,10 +25,25 @@ int sigaction(int number, const struct sigaction *action, struct sigaction *old)
     return 0;
 }
 
-sighandler_t signal(int number, sighandler_t handler)
-{
-    return rf_vb_caller ? SIG_DFL : RF_VB_REAL(signal)(number, handler);
-}
+/* For a task, the old handler is SIG_DFL and the old mask is empty: both are 0. */
+#define WITHOUT_EFFECT(name)                                                                       \
+    RF_VB_DEFINE_UNTYPED(name)                                                                     \
+    {                                                                                              \
+        return rf_vb_caller ? 0 : RF_VB_REAL_UNTYPED(name)(a, b, c, d, e, f);                      \
+    }
+
+WITHOUT_EFFECT(signal)
+WITHOUT_EFFECT(bsd_signal)
+WITHOUT_EFFECT(ssignal)
+WITHOUT_EFFECT(sysv_signal)
+WITHOUT_EFFECT(__sysv_signal) /* signal, in a build for strict ISO C or POSIX */
+WITHOUT_EFFECT(sigignore)
+WITHOUT_EFFECT(siginterrupt)
+WITHOUT_EFFECT(sigblock)
+WITHOUT_EFFECT(sigsetmask)
+WITHOUT_EFFECT(sighold)
+WITHOUT_EFFECT(sigrelse)
+RF_VB_REPLACEABLE WITHOUT_EFFECT(sigset);
 
 int pthread_sigmask(int how, const sigset_t *set, sigset_t *old)
 {

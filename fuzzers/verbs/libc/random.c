@@ -3,8 +3,14 @@
 #include "verbs/files.h"
 #include "verbs/libc/real.h"
 
+#include <stdlib.h>
 #include <sys/random.h>
 #include <unistd.h>
+
+/* The C library has these from 2.36 on. */
+void arc4random_buf(void *bytes, size_t length);
+uint32_t arc4random(void);
+uint32_t arc4random_uniform(uint32_t limit);
 
 static ssize_t draw(struct rf_vb_world *world, void *bytes, size_t length)
 {
@@ -27,6 +33,34 @@ int getentropy(void *bytes, size_t length)
         return RF_VB_REAL(getentropy)(bytes, length);
     draw(rf_vb_caller->side->world, bytes, length);
     return 0;
+}
+
+RF_VB_REPLACEABLE void arc4random_buf(void *bytes, size_t length)
+{
+    enum {
+        MOST = 256, /* that getentropy gives at once */
+    };
+
+    for (size_t done = 0; done < length; done += MOST) {
+        if (getentropy((char *)bytes + done, length - done < MOST ? length - done : MOST))
+            abort();
+    }
+}
+
+RF_VB_REPLACEABLE uint32_t arc4random(void)
+{
+    uint32_t value;
+
+    arc4random_buf(&value, sizeof(value));
+    return value;
+}
+
+RF_VB_REPLACEABLE uint32_t arc4random_uniform(uint32_t limit)
+{
+    uint64_t value;
+
+    arc4random_buf(&value, sizeof(value));
+    return limit ? value % limit : 0;
 }
 
 /* libstdc++'s std::random_device asks the processor. The linker sends its draws here. */

@@ -6,6 +6,7 @@
 #include "verbs/world.h"
 
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <time.h>
 
 #define RF_VB_LOOK_UP(name, first)                                                                 \
@@ -28,6 +29,33 @@
 #define RF_VB_REAL_COND(name) RF_VB_LOOK_UP(name, dlvsym(RTLD_NEXT, #name, "GLIBC_2.3.2"))
 
 void *rf_vb_look_up(void *first, const char *name);
+
+/* For a name that programs may well define themselves. Their definition then counts. A sanitizer's
+ * would too, so this does not suit a function that one intercepts. */
+#define RF_VB_REPLACEABLE __attribute__((weak))
+
+/* The form of a function that only passes its call on. Its name in C differs from its symbol, so
+ * that no prototype is in its way. The first six integers or pointers are in registers. */
+typedef long rf_vb_untyped(long, long, long, long, long, long);
+
+#define RF_VB_DEFINE_UNTYPED(name)                                                                 \
+    rf_vb_untyped rf_vb_untyped_##name __asm__(#name);                                             \
+    long rf_vb_untyped_##name(long a, long b, long c, long d, long e, long f)
+
+#define RF_VB_REAL_UNTYPED(name)                                                                   \
+    (__extension__({                                                                               \
+        extern char __interceptor_##name[] __attribute__((weak));                                  \
+        static void *found;                                                                        \
+        (rf_vb_untyped *)(found ? found : (found = rf_vb_look_up(__interceptor_##name, #name)));   \
+    }))
+
+/* Leaves no frame, so the callee finds the caller's return address and further arguments. */
+#define RF_VB_JUMP(function) __attribute__((musttail)) return (function)(a, b, c, d, e, f)
+
+static inline bool rf_vb_needs_mode(int open_flags)
+{
+    return (open_flags & O_CREAT) || (open_flags & O_TMPFILE) == O_TMPFILE;
+}
 
 /* Turns a negative errno into -1, and sets errno. */
 static inline long rf_vb_result(long result)

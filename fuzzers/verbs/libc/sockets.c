@@ -302,14 +302,6 @@ ssize_t recv(int fd, void *bytes, size_t length, int flags)
                                   : RF_VB_REAL(recv)(fd, bytes, length, flags);
 }
 
-ssize_t __recv_chk(int fd, void *bytes, size_t length, size_t room, int flags);
-
-ssize_t __recv_chk(int fd, void *bytes, size_t length, size_t room, int flags)
-{
-    return length <= room ? recv(fd, bytes, length, flags)
-                          : RF_VB_REAL(__recv_chk)(fd, bytes, length, room, flags);
-}
-
 ssize_t send(int fd, const void *bytes, size_t length, int flags)
 {
     RF_VB_CALL(task);

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 
 /* A shared library keeps the C library's, since it may cache the result. */
-__asm__(".hidden asprintf, vasprintf, __asprintf_chk, __vasprintf_chk");
+__asm__(".hidden asprintf, vasprintf, __asprintf, __asprintf_chk, __vasprintf_chk");
 
 __attribute__((format(printf, 3, 4))) int __asprintf_chk(char **text, int level, const char *format,
                                                          ...);
@@ -43,6 +43,8 @@ int asprintf(char **text, const char *format, ...)
     va_end(values);
     return length;
 }
+
+int __asprintf(char **text, const char *format, ...) __attribute__((alias("asprintf")));
 
 int __asprintf_chk(char **text, int level, const char *format, ...)
 {
