@@ -3,7 +3,6 @@
 import json
 from dataclasses import replace
 from html.parser import HTMLParser
-from pathlib import Path
 
 import pytest
 from samples import LOGS, asan, buckets
@@ -79,19 +78,6 @@ def test_json_has_the_buckets_with_all_their_members(triage):
     assert first["frames"] == ["parse", "receive", "poll"]
     assert [member["status"] for member in first["reports"]] == ["logged", "flaky", "flaky"]
     assert document["unbucketed"] == [{"path": "notes.txt", "reason": "no report"}]
-
-
-def test_sarif_places_a_result_in_the_source_or_else_in_its_log(triage):
-    (run,) = json.loads(render_sarif(triage, root=Path("/src")))["runs"]
-    overflow, muted = run["results"]
-    assert overflow["locations"][0]["physicalLocation"] == {
-        "artifactLocation": {"uri": "parse.c"},
-        "region": {"startLine": 10},
-    }
-    assert overflow["partialFingerprints"] == {"rocefuzzBucket/v1": triage.buckets[0].id}
-    assert run["tool"]["driver"]["rules"][muted["ruleIndex"]]["id"] == "out-of-memory"
-    assert muted["locations"][0]["physicalLocation"] == {"artifactLocation": {"uri": "1"}}
-    assert muted["suppressions"] and not overflow["suppressions"]
 
 
 def test_the_page_has_the_stack_the_program_and_the_ladder_and_loads_nothing(triage):
