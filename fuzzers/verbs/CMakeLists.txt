@@ -29,6 +29,9 @@ rocefuzz_plain(rocefuzz_verbs_runtime)
 file(GLOB early_sources libc/aliases.c libc/endings.c libc/loans.c libc/once.c libc/process.c
      libc/random.c libc/real.c libc/threads.c)
 set_source_files_properties(${early_sources} PROPERTIES COMPILE_OPTIONS -fno-sanitize=address)
+# These define functions without their types, and a call through a pointer is no mistake.
+set_property(SOURCE libc/aliases.c libc/process.c libc/unserved.c APPEND PROPERTY COMPILE_OPTIONS
+             -fno-sanitize=function)
 set_property(SOURCE libc/once.c APPEND PROPERTY COMPILE_OPTIONS -fexceptions)
 
 set(kv ${PROJECT_SOURCE_DIR}/examples/kv)

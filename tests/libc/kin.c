@@ -138,7 +138,7 @@ int rf_verbs_client(void)
     const char *refused = getenv("REFUSED");
 
     if (refused)
-        ((void (*)(long))dlsym(RTLD_DEFAULT, refused))(rf_verbs_channel());
+        ((void (*)(int))dlsym(RTLD_DEFAULT, refused))(rf_verbs_channel());
     greet();
     find_the_device();
     wait_in_vain();

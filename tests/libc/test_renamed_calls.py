@@ -37,7 +37,7 @@ def test_only_the_fortified_build_calls_other_names(build_dir):
         return set(subprocess.check_output(["nm", "--undefined-only", file], text=True).split())
 
     # clang 14 fortifies fewer calls than later compilers do, so kin.c calls the rest by name.
-    renamed = {"__dprintf_chk", "__fread_chk", "stat64", "fstat64", "openat64"}
+    renamed = {"__fread_chk", "stat64", "fstat64", "fcntl64"}
     assert renamed <= calls("fortified") - calls("plain")
 
 
