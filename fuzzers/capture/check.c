@@ -1,6 +1,5 @@
 #include "check.h"
 
-#include "flows.h"
 #include "oracles/wire/mad.h"
 
 #include <errno.h>
@@ -14,16 +13,14 @@ struct checker {
     struct rf_verdict *verdict;
     struct rf_flows flows;
     struct rf_cm_log cm;
-    unsigned remarks; /* on the present packet, as a mask */
+    struct rf_flow_key blamed; /* the flow that a finding is about */
+    unsigned remarks;          /* on the present packet, as a mask */
 };
 
-static void breach(struct rf_judge *judge, enum rf_rule rule, const char *details)
+static void breach(struct rf_judge *judge, const struct rf_breach *what)
 {
     struct checker *checker = (struct checker *)judge;
-    struct rf_verdict *verdict = checker->verdict;
-    verdict->findings++;
-    if (verdict->finding)
-        verdict->finding(verdict->context, rule, checker->at.frame, details);
+    rf_findings_add(&checker->verdict->findings, &checker->blamed, checker->at.frame, what);
 }
 
 static void remark(struct rf_judge *judge, enum rf_remark kind)
@@ -39,7 +36,24 @@ static void remark(struct rf_judge *judge, enum rf_remark kind)
 
 static void *allocate(struct rf_judge *judge, size_t size)
 {
-    return rf_flows_allocate(&((struct checker *)judge)->flows, size);
+    return rf_memory_allocate(((struct checker *)judge)->flows.memory, size);
+}
+
+static struct rf_cm_message **find_chain(struct rf_judge *judge, const struct rf_cm_key *key)
+{
+    struct chain {
+        struct rf_cm_key key;
+        struct rf_cm_message *newest;
+    };
+    static const struct rf_map chains = {sizeof(struct rf_cm_key), sizeof(struct chain)};
+    struct chain *chain = rf_map_entry(((struct checker *)judge)->flows.memory, &chains, key);
+    return &chain->newest;
+}
+
+static void end_conduct(struct checker *checker, struct rf_flow *flow)
+{
+    checker->blamed = flow->key;
+    rf_conduct_end(&checker->at, &flow->conduct);
 }
 
 /* A REQ or REP names the QP of its sender, and the PSN at which that expects the first request. */
@@ -48,7 +62,7 @@ static struct rf_flow *open_flow(struct checker *checker, const struct rf_cm_mes
 {
     struct rf_flow *flow =
         rf_flow_of(&checker->flows, message->destination, message->source, message->qp_num);
-    rf_conduct_end(&checker->at, &flow->conduct);
+    end_conduct(checker, flow);
     rf_stream_begin(&flow->conduct.stream, message->psn, true);
     uint32_t mtu = RF_MIN_MTU / 2 << mtu_code;
     if (mtu >= RF_MIN_MTU && mtu <= RF_MAX_MTU)
@@ -107,10 +121,12 @@ static void apply_rules(struct checker *checker, const struct rf_captured *captu
 static void check_packet(void *context, const struct rf_captured *captured)
 {
     struct checker *checker = context;
+    const struct rf_packet *packet = &captured->packet;
+    checker->blamed = rf_flow_key(packet->source, packet->destination, packet->dest_qp);
     checker->at.frame = captured->frame;
     checker->at.judge.now = captured->time;
     checker->remarks = 0;
-    bool placed = rf_judge_form(&checker->at.judge, &captured->packet);
+    bool placed = rf_judge_form(&checker->at.judge, packet);
     if (placed)
         apply_rules(checker, captured);
     bool doubtful = checker->remarks >> RF_FIRST_UNJUDGED;
@@ -118,17 +134,20 @@ static void check_packet(void *context, const struct rf_captured *captured)
     checker->verdict->partly_judged += placed && doubtful;
 }
 
-int rf_capture_check(struct rf_capture *capture, struct rf_verdict *verdict)
+int rf_capture_check(struct rf_capture *capture, struct rf_memory *memory,
+                     struct rf_verdict *verdict)
 {
+    *verdict = (struct rf_verdict){.findings.memory = memory};
     struct checker checker = {
         .at.judge = {.breach = breach, .remark = remark, .allocate = allocate},
         .verdict = verdict,
+        .flows.memory = memory,
+        .cm.find_chain = find_chain,
     };
     int result = rf_flows_survey(&checker.flows, capture);
     if (result != -EINVAL)
         result = rf_capture_read(capture, check_packet, &checker);
     for (struct rf_flow *flow = checker.flows.first; flow; flow = flow->next)
-        rf_conduct_end(&checker.at, &flow->conduct);
-    rf_flows_free(&checker.flows);
+        end_conduct(&checker, flow);
     return result;
 }

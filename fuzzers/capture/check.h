@@ -2,8 +2,7 @@
 #ifndef ROCEFUZZ_CAPTURE_CHECK_H
 #define ROCEFUZZ_CAPTURE_CHECK_H
 
-#include "oracles/wire/rules.h"
-#include "reader.h"
+#include "findings.h"
 
 struct rf_tally {
     uint64_t packets;
@@ -11,18 +10,15 @@ struct rf_tally {
 };
 
 struct rf_verdict {
-    /* Called for each finding, not always in the order of frames. Optional. */
-    void (*finding)(void *context, enum rf_rule rule, uint64_t frame, const char *details);
-    void *context;
-
-    uint64_t findings;
+    struct rf_findings findings;
     uint64_t judged;        /* packets that at least one rule was applied to */
     uint64_t partly_judged; /* those of them that another rule could not be applied to */
     struct rf_tally remarks[RF_REMARK_COUNT];
 };
 
-/* Fills in the verdict's counts, which start at 0. Fails as rf_capture_read does; after -EIO the
- * verdict is that on the frames before the damage. */
-int rf_capture_check(struct rf_capture *capture, struct rf_verdict *verdict);
+/* Fills in the verdict, whose findings the memory owns. Fails as rf_capture_read does; after -EIO
+ * the verdict is that on the frames before the damage. */
+int rf_capture_check(struct rf_capture *capture, struct rf_memory *memory,
+                     struct rf_verdict *verdict);
 
 #endif

@@ -1,64 +1,26 @@
-#define _DEFAULT_SOURCE
 #include "flows.h"
 
-#include <search.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
-struct rf_block {
-    struct rf_block *next;
-    max_align_t data[];
-};
+static const struct rf_map flow_map = {sizeof(struct rf_flow_key), sizeof(struct rf_flow)};
 
-static void *must_have(void *memory)
+struct rf_flow_key rf_flow_key(const uint8_t *source, const uint8_t *destination, uint32_t dest_qp)
 {
-    if (!memory) {
-        fputs("out of memory\n", stderr);
-        exit(2);
-    }
-    return memory;
-}
-
-void *rf_flows_allocate(struct rf_flows *flows, size_t size)
-{
-    struct rf_block *block = must_have(calloc(1, sizeof *block + size));
-    block->next = flows->blocks;
-    flows->blocks = block;
-    return block->data;
-}
-
-static int compare_keys(const void *a, const void *b)
-{
-    return memcmp(a, b, sizeof(struct rf_flow_key));
-}
-
-void rf_flows_free(struct rf_flows *flows)
-{
-    for (struct rf_flow *flow = flows->first; flow; flow = flow->next)
-        tdelete(&flow->key, &flows->tree, compare_keys);
-    while (flows->blocks) {
-        struct rf_block *block = flows->blocks;
-        flows->blocks = block->next;
-        free(block);
-    }
-    *flows = (struct rf_flows){0};
+    struct rf_flow_key key = {.dest_qp = dest_qp};
+    memcpy(key.source, source, RF_ADDRESS_BYTES);
+    memcpy(key.destination, destination, RF_ADDRESS_BYTES);
+    return key;
 }
 
 struct rf_flow *rf_flow_of(struct rf_flows *flows, const uint8_t *source,
                            const uint8_t *destination, uint32_t dest_qp)
 {
-    struct rf_flow_key key = {.dest_qp = dest_qp};
-    memcpy(key.source, source, RF_ADDRESS_BYTES);
-    memcpy(key.destination, destination, RF_ADDRESS_BYTES);
-    struct rf_flow *const *found = tfind(&key, &flows->tree, compare_keys);
-    if (found)
-        return *found;
+    struct rf_flow_key key = rf_flow_key(source, destination, dest_qp);
+    struct rf_flow *flow = rf_map_entry(flows->memory, &flow_map, &key);
+    if (flow->next || flow == flows->last)
+        return flow;
 
-    struct rf_flow *flow = rf_flows_allocate(flows, sizeof *flow);
-    flow->key = key;
     flow->number = flows->count++;
-    must_have(tsearch(flow, &flows->tree, compare_keys));
     *(flows->last ? &flows->last->next : &flows->first) = flow;
     flows->last = flow;
     return flow;

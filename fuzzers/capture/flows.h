@@ -4,6 +4,7 @@
 #define ROCEFUZZ_CAPTURE_FLOWS_H
 
 #include "conduct.h"
+#include "maps.h"
 #include "reader.h"
 
 struct rf_flow_key {
@@ -37,18 +38,15 @@ struct rf_flow {
     struct rf_conduct conduct; /* of its requests, and of the partner's responses */
 };
 
-/* Start from zeroes. It owns its flows, and all memory of rf_flows_allocate. */
+/* Start from zeroes, and set `memory`, which owns the flows. */
 struct rf_flows {
-    void *tree;
+    struct rf_memory *memory;
     struct rf_flow *first;
     struct rf_flow *last;
     uint32_t count;
-    struct rf_block *blocks;
 };
 
-/* Zeroed memory. If there is none, the process exits with status 2. */
-void *rf_flows_allocate(struct rf_flows *flows, size_t size);
-void rf_flows_free(struct rf_flows *flows);
+struct rf_flow_key rf_flow_key(const uint8_t *source, const uint8_t *destination, uint32_t dest_qp);
 
 /* Finds a flow, or makes it. */
 struct rf_flow *rf_flow_of(struct rf_flows *flows, const uint8_t *source,

@@ -3,6 +3,12 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#define MASKED_BIT(mask)                                                                           \
+    {                                                                                              \
+        "masked-reserved-bit", "reserved bit " #mask                                               \
+                               " of BTH byte 4 is set, which the ICRC masks and receivers ignore"  \
+    }
+
 static const struct {
     const char *name;
     const char *meaning;
@@ -14,7 +20,14 @@ static const struct {
     [RF_NOTE_FLOW_LABEL] = {"rxe-flow-label-zero",
                             "the IPv6 flow label is 0, which rxe sends whatever the QP asks for"},
     [RF_NOTE_PAD_BYTES] = {"pad-bytes-not-zero", "the padding holds data, which receivers ignore"},
-    [RF_NOTE_VENDOR_BIT] = {"adaptive-routing-bit", "the reserved bit after AckReq is set"},
+    [RF_NOTE_VENDOR_BIT] = {"adaptive-routing-bit",
+                            "reserved bit 0x40 of BTH byte 8, after AckReq, is set"},
+    [RF_NOTE_MASKED_BIT] = MASKED_BIT(0x01),
+    MASKED_BIT(0x02),
+    MASKED_BIT(0x04),
+    MASKED_BIT(0x08),
+    MASKED_BIT(0x10),
+    MASKED_BIT(0x20),
     [RF_UNJUDGED_HEADERS_CUT] = {"headers-cut", "the snap length cuts the transport headers"},
     [RF_UNJUDGED_PAYLOAD_CUT] = {"payload-cut", "the snap length cuts the payload and the ICRC"},
     [RF_UNJUDGED_FOREIGN_OPCODE] = {"foreign-opcode", "an RD or manufacturer-specific opcode"},
@@ -62,17 +75,24 @@ static void hex(const char *name, const uint8_t *bytes, size_t length)
     putchar('"');
 }
 
-void rf_print_finding(enum rf_rule rule, uint64_t frame, const char *details)
+static void print_finding(const struct rf_finding *finding)
 {
     begin("finding");
-    text("check", rf_rule_name(rule));
-    number("frame", frame);
-    text("details", details);
+    text("check", rf_rule_name(finding->rule));
+    number("frame", finding->frames[0]);
+    text("details", finding->details);
+    number("packets", finding->packets);
+    for (uint64_t i = 0; i < finding->packets && i < RF_FRAMES_PER_FINDING; i++)
+        printf("%s%" PRIu64, i ? "," : ",\"frames\":[", finding->frames[i]);
+    putchar(']');
     end();
 }
 
 void rf_print_verdict(const struct rf_verdict *verdict)
 {
+    for (const struct rf_finding *finding = verdict->findings.first; finding;
+         finding = finding->next)
+        print_finding(finding);
     for (unsigned i = 0; i < RF_REMARK_COUNT; i++) {
         if (!verdict->remarks[i].packets)
             continue;
@@ -84,9 +104,18 @@ void rf_print_verdict(const struct rf_verdict *verdict)
         end();
     }
     begin("verdict");
-    number("findings", verdict->findings);
+    number("findings", verdict->findings.packets);
     number("judged", verdict->judged);
     number("partly_judged", verdict->partly_judged);
+    end();
+}
+
+void rf_print_unlisted(const struct rf_unlisted *unlisted)
+{
+    begin("unlisted");
+    number("unparsed", unlisted->unparsed);
+    number("past_flow_limit", unlisted->past_flow_limit);
+    number("past_total_limit", unlisted->past_total_limit);
     end();
 }
 

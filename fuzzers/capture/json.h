@@ -3,10 +3,16 @@
 #define ROCEFUZZ_CAPTURE_JSON_H
 
 #include "check.h"
-#include "flows.h"
 
-void rf_print_finding(enum rf_rule rule, uint64_t frame, const char *details);
+/* The packets that a listing leaves out. */
+struct rf_unlisted {
+    uint64_t unparsed;
+    uint64_t past_flow_limit;
+    uint64_t past_total_limit;
+};
+
 void rf_print_verdict(const struct rf_verdict *verdict);
+void rf_print_unlisted(const struct rf_unlisted *unlisted);
 void rf_print_flow(const struct rf_flow *flow);
 
 /* flow is NULL for a packet outside a connection. */

@@ -140,12 +140,12 @@ def framed(ip, link=ETHERNET, tags=()):
 
 
 def pcap(frames, link=ETHERNET, tags=(), snap=65535):
-    content = struct.pack("<IHHiIII", 0xA1B2C3D4, 2, 4, 0, 0, snap, link)
+    content = bytearray(struct.pack("<IHHiIII", 0xA1B2C3D4, 2, 4, 0, 0, snap, link))
     for time, ip in frames:
         frame = framed(ip, link, tags)
         content += struct.pack("<IIII", *divmod(time, 10**6), len(frame[:snap]), len(frame))
         content += frame[:snap]
-    return content
+    return bytes(content)
 
 
 def pcapng(frames):

@@ -162,3 +162,14 @@ def test_a_useless_file_gets_its_cause_and_leaves_nothing(rocefuzz, tmp_path, co
     assert result.returncode == 2
     assert cause in result.stderr
     assert not (tmp_path / "seeds").exists()
+
+
+def test_the_packets_that_are_left_out_are_counted(rocefuzz, tmp_path):
+    datagram = p.send(1).but(opcode=p.UD | p.SEND_ONLY, headers=bytes(8))
+    packets = [*[datagram] * 1030, datagram.but(qp=0x13, payload=b"late"), p.Packet(0x18, 1)]
+    (tmp_path / "in.pcap").write_bytes(p.pcap(p.timed(packets)))
+    result = rocefuzz("pcap", "import", "in.pcap", "-o", "seeds", "--text", cwd=tmp_path)
+    assert result.returncode == 0
+    assert "6 packets left out: a program is made of the first 1,024" in result.stderr
+    assert "1 packet left out: malformed, of an unknown opcode" in result.stderr
+    assert any('"late"' in file.read_text() for file in (tmp_path / "seeds").iterdir())

@@ -6,7 +6,7 @@
 enum {
     WORD_BYTES = 4,
     CNP_BYTES = 16,
-    CONGESTION_RESERVED = 0x3f,
+    CONGESTION_RESERVED = 0x3f,  /* in BTH byte 4 */
     ADAPTIVE_ROUTING_BIT = 0x40, /* some NICs use the bit after AckReq */
     SYNDROME_RESERVED = 0x80,
     FIRST_VENDOR_OPCODE = 0xc0,
@@ -110,6 +110,26 @@ static bool may_solicit(const struct rf_packet *packet)
            (packet->action == RF_ACTION_SEND || packet->traits & RF_HAS_IMMEDIATE);
 }
 
+static void judge_reserved(struct rf_judge *judge, const struct rf_packet *packet, uint32_t bits,
+                           const char *field)
+{
+    bool several = bits & (bits - 1);
+    if (bits)
+        rf_breach(judge, RF_RULE_header_bits, packet, "reserved bit%s %#04x of %s %s set",
+                  several ? "s" : "", bits, field, several ? "are" : "is");
+}
+
+/* The ICRC masks all of BTH byte 4, so the network may change it, and no receiver can mind. */
+static void judge_masked_bits(struct rf_judge *judge, const struct rf_packet *packet)
+{
+    unsigned bits = packet->congestion & CONGESTION_RESERVED;
+    if (judge->exact)
+        judge_reserved(judge, packet, bits, "BTH byte 4");
+    for (unsigned note = RF_NOTE_MASKED_BIT; bits; note++, bits >>= 1)
+        if (bits & 1)
+            judge->remark(judge, note);
+}
+
 static void judge_bits(struct rf_judge *judge, const struct rf_packet *packet)
 {
     uint8_t reserved = packet->reserved;
@@ -119,8 +139,10 @@ static void judge_bits(struct rf_judge *judge, const struct rf_packet *packet)
     }
     if (packet->version)
         rf_breach(judge, RF_RULE_header_bits, packet, "transport version %u", packet->version);
-    if (reserved || packet->congestion & CONGESTION_RESERVED || packet->extended_reserved)
-        rf_breach(judge, RF_RULE_header_bits, packet, "a reserved bit is set");
+    judge_masked_bits(judge, packet);
+    judge_reserved(judge, packet, reserved, "BTH byte 8");
+    judge_reserved(judge, packet, packet->extended_reserved,
+                   packet->action == RF_ACTION_FLUSH ? "the FETH" : "DETH byte 4");
     if (packet->solicited && !may_solicit(packet))
         rf_breach(judge, RF_RULE_header_bits, packet,
                   "Solicited Event is set, but the packet completes no receive");

@@ -5,7 +5,7 @@
 #include <string.h>
 
 enum {
-    LOG_DEPTH = 4096, /* how many messages back the log is searched */
+    LOG_DEPTH = 4096, /* how many messages back the log, or a chain, is searched */
     REASON_STALE = 10,
 };
 
@@ -16,6 +16,39 @@ static struct rf_cm_message *find(const struct rf_cm_log *log, matcher *matches,
 {
     struct rf_cm_message *old = log->newest;
     for (unsigned depth = 0; old && depth < LOG_DEPTH; old = old->older, depth++)
+        if (matches(old, message))
+            return old;
+    return NULL;
+}
+
+static struct rf_cm_message **head_of(struct rf_judge *judge, const struct rf_cm_log *log,
+                                      enum rf_cm_chain chain, const uint8_t *source, uint32_t id,
+                                      uint64_t transaction)
+{
+    struct rf_cm_key key = {.transaction = chain == RF_CM_SAME_ID ? 0 : transaction,
+                            .local_id = chain == RF_CM_SAME_TRANSACTION ? 0 : id,
+                            .chain = chain};
+    memcpy(key.source, source, RF_ADDRESS_BYTES);
+    return log->find_chain(judge, &key);
+}
+
+enum sender {
+    OWN,  /* the message's source, under its local id */
+    PEER, /* its destination, under its remote id */
+};
+
+/* The same as find, where each match has this sender, and shares with the message what the chain
+ * says. */
+static struct rf_cm_message *find_from(struct rf_judge *judge, const struct rf_cm_log *log,
+                                       enum sender sender, enum rf_cm_chain chain, matcher *matches,
+                                       const struct rf_cm_message *message)
+{
+    if (!log->find_chain)
+        return find(log, matches, message);
+    struct rf_cm_message *old =
+        *head_of(judge, log, chain, sender == OWN ? message->source : message->destination,
+                 sender == OWN ? message->local_id : message->remote_id, message->transaction);
+    for (unsigned depth = 0; old && depth < LOG_DEPTH; old = old->older_in[chain], depth++)
         if (matches(old, message))
             return old;
     return NULL;
@@ -83,23 +116,26 @@ static bool names_same_qp(const struct rf_cm_message *old, const struct rf_cm_me
 
 /* The whole handshake keeps the REQ's transaction id, even if a REP has strayed from it. A forged
  * REP may even answer a REQ that has not got out yet. */
-static bool keeps_own_transaction(const struct rf_judge *judge, const struct rf_cm_log *log,
+static bool keeps_own_transaction(struct rf_judge *judge, const struct rf_cm_log *log,
                                   const struct rf_cm_message *message)
 {
-    const struct rf_cm_message *request = find(log, is_own_request, message);
+    const struct rf_cm_message *request =
+        find_from(judge, log, OWN, RF_CM_SAME_ID, is_own_request, message);
     return request ? request->transaction == message->transaction : judge->exact;
 }
 
 static const struct rf_cm_message *judge_answer(struct rf_judge *judge, const struct rf_cm_log *log,
                                                 const struct rf_cm_message *message)
 {
-    const struct rf_cm_message *asked = find(log, is_answered, message);
+    const struct rf_cm_message *asked =
+        find_from(judge, log, PEER, RF_CM_SAME_BOTH, is_answered, message);
     if (asked)
         return asked;
-    asked = find(log, has_ids, message);
+    asked = find_from(judge, log, PEER, RF_CM_SAME_ID, has_ids, message);
     if (asked && message->answers == RF_CM_REP && keeps_own_transaction(judge, log, message))
         return asked;
-    if (asked || judge->exact || find(log, has_transaction, message))
+    if (asked || judge->exact ||
+        find_from(judge, log, PEER, RF_CM_SAME_TRANSACTION, has_transaction, message))
         rf_breach(judge, RF_RULE_cm_answer, NULL,
                   "a %s from id %#x to id %#x in transaction %#" PRIx64 " matches no %s",
                   rf_cm_name(message->kind), message->local_id, message->remote_id,
@@ -112,9 +148,9 @@ static const struct rf_cm_message *judge_answer(struct rf_judge *judge, const st
 static void judge_disconnect(struct rf_judge *judge, const struct rf_cm_log *log,
                              const struct rf_cm_message *message)
 {
-    if (find(log, names_same_qp, message))
+    if (find_from(judge, log, PEER, RF_CM_SAME_ID, names_same_qp, message))
         return;
-    if (judge->exact || find(log, names_peer_qp, message))
+    if (judge->exact || find_from(judge, log, PEER, RF_CM_SAME_ID, names_peer_qp, message))
         rf_breach(judge, RF_RULE_cm_answer, NULL,
                   "a DREQ names QP %#x, which id %#x did not announce", message->qp_num,
                   message->remote_id);
@@ -159,6 +195,12 @@ static struct rf_cm_message *append(struct rf_judge *judge, struct rf_cm_log *lo
     entry->first_sent = entry->last_sent = judge->now;
     entry->older = log->newest;
     log->newest = entry;
+    for (unsigned chain = 0; log->find_chain && chain < RF_CM_CHAINS; chain++) {
+        struct rf_cm_message **head =
+            head_of(judge, log, chain, entry->source, entry->local_id, entry->transaction);
+        entry->older_in[chain] = *head;
+        *head = entry;
+    }
     return entry;
 }
 
@@ -171,10 +213,11 @@ const struct rf_cm_message *rf_cm_judge(struct rf_judge *judge, struct rf_cm_log
                                         const struct rf_cm_message *message)
 {
     if ((message->kind == RF_CM_REP || message->kind == RF_CM_RTU) &&
-        find(log, is_own_rejection, message))
+        find_from(judge, log, OWN, RF_CM_SAME_BOTH, is_own_rejection, message))
         rf_breach(judge, RF_RULE_cm_answer, NULL, "id %#x sends a %s after its REJ",
                   message->local_id, rf_cm_name(message->kind));
-    struct rf_cm_message *first = find(log, is_first_try, message);
+    struct rf_cm_message *first =
+        find_from(judge, log, OWN, RF_CM_SAME_BOTH, is_first_try, message);
     if (first) {
         judge_retry(judge, log, first, message);
         return NULL;

@@ -20,6 +20,22 @@ enum rf_cm_kind {
     RF_CM_APR,
 };
 
+/* What the messages of one chain have in common, besides their source. */
+enum rf_cm_chain {
+    RF_CM_SAME_ID,
+    RF_CM_SAME_TRANSACTION,
+    RF_CM_SAME_BOTH,
+    RF_CM_CHAINS,
+};
+
+/* It has no padding. What does not count for the chain is 0. */
+struct rf_cm_key {
+    uint8_t source[RF_ADDRESS_BYTES];
+    uint64_t transaction;
+    uint32_t local_id;
+    enum rf_cm_chain chain;
+};
+
 struct rf_cm_message {
     uint8_t source[RF_ADDRESS_BYTES];
     uint8_t destination[RF_ADDRESS_BYTES];
@@ -43,12 +59,16 @@ struct rf_cm_message {
     uint64_t first_sent;
     uint64_t last_sent;
     struct rf_cm_message *older;
+    struct rf_cm_message *older_in[RF_CM_CHAINS];
 };
 
 /* The messages so far. Start from zeroes. The judge owns its memory. */
 struct rf_cm_log {
     struct rf_cm_message *newest;
     bool hindered; /* a message may have been sent late, or not at all */
+    /* Optional, for a long log in which every message is judged: where the newest message of a key
+     * is kept, which is NULL at first. Without it, each search goes through the whole log. */
+    struct rf_cm_message **(*find_chain)(struct rf_judge *judge, const struct rf_cm_key *key);
 };
 
 /* Reads a CM message from a packet; false if it holds none, or is not wholly captured. */

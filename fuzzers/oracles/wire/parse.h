@@ -135,8 +135,8 @@ struct rf_packet {
     uint32_t source_qp;
     uint8_t flush_type; /* FETH */
     uint8_t flush_level;
-    bool extended_reserved; /* a reserved bit of the DETH or FETH is set */
-    uint64_t address;       /* RETH and AtomicETH */
+    uint32_t extended_reserved; /* the reserved bits of the DETH or FETH */
+    uint64_t address;           /* RETH and AtomicETH */
     uint32_t rkey;
     uint32_t dma_length;
     uint64_t swap_add;

@@ -4,7 +4,6 @@
 #include <stdio.h>
 
 enum {
-    DETAILS_BYTES = 320,
     TIMEOUT_UNIT_NS = 4096,
     RNR_UNIT_NS = 10000,
     RNR_LONGEST_UNITS = 65536,
@@ -21,7 +20,7 @@ void rf_breach(struct rf_judge *judge, enum rf_rule rule, const struct rf_packet
                const char *format, ...)
 {
     static const char *const services[] = {"RC_", "UC_", "RD_", "UD_", "", "XRC_", "", ""};
-    char details[DETAILS_BYTES];
+    char details[RF_DETAILS_BYTES];
     int used = 0;
     va_list values;
     va_start(values, format);
@@ -31,7 +30,7 @@ void rf_breach(struct rf_judge *judge, enum rf_rule rule, const struct rf_packet
     /* NOLINTNEXTLINE(clang-analyzer-valist.*): it forgets va_start in a file built twice */
     vsnprintf(details + used, sizeof details - used, format, values);
     va_end(values);
-    judge->breach(judge, rule, details);
+    judge->breach(judge, &(struct rf_breach){rule, details, details + used});
 }
 
 uint64_t rf_timeout_ns(uint8_t code)

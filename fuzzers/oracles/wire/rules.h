@@ -66,6 +66,8 @@ enum rf_remark {
     RF_NOTE_FLOW_LABEL,
     RF_NOTE_PAD_BYTES,
     RF_NOTE_VENDOR_BIT,
+    RF_NOTE_MASKED_BIT, /* the lowest of the six reserved bits after FECN and BECN */
+    RF_NOTE_LAST_MASKED_BIT = RF_NOTE_MASKED_BIT + 5,
     /* Why a rule could not be applied to a packet. */
     RF_UNJUDGED_HEADERS_CUT,
     RF_UNJUDGED_PAYLOAD_CUT,
@@ -79,11 +81,21 @@ enum rf_remark {
     RF_FIRST_UNJUDGED = RF_UNJUDGED_HEADERS_CUT,
 };
 
+enum {
+    RF_DETAILS_BYTES = 320,
+};
+
+struct rf_breach {
+    enum rf_rule rule;
+    const char *details; /* which packet it is, and what is wrong with it */
+    const char *fault;   /* the second part of that */
+};
+
 struct rf_judge {
     /* The sender is our own engine, and all that it sent and took is known. */
     bool exact;
     uint64_t now; /* nanoseconds */
-    void (*breach)(struct rf_judge *judge, enum rf_rule rule, const char *details);
+    void (*breach)(struct rf_judge *judge, const struct rf_breach *breach);
     void (*remark)(struct rf_judge *judge, enum rf_remark remark);
     /* Zeroed memory that the judge owns. It cannot fail. */
     void *(*allocate)(struct rf_judge *judge, size_t size);

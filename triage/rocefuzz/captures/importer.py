@@ -11,10 +11,16 @@ from google.protobuf import json_format
 from rocefuzz import files
 from rocefuzz.captures import handshakes, seeds, traffic
 from rocefuzz.captures.reader import Reading
+from rocefuzz.captures.verdict import counted
 from rocefuzz.programs import FORMAT_VERSION, Message, Schema, to_text
 
 MAX_PROGRAM_BYTES = 32 * 1024  # Half of what a target takes, which leaves room to mutate.
 _NAME_DIGITS = 12
+_WHY_UNLISTED = {
+    "unparsed": "malformed, of an unknown opcode, or cut in the headers by the snap length",
+    "past_flow_limit": "a program is made of the first 1,024 packets that go to a QP",
+    "past_total_limit": "only 65,536 are imported at a time; split the capture with editcap -c",
+}
 
 
 def _programs(reading: Reading, schema: Schema) -> Iterator[Message]:
@@ -36,3 +42,10 @@ def write_programs(reading: Reading, schema: Schema, folder: Path, as_text: bool
             files.write_atomically(folder / name, data)
         written[folder / name] = None
     return list(written)
+
+
+def left_out(reading: Reading) -> Iterator[str]:
+    """Tells of the packets that were not offered to any program."""
+    for kind, reason in _WHY_UNLISTED.items():
+        if count := reading.records["unlisted"][0][kind]:
+            yield f"{counted(count, 'packet')} left out: {reason}"

@@ -8,6 +8,7 @@ from typing import Iterator
 from rocefuzz.captures.reader import Reading, Record
 
 FORMAT_VERSION = 1
+_FRAMES_SHOWN = 5
 
 
 def summarize(reading: Reading) -> Record:
@@ -38,12 +39,21 @@ def _remark(label: str, remark: Record) -> str:
     return f"{label}: {remark['name']} ({where}): {remark['meaning']}"
 
 
+def _finding(finding: Record) -> str:
+    line = f"frame {finding['frame']}: {finding['check']}: {finding['details']}"
+    if finding["packets"] == 1:
+        return line
+    frames = ", ".join(map(str, finding["frames"][:_FRAMES_SHOWN]))
+    more = ", ..." if finding["packets"] > _FRAMES_SHOWN else ""
+    return f"{line} ({finding['packets']} packets of this flow: frames {frames}{more})"
+
+
 def lines(summary: Record) -> Iterator[str]:
     """The verdict as text."""
-    for finding in summary["findings"]:
-        yield f"frame {finding['frame']}: {finding['check']}: {finding['details']}"
-    if unlisted := summary["finding_count"] - len(summary["findings"]):
-        yield f"and {unlisted} more by the same checks"
+    yield from map(_finding, summary["findings"])
+    listed = sum(finding["packets"] for finding in summary["findings"])
+    if unlisted := summary["finding_count"] - listed:
+        yield f"and {unlisted} more of the same faults, in other flows"
     for note in summary["notes"]:
         yield _remark("note", note)
     for reason in summary["unjudged"]:

@@ -71,6 +71,8 @@ def _import(args: argparse.Namespace) -> int:
         why = "it holds no whole request" if reading.records["packet"] else reading.why_nothing()
         raise UserError(f"{args.file}: nothing to import: {why}")
     print("\n".join(map(files.shown, written)))
+    for line in importer.left_out(reading):
+        console.note(line)
     console.note(
         f"{verdict.counted(len(written), 'program')} from "
         f"{verdict.counted(reading.counts['packets'], 'RoCEv2 packet')} in "

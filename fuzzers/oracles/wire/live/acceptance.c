@@ -16,14 +16,14 @@ struct inspection {
     char fault[FAULT_BYTES];
 };
 
-static void remember(struct rf_judge *judge, enum rf_rule rule, const char *details)
+static void remember(struct rf_judge *judge, const struct rf_breach *breach)
 {
     struct inspection *inspection = (struct inspection *)judge;
     /* A receiver goes by the pad count, and need not check that the words are whole. */
-    if (inspection->faulty || rule == RF_RULE_padding)
+    if (inspection->faulty || breach->rule == RF_RULE_padding)
         return;
     inspection->faulty = true;
-    snprintf(inspection->fault, sizeof inspection->fault, "%s", details);
+    snprintf(inspection->fault, sizeof inspection->fault, "%s", breach->details);
 }
 
 static unsigned rights_needed(const struct rf_packet *packet)

@@ -15,11 +15,11 @@ struct oracle {
 #define DEFINE_CHECK(id, name) RF_CHECK(wire_##id, name)
 RF_WIRE_RULES(DEFINE_CHECK)
 
-static void report_wire_finding(struct rf_judge *judge, enum rf_rule rule, const char *details)
+static void report_wire_finding(struct rf_judge *judge, const struct rf_breach *breach)
 {
 #define LIST_CHECK(id, name) rf_check_wire_##id,
     static void (*const checks[])(struct rf_run *, const char *, ...) = {RF_WIRE_RULES(LIST_CHECK)};
-    checks[rule](((struct oracle *)judge)->run, "%s", details);
+    checks[breach->rule](((struct oracle *)judge)->run, "%s", breach->details);
 }
 
 /* Here nothing is unknown, and each habit that a capture may show has a rule of its own. */
