@@ -6,6 +6,12 @@
 
 #include <rdma/rdma_user_cm.h>
 
+/* The provider's part of a response, which older kernel headers lack. */
+struct roce_uv_create_ah_resp {
+    uint32_t ah_num;
+    uint32_t reserved;
+};
+
 /* A handler fails with a negative errno, and then has changed nothing. */
 struct roce_uv_call {
     struct roce_uverbs *uverbs;

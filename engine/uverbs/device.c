@@ -20,16 +20,27 @@ enum {
     PORT_GRH_REQUIRED = 1 << 0,
 };
 
-#define CAPABILITIES                                                                               \
-    (IB_UVERBS_DEVICE_BAD_PKEY_CNTR | IB_UVERBS_DEVICE_BAD_QKEY_CNTR |                             \
-     IB_UVERBS_DEVICE_UD_AV_PORT_ENFORCE | IB_UVERBS_DEVICE_SYS_IMAGE_GUID |                       \
-     IB_UVERBS_DEVICE_RC_RNR_NAK_GEN | IB_UVERBS_DEVICE_SRQ_RESIZE | IB_UVERBS_DEVICE_MEM_WINDOW | \
-     IB_UVERBS_DEVICE_MEM_MGT_EXTENSIONS | IB_UVERBS_DEVICE_MEM_WINDOW_TYPE_2B)
-
 /* Older kernel headers lack these. */
+enum {
+    CAPABILITY_BAD_PKEY_CNTR = 1 << 1,
+    CAPABILITY_BAD_QKEY_CNTR = 1 << 2,
+    CAPABILITY_UD_AV_PORT_ENFORCE = 1 << 6,
+    CAPABILITY_SYS_IMAGE_GUID = 1 << 11,
+    CAPABILITY_RC_RNR_NAK_GEN = 1 << 12,
+    CAPABILITY_SRQ_RESIZE = 1 << 13,
+    CAPABILITY_MEM_WINDOW = 1 << 17,
+    CAPABILITY_MEM_MGT_EXTENSIONS = 1 << 21,
+    CAPABILITY_MEM_WINDOW_TYPE_2B = 1 << 24,
+};
+
 #define CAPABILITY_FLUSH_GLOBAL (1ULL << 38)
 #define CAPABILITY_FLUSH_PERSISTENT (1ULL << 39)
 #define CAPABILITY_ATOMIC_WRITE (1ULL << 40)
+
+#define CAPABILITIES                                                                               \
+    (CAPABILITY_BAD_PKEY_CNTR | CAPABILITY_BAD_QKEY_CNTR | CAPABILITY_UD_AV_PORT_ENFORCE |         \
+     CAPABILITY_SYS_IMAGE_GUID | CAPABILITY_RC_RNR_NAK_GEN | CAPABILITY_SRQ_RESIZE |               \
+     CAPABILITY_MEM_WINDOW | CAPABILITY_MEM_MGT_EXTENSIONS | CAPABILITY_MEM_WINDOW_TYPE_2B)
 
 int roce_uv_get_context(const struct roce_uv_call *call)
 {

@@ -268,7 +268,7 @@ int roce_uv_create_ah(const struct roce_uv_call *call)
 {
     const struct ib_uverbs_create_ah *in = call->in;
     struct ib_uverbs_create_ah_resp *out = call->out;
-    struct rxe_create_ah_resp *driver_out = call->driver_out;
+    struct roce_uv_create_ah_resp *driver_out = call->driver_out;
     struct roce_pd *pd = roce_uv_find_core(call->file, &roce_uv_pd_type, in->pd_handle);
     struct roce_ah_attr attr;
 

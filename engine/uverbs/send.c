@@ -19,6 +19,15 @@ struct entry {
     };
 };
 
+/* The member of rxe_send_wr for a datagram. In older kernel headers it has no ah_num. */
+struct ud_fields {
+    uint32_t remote_qpn;
+    uint32_t remote_qkey;
+    uint16_t pkey_index;
+    uint16_t reserved;
+    uint32_t ah_num;
+};
+
 /* The member of rxe_send_wr for a FLUSH, which older kernel headers lack. */
 struct flush_fields {
     uint64_t remote_addr;
@@ -78,11 +87,15 @@ static int post_bind(struct roce_uv_qp *qp, const struct roce_send_wr *base,
 static int post_datagram(struct roce_uv_qp *qp, const struct roce_send_wr *base,
                          const struct rxe_send_wr *in)
 {
+    struct ud_fields ud;
+
+    memcpy(&ud, &in->wr, sizeof(ud));
+
     struct roce_ud_wr wr = {
         .wr = *base,
-        .ah = roce_uv_find_core(qp->object.file, &roce_uv_ah_type, in->wr.ud.ah_num),
-        .remote_qpn = in->wr.ud.remote_qpn,
-        .remote_qkey = in->wr.ud.remote_qkey,
+        .ah = roce_uv_find_core(qp->object.file, &roce_uv_ah_type, ud.ah_num),
+        .remote_qpn = ud.remote_qpn,
+        .remote_qkey = ud.remote_qkey,
     };
 
     return roce_post_send(qp->object.core, &wr.wr, NULL);
