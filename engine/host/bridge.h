@@ -26,6 +26,10 @@ struct roce_services {
 
     /* Prints a finding, and fails the run. */
     void (*report)(const char *name, const char *text, bool in_call);
+    /* Fails the run for a reason that the command knows by this name, and prints nothing; and tells
+     * whether any process of the run has done so. */
+    void (*fail_run)(const char *name);
+    bool (*has_failed)(const char *name);
     /* The calling thread has destroyed an object, and the library may now wait. */
     void (*destroyed)(const struct roce_uverbs_object *object, const char *noun, const char *call);
 };

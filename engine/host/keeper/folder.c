@@ -59,7 +59,7 @@ static bool put(const struct roce_keeper *keeper, const char *name, const char *
     if (fd < 0)
         return false;
 
-    bool written = dprintf(fd, "%s\n", text) > 0;
+    bool written = dprintf(fd, "%s\n", text) == (int)strlen(text) + 1;
 
     return close(fd) == 0 && written;
 }

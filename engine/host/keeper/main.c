@@ -99,7 +99,7 @@ static int take_lease(struct roce_keeper *keeper, int lease)
             return EXIT_FAILURE;
     }
     if (!error)
-        return printf("%.*s\n", (int)message.length, message.bytes) < 0;
+        return printf("%.*s\n", (int)message.length, message.bytes) < 0 || fflush(stdout);
     /* The socket is spent on a keeper that has just left. */
     if (error == -ECONNRESET)
         return TRY_AGAIN;

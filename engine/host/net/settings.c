@@ -213,12 +213,15 @@ int roce_settings_load(struct roce_settings *settings)
     const char *address = getenv("ROCEFUZZ_EXEC_ADDR");
     const char *faults = getenv("ROCEFUZZ_EXEC_FAULTS");
     uint64_t port = ROCE_UDP_PORT;
+    uint64_t private_port = 0;
     uint64_t buffer = DEFAULT_RECEIVE_BUFFER;
 
     if (load_number("ROCEFUZZ_EXEC_PORT", 1, UINT16_MAX, &port) ||
+        load_number("ROCEFUZZ_EXEC_PRIVATE_PORT", 1, UINT16_MAX, &private_port) ||
         load_number("ROCEFUZZ_RCVBUF", MIN_RECEIVE_BUFFER, INT_MAX / 2, &buffer))
         return -EINVAL;
-    *settings = (struct roce_settings){.port = port, .receive_buffer = (int)buffer};
+    *settings = (struct roce_settings){
+        .port = port, .port_is_private = port == private_port, .receive_buffer = (int)buffer};
     if (!address || !parse_address(address, &settings->address))
         return roce_complain(-EINVAL, "--addr %s: give one address of this host",
                              address ? address : "");

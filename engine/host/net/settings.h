@@ -24,7 +24,8 @@ struct roce_faults {
 struct roce_settings {
     struct roce_gid address;
     uint16_t port;
-    int receive_buffer; /* bytes, as the kernel counts them */
+    bool port_is_private; /* --isolate has picked it, for want of a network namespace */
+    int receive_buffer;   /* bytes, as the kernel counts them */
     struct roce_faults faults;
 };
 

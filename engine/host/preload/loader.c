@@ -130,6 +130,8 @@ static void load(void)
         .copy_from = roce_copy_from,
         .copy_to = roce_copy_to,
         .report = roce_report_misuse,
+        .fail_run = roce_fail_run,
+        .has_failed = roce_has_failed,
         .destroyed = roce_note_destroyed,
     };
     bool sanitize = ROCE_SANITIZED_ENGINE[0] && !roce_program_is_sanitized();
@@ -142,6 +144,14 @@ static void load(void)
 
     if (!start) {
         dprintf(STDERR_FILENO, "rocefuzz exec: cannot load the engine: %s\n", dlerror());
+        return;
+    }
+
+    int error = roce_record_open();
+
+    if (error) {
+        dprintf(STDERR_FILENO, "rocefuzz exec: cannot open the record of findings: %s\n",
+                strerror(-error));
         return;
     }
     /* Its first call loads a library, which must not happen inside free. */

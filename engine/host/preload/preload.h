@@ -73,6 +73,11 @@ struct roce_loss {
     void *stack[ROCE_STACK_DEPTH];
 };
 
+/* record.c. Opening fails with a negative errno; the other two are the services of these names. */
+int roce_record_open(void);
+void roce_fail_run(const char *name);
+bool roce_has_failed(const char *name);
+
 /* report.c: prints a finding and fails the run. Without a loss, the program's ASan objects. */
 void roce_report(const struct roce_memory_access *access, bool writing, uint64_t region_start,
                  uint64_t region_end, const struct roce_loss *loss);

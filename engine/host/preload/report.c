@@ -3,7 +3,6 @@
 
 #include <dlfcn.h>
 #include <execinfo.h>
-#include <fcntl.h>
 #include <inttypes.h>
 #include <link.h>
 #include <stdio.h>
@@ -18,17 +17,6 @@ enum {
 extern void __sanitizer_symbolize_pc(void *pc, const char *format, char *text, size_t room)
     __attribute__((weak));
 extern void __asan_describe_address(void *address) __attribute__((weak));
-
-static void fail_run(const char *prefix, const char *name)
-{
-    const char *path = getenv("ROCEFUZZ_EXEC_FINDINGS");
-    int fd = path ? open(path, O_WRONLY | O_APPEND | O_CLOEXEC) : -1;
-
-    if (fd >= 0) {
-        dprintf(fd, "%s%s\n", prefix, name);
-        close(fd);
-    }
-}
 
 /* In the sanitizers' form, which llvm-symbolizer and `rocefuzz triage` can both take further. */
 static void describe_frame(char *return_address, char *text)
@@ -99,7 +87,7 @@ void roce_report_misuse(const char *name, const char *text, bool in_call)
     for (int i = 0; i < depth; i++)
         if (roce_is_in_rdma_core(stack[i]))
             first = i;
-    fail_run("", name);
+    roce_fail_run(name);
     dprintf(STDERR_FILENO, "ASSERTION FAILED: %s\nin process %d, %s\n", name, getpid(), text);
     print_frames(stack + first, depth - first);
     dprintf(STDERR_FILENO, "\n");
@@ -110,16 +98,18 @@ void roce_report(const struct roce_memory_access *access, bool writing, uint64_t
 {
     const char *fate = !loss ? "poisoned" : loss->unmapped ? "unmapped" : "freed";
     char request[FRAME_BYTES] = "the peer's request";
+    char name[FRAME_BYTES];
 
     if (!access->remote)
         snprintf(request, sizeof(request), "request wr_id=0x%" PRIx64 " (%" PRIu64 ")",
                  access->wr_id, access->wr_id);
-    fail_run("registered-memory-", fate);
+    snprintf(name, sizeof(name), "registered-memory-%s", fate);
+    roce_fail_run(name);
     dprintf(STDERR_FILENO,
-            "ASSERTION FAILED: registered-memory-%s\n"
+            "ASSERTION FAILED: %s\n"
             "%s on QP 0x%x of process %d %s %u bytes at 0x%" PRIx64
             ", in the region %s=0x%x addr=0x%" PRIx64 " length=%" PRIu64 ", which was %s%s\n",
-            fate, request, access->qp_num, getpid(), writing ? "writes" : "reads", access->length,
+            name, request, access->qp_num, getpid(), writing ? "writes" : "reads", access->length,
             access->address, access->remote ? "rkey" : "lkey", access->key, region_start,
             region_end - region_start, fate, loss ? " here:" : " by AddressSanitizer:");
     if (loss)

@@ -70,14 +70,15 @@ static void add_id(struct listing *listing, const struct roce_cm_id *id)
     listing->separator = ",";
 }
 
-static void rewrite(struct roce_node *node, size_t rows)
+static bool write_listing(const struct roce_node *node, size_t rows)
 {
     struct listing listing = {.room = (rows + 1) * ROW_BYTES, .separator = ""};
     int file = node->files[ROCE_NODE_RESOURCES];
 
     if (!(listing.text = malloc(listing.room)))
-        return;
-    add(&listing, "{\"version\":%d,\"qps\":[", FORMAT_VERSION);
+        return false;
+    add(&listing, "{\"version\":%d,\"private_port\":%u,\"qps\":[", FORMAT_VERSION,
+        node->settings.port_is_private ? node->settings.port : 0);
     roce_uverbs_each_qp(node->uverbs, add_qp, &listing);
     add(&listing, "],\"cm_ids\":[");
     listing.separator = "";
@@ -85,10 +86,23 @@ static void rewrite(struct roce_node *node, size_t rows)
         add_id(&listing, id);
     /* The reader stops at the end of the line; an older, longer listing may follow. */
     add(&listing, "]}\n");
-    if (pwrite(file, listing.text, listing.length, 0) >= 0)
-        node->resources_changed = false;
+
+    bool whole = pwrite(file, listing.text, listing.length, 0) == (ssize_t)listing.length;
+
     free(listing.text);
-    node->resources_due = ROCE_NEVER;
+    return whole;
+}
+
+/* An old listing must not pass for the present one, so a failure leaves a line that is none. */
+static void rewrite(struct roce_node *node, size_t rows, uint64_t now)
+{
+    bool whole = write_listing(node, rows);
+
+    if (!whole && pwrite(node->files[ROCE_NODE_RESOURCES], "?\n", 2, 0) != 2 &&
+        node->resources_changed)
+        roce_complain(0, "cannot keep the listing for `rocefuzz resources`: %m");
+    node->resources_changed = false;
+    node->resources_due = whole ? ROCE_NEVER : now + REFRESH_INTERVAL;
 }
 
 void roce_resources_update(struct roce_node *node, uint64_t now, bool traffic)
@@ -100,7 +114,7 @@ void roce_resources_update(struct roce_node *node, uint64_t now, bool traffic)
                   roce_engine_live_objects(node->engine, ROCE_OBJECT_CM_ID);
 
     if (now >= node->resources_due || (node->resources_changed && rows <= PROMPT_ROWS))
-        rewrite(node, rows);
+        rewrite(node, rows, now);
     else if (node->resources_due == ROCE_NEVER) /* traffic moves the PSNs */
         node->resources_due = now + REFRESH_INTERVAL;
 }

@@ -10,6 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -386,6 +387,13 @@ static void remote(struct loop *outer)
     _exit(0);
 }
 
+/* As a daemon may, it gives up its environment and the right to open files. */
+static void overrun_confined(struct loop *loop)
+{
+    EXPECT(!clearenv() && !setrlimit(RLIMIT_NOFILE, &(struct rlimit){3, 3}));
+    overrun(loop);
+}
+
 int main(int argc, char **argv)
 {
     static const struct {
@@ -401,6 +409,7 @@ int main(int argc, char **argv)
         {"spin-then-wait", spin_then_wait},
         {"drain", drain},
         {"overrun", overrun},
+        {"overrun-confined", overrun_confined},
         {"srq", shared_queue},
         {"malformed", malformed},
         {"five-calls", five_calls},

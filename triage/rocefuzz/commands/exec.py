@@ -4,7 +4,7 @@
     rocefuzz exec -- rping -c -a 127.0.0.1 -C 3 -v
 
 The exit status is the program's. It is 1 if the program exited 0 but used registered memory that it
-had given back, and 125 if the device could not be set up.
+had given back, and 125 if the device could not be set up or the capture could not be written.
 """
 
 from __future__ import annotations
@@ -12,31 +12,19 @@ from __future__ import annotations
 import argparse
 import ipaddress
 import os
-import struct
 import sys
 import tempfile
 from pathlib import Path
 
-from rocefuzz import files, layout
-from rocefuzz.device import keeper, network, program
+from rocefuzz import layout
+from rocefuzz.device import capture, keeper, network, program, record
 from rocefuzz.errors import FOUND, SetupError, UserError
 
 TAKES_REST = True
 FAILURE_STATUS = 125
 
-_CHECKS = (
-    "misuse-buffer-changed-while-posted",
-    "misuse-cq-overrun",
-    "misuse-destroy-waits-for-acknowledgement",
-    "misuse-send-queue-overrun",
-    "registered-memory-freed",
-    "registered-memory-poisoned",
-    "registered-memory-unmapped",
-)
 _PRELOAD = "libroce-preload.so"
 _DEFAULT_ADDRESS = "127.0.0.1"
-_LINKTYPE_RAW = 101
-_PCAP_HEADER = struct.pack("=IHHiIII", 0xA1B2C3D4, 2, 4, 0, 0, 0xFFFF, _LINKTYPE_RAW)
 
 
 def _address(text: str) -> network.Address:
@@ -83,7 +71,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="CHECK",
         action="append",
         default=[],
-        choices=_CHECKS,
+        choices=record.CHECKS,
         help="report this check's findings, but do not fail for them",
     )
     parser.add_argument("words", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
@@ -101,7 +89,8 @@ def _isolate(args: argparse.Namespace, env: dict[str, str]) -> None:
         network.isolate(args.addr)
         return
     port = args.port or network.free_port(args.addr)
-    env["ROCEFUZZ_EXEC_PORT"] = str(port)
+    if not args.port:
+        env["ROCEFUZZ_EXEC_PORT"] = env[network.PRIVATE_PORT] = str(port)
     print(
         f"rocefuzz exec: this system allows no network namespace, so --isolate uses UDP port {port}"
         " for RDMA, and the program's own TCP and UDP ports stay shared",
@@ -117,7 +106,7 @@ def _settings(args: argparse.Namespace) -> dict[str, str]:
     if args.faults is not None:
         env["ROCEFUZZ_EXEC_FAULTS"] = args.faults
     if args.pcap:
-        env["ROCEFUZZ_EXEC_PCAP"] = os.path.abspath(args.pcap)
+        env[capture.VARIABLE] = os.path.abspath(args.pcap)
     if args.isolate:
         _isolate(args, env)
     return env
@@ -146,14 +135,6 @@ def _interposed(env: dict[str, str], libraries: Path, folder: Path) -> dict[str,
     )
 
 
-def _pass_on(findings: list[str]) -> None:
-    """An enclosing command fails too, even if a script between us ignores our status."""
-    outer = Path(os.environ.get("ROCEFUZZ_EXEC_FINDINGS", ""))
-    if outer.is_file():
-        with outer.open("a") as file:
-            file.writelines(f"{name}\n" for name in findings)
-
-
 def run(args: argparse.Namespace) -> int:
     command = (
         [*args.words, "--", *args.rest] if args.words and args.rest else args.words + args.rest
@@ -164,15 +145,17 @@ def run(args: argparse.Namespace) -> int:
     env = _settings(args)
     with keeper.lease(libraries / "rocefuzz-keeper", env) as lease:
         if args.pcap:
-            files.protect_inputs(args.pcap, map(Path, command[:1]))
-            files.write_atomically(args.pcap, _PCAP_HEADER)
-        with tempfile.NamedTemporaryFile(dir=lease.folder, prefix="findings-") as record:
-            env["ROCEFUZZ_EXEC_FINDINGS"] = record.name
+            capture.start(args.pcap, command)
+        with record.create(lease.folder) as marks:
+            env[record.VARIABLE] = marks.path
             status = program.run(command, _interposed(env, libraries, lease.folder))
-            findings = sorted(set(record.read().decode(errors="replace").split()) - set(args.allow))
+            failures = [name for name in marks.marked() if name not in args.allow]
+    record.pass_on(failures)
+    findings = [name for name in failures if name in record.CHECKS]
     if findings:
-        _pass_on(findings)
         print(f"rocefuzz exec: the program failed {', '.join(findings)}", file=sys.stderr)
+    if record.CAPTURE_INCOMPLETE in failures:
+        print("rocefuzz exec: the capture lacks packets that could not be written", file=sys.stderr)
     if status < 0:
         return program.die_of(-status)
-    return status or (FOUND if findings else 0)
+    return status or (FOUND if findings else FAILURE_STATUS if failures else 0)

@@ -12,7 +12,8 @@ import os
 from pathlib import Path
 from typing import Any, Dict, Iterator
 
-from rocefuzz.errors import NOTHING_FOUND
+from rocefuzz.device import network
+from rocefuzz.errors import NOTHING_FOUND, UserError
 
 Row = Dict[str, Any]
 
@@ -20,7 +21,7 @@ _VERSION = 1
 _LISTING = "/memfd:rocefuzz-resources"
 _QP_TYPES = {2: "RC", 3: "UC", 4: "UD"}
 _LINK: Row = {"ifname": "rxe0", "port": 1}
-_TRIES = 20
+_TRIES = 1000
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -28,18 +29,23 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def _read_listing(path: Path) -> Row | None:
-    """The process rewrites it in place, so it counts only when two readings agree."""
-    earlier = b""
+    """The process rewrites it in place, so it counts only when two readings agree.
+
+    Gives None before the first is written, and raises ValueError if it is no listing.
+    """
+    earlier = None
     for _ in range(_TRIES):
         with path.open("rb") as file:
             line = file.readline()
+        if not line:
+            return None
         if line == earlier:
             with contextlib.suppress(ValueError):
                 listing = json.loads(line)
-                known = isinstance(listing, dict) and listing.get("version") == _VERSION
-                return listing if known else None
+                if isinstance(listing, dict) and listing.get("version") == _VERSION:
+                    return listing
         earlier = line
-    return None
+    raise ValueError(path)
 
 
 def _find_listing(process: Path) -> Row | None:
@@ -50,19 +56,28 @@ def _find_listing(process: Path) -> Row | None:
     return None
 
 
-def _listings() -> Iterator[tuple[Row, Row]]:
+def _private_port() -> int:
+    """Without namespaces, that is what sets an isolated tree apart. It is 0 in any other."""
+    port = os.environ.get("ROCEFUZZ_EXEC_PORT", "")
+    return int(port) if port.isdigit() and port == os.environ.get(network.PRIVATE_PORT) else 0
+
+
+def _listings(unreadable: list[int]) -> Iterator[tuple[Row, Row]]:
     """Each process's PID and name, and what it has. Under `exec`, only those of our network."""
-    network = os.readlink("/proc/self/ns/net") if "ROCEFUZZ_EXEC_FOLDER" in os.environ else None
+    namespace = os.readlink("/proc/self/ns/net") if "ROCEFUZZ_EXEC_FOLDER" in os.environ else None
     for pid in sorted(int(name) for name in os.listdir("/proc") if name.isdigit()):
         process = Path("/proc", str(pid))
         try:
-            if network and os.readlink(process / "ns" / "net") != network:
+            if namespace and os.readlink(process / "ns" / "net") != namespace:
                 continue
             listing = _find_listing(process)
             name = (process / "comm").read_bytes()[:-1].decode(errors="backslashreplace")
-        except OSError:
+        except (FileNotFoundError, ProcessLookupError, PermissionError):
             continue  # It has ended, or is another user's.
-        if listing:
+        except ValueError:
+            unreadable.append(pid)
+            continue
+        if listing and (not namespace or listing.get("private_port", 0) == _private_port()):
             yield {"pid": pid, "comm": name}, listing
 
 
@@ -95,7 +110,8 @@ def _line(row: Row) -> str:
 
 
 def run(args: argparse.Namespace) -> int:
-    listings = list(_listings())
+    unreadable: list[int] = []
+    listings = list(_listings(unreadable))
     cm_ids = [_cm_id(found, owner) for owner, listing in listings for found in listing["cm_ids"]]
     qps = [_qp(found, owner) for owner, listing in listings for found in listing["qps"]]
     if args.json:
@@ -103,4 +119,9 @@ def run(args: argparse.Namespace) -> int:
     else:
         for row in cm_ids + qps:
             print(_line(row))
+    if unreadable:
+        raise UserError(
+            f"the ids and QPs of process {', '.join(map(str, unreadable))} are missing: it could"
+            " not write its listing, or runs under another release of rocefuzz"
+        )
     return NOTHING_FOUND

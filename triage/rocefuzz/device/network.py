@@ -11,7 +11,12 @@ import struct
 from pathlib import Path
 from typing import Union
 
+from rocefuzz.errors import SetupError
+
 Address = Union[ipaddress.IPv4Address, ipaddress.IPv6Address]
+
+#: The variable that names the port which stands in for a namespace.
+PRIVATE_PORT = "ROCEFUZZ_EXEC_PRIVATE_PORT"
 
 _CLONE_NEWUSER = 0x10000000
 _CLONE_NEWNET = 0x40000000
@@ -80,5 +85,11 @@ def isolate(address: Address) -> None:
 def free_port(address: Address) -> int:
     """A UDP port of `address` that nobody has just now."""
     with socket.socket(_family(address), socket.SOCK_DGRAM) as probe:
-        probe.bind((str(address), 0))
+        try:
+            probe.bind((str(address), 0))
+        except OSError as error:
+            raise SetupError(
+                f"--addr {address}: {error.strerror}; this system allows no network namespace, so"
+                " --isolate needs an address that the host has"
+            ) from error
         return int(probe.getsockname()[1])
