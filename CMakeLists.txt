@@ -1,3 +1,4 @@
+include(cmake/RequireCMake.cmake)
 cmake_minimum_required(VERSION 3.25)
 project(rocefuzz VERSION 0.1.0 LANGUAGES C CXX
         DESCRIPTION "A software RoCEv2 engine, and a harness that fuzzes it")
@@ -12,6 +13,7 @@ set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
 option(ROCEFUZZ_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 
+include(cmake/RequireClang.cmake)
 include(cmake/Instrumentation.cmake)
 include(cmake/AddTarget.cmake)
 include(cmake/AddVerbsFuzzer.cmake)

@@ -28,6 +28,7 @@ macro(rocefuzz_install_project)
                                    COMPATIBILITY AnyNewerVersion)
   install(FILES ${generated}/rocefuzzConfig.cmake ${generated}/rocefuzzConfigVersion.cmake
                 cmake/AddTarget.cmake cmake/AddVerbsFuzzer.cmake cmake/Replay.cmake
+                cmake/RequireCMake.cmake
           DESTINATION lib/cmake/rocefuzz)
   foreach(module roce rocefuzz)
     configure_file(cmake/${module}.pc.in ${generated}/${module}.pc @ONLY)

@@ -14,8 +14,9 @@ endfunction()
 find_program(ROCEFUZZ_PYTHON NAMES python3 HINTS /usr/bin VALIDATOR rocefuzz_check_python
              DOC "Python 3.9 or later, with protobuf, rich and Jinja2")
 if(NOT ROCEFUZZ_PYTHON)
-  message(WARNING "The rocefuzz command is left out: no python3 here has protobuf, rich and "
-                  "Jinja2. Run ci/setup, or set ROCEFUZZ_PYTHON.")
+  message(WARNING "The rocefuzz command is left out: it needs Python 3.9 or later with protobuf, "
+                  "rich and Jinja2, and no python3 here is that. Run ci/setup, or name such a "
+                  "Python with -DROCEFUZZ_PYTHON=PATH.")
   return()
 endif()
 

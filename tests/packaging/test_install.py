@@ -53,16 +53,15 @@ def usr(build_dir, scratch):
     return scratch / "root" / "usr"
 
 
-def build_lucky_target(folder, build_dir, how, *options):
+def build_lucky_target(folder, compilers, how, *options):
     """Builds a user's project, whose target is one line, and gives that target."""
-    cache = (build_dir / "CMakeCache.txt").read_text().splitlines()
-    compilers = [f"-D{line}" for line in cache if line.split(":")[0].endswith("_COMPILER")]
+    env = {**os.environ, **compilers}
     (folder / "lucky.c").write_text(PLUGIN)
     (folder / "CMakeLists.txt").write_text(
         f"cmake_minimum_required(VERSION 3.25)\nproject(mine C)\n{how}\n"
         "rocefuzz_add_target(lucky SOURCES lucky.c)\n"
     )
-    run("cmake", "-S", folder, "-B", folder / "build", "-G", "Ninja", *compilers, *options)
+    run("cmake", "-S", folder, "-B", folder / "build", "-G", "Ninja", *options, env=env)
     run("cmake", "--build", folder / "build", "--target", "fuzz_lucky")
     return folder / "build" / "fuzz_lucky"
 
@@ -91,9 +90,9 @@ def test_the_package_holds_every_target_its_seeds_and_a_man_page(usr, build_dir)
     assert str(ROOT) not in (home / "bin" / "rocefuzz").read_text()
 
 
-def test_find_package_builds_a_plugin_into_a_target(usr, build_dir, tmp_path):
+def test_find_package_builds_a_plugin_into_a_target(usr, compilers, tmp_path):
     how = "find_package(rocefuzz REQUIRED)"
-    target = build_lucky_target(tmp_path, build_dir, how, f"-DCMAKE_PREFIX_PATH={usr}")
+    target = build_lucky_target(tmp_path, compilers, how, f"-DCMAKE_PREFIX_PATH={usr}")
     expect_unlucky(usr / "bin" / "rocefuzz", target, tmp_path)
 
 
@@ -108,7 +107,7 @@ def test_pkg_config_links_the_engine_into_a_plain_program(usr, tmp_path):
     assert run(tmp_path / "a.out") == "RC_SEND_ONLY\n"
 
 
-def test_fetch_content_builds_a_plugin_into_a_target(build_dir, tmp_path):
+def test_fetch_content_builds_a_plugin_into_a_target(compilers, tmp_path):
     repository = tmp_path / "repository"
     ignored = shutil.ignore_patterns(".*", "build", "rocefuzz-out", "__pycache__", "tests")
     shutil.copytree(ROOT, repository, ignore=ignored)
@@ -121,6 +120,6 @@ def test_fetch_content_builds_a_plugin_into_a_target(build_dir, tmp_path):
         f"FetchContent_Declare(rocefuzz GIT_REPOSITORY file://{repository} GIT_TAG main)\n"
         "FetchContent_MakeAvailable(rocefuzz)"
     )
-    target = build_lucky_target(tmp_path, build_dir, how)
+    target = build_lucky_target(tmp_path, compilers, how)
     shutil.rmtree(repository)
     expect_unlucky(tmp_path / "build/_deps/rocefuzz-build/bin/rocefuzz", target, tmp_path)
