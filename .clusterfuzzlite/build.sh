@@ -1,2 +1,2 @@
 #!/bin/bash
-exec bash ci/oss-fuzz/build.sh
+exec ci/oss-fuzz/build.sh

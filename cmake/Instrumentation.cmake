@@ -6,10 +6,8 @@ set(ROCEFUZZ_FUZZING_ENGINE -fsanitize=fuzzer CACHE STRING
 option(ROCEFUZZ_SOURCE_COVERAGE "Instrument for llvm-cov" OFF)
 option(ROCEFUZZ_FEEDBACK "Give the fuzzer coverage feedback from the code under test" ON)
 
-if(NOT CMAKE_C_COMPILER_ID MATCHES Clang)
-  message(FATAL_ERROR "rocefuzz needs clang: use a preset, or -DCMAKE_C_COMPILER=clang and "
-                      "-DCMAKE_CXX_COMPILER=clang++")
-endif()
+# OSS-Fuzz's flags ask for feedback from all code, but the harness's branches would only be noise.
+string(REGEX REPLACE "-fsanitize=fuzzer-no-link( |$)" "" CMAKE_C_FLAGS "${CMAKE_C_FLAGS}")
 
 add_compile_options(-Wall -Wextra -Wshadow -Wvla -Wformat=2 -Wstrict-prototypes
                     -Wmissing-prototypes -Werror=implicit-function-declaration)

@@ -1,10 +1,11 @@
-"""ci/oss-fuzz/build.sh under OSS-Fuzz's variables, and the corpus under each sanitizer."""
+"""Our build and a user's under OSS-Fuzz's variables, and the corpus under each sanitizer."""
 
 import os
 import re
 import shutil
 import subprocess
 import zipfile
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -22,6 +23,7 @@ FLAGS = {
     "-fsanitize=fuzzer-no-link",
     "memory": "-fsanitize=memory -fsanitize-memory-track-origins -fsanitize=fuzzer-no-link",
     "coverage": "-fprofile-instr-generate -fcoverage-mapping -pthread",
+    "introspector": "-O0 -flto -fno-inline-functions -fuse-ld=gold -fsanitize=fuzzer-no-link",
 }
 RUNTIMES = re.compile(
     r"(ld-linux[-\w]*|lib(c|m|dl|rt|pthread|resolv|gcc_s|stdc\+\+|c\+\+|c\+\+abi))\.so\b"
@@ -33,41 +35,46 @@ def targets_of(out):
     return [name for name in TARGETS if (out.name, name) != ("memory", "kv")]
 
 
-def compilers(build_dir):
-    cache = (build_dir / "CMakeCache.txt").read_text()
-    return {
-        variable: re.search(rf"^CMAKE_{language}_COMPILER:\w+=(.*)$", cache, re.M).group(1)
-        for variable, language in (("CC", "C"), ("CXX", "CXX"))
-    }
-
-
-@pytest.fixture(scope="module", params=FLAGS)
-def out(request, build_dir, tmp_path_factory):
-    """$OUT after it has been moved, with the build folder gone."""
-    folder = tmp_path_factory.mktemp(request.param)
-    flags = f"{BASE_FLAGS} {FLAGS[request.param]}"
-    for name in ("out", "work"):
+def build(script, project, sanitizer, compilers, folder):
+    """Gives $OUT after it has been moved, with the build folder gone."""
+    flags = f"{BASE_FLAGS} {FLAGS[sanitizer]}"
+    if project != ROOT:
+        flags += " -O0"  # Our own build has optimized the same code, and this takes half the time.
+    for name in ("src", "out", "work"):
         (folder / name).mkdir()
+    (folder / "src" / "rocefuzz").symlink_to(ROOT)
     variables = {
-        **compilers(build_dir),
+        **compilers,
         "CFLAGS": flags,
         "CXXFLAGS": flags,
-        "SANITIZER": request.param,
+        "SANITIZER": sanitizer,
         "LIB_FUZZING_ENGINE": "-fsanitize=fuzzer",
-        "SRC": str(ROOT.parent),
-        "OUT": str(folder / "out"),
-        "WORK": str(folder / "work"),
+        **{name.upper(): str(folder / name) for name in ("src", "out", "work")},
     }
     result = subprocess.run(
-        ["bash", "-eu", ".clusterfuzzlite/build.sh"],
-        cwd=ROOT,
+        ["bash", "-eu", shutil.copy(project / script, folder / "src")],
+        cwd=project,
         env={**os.environ, **variables},
         capture_output=True,
         text=True,
     )
     assert result.returncode == 0, result.stdout[-4000:] + result.stderr[-4000:]
     shutil.rmtree(folder / "work")
-    yield (folder / "out").rename(folder / request.param)
+    return (folder / "out").rename(folder / sanitizer)
+
+
+def sanitizer_calls(target):
+    """How many instructions call each sanitizer's runtime."""
+    code = subprocess.check_output(["objdump", "-d", "--no-show-raw-insn", target])
+    calls = re.findall(rb"\t(?:callq?|bl)\s+[0-9a-f]+ <__(asan|msan|ubsan)", code)
+    return Counter(map(bytes.decode, calls))
+
+
+@pytest.fixture(scope="module", params=["address", "undefined", "memory", "coverage"])
+def out(request, compilers, tmp_path_factory):
+    folder = tmp_path_factory.mktemp(request.param)
+    script = ".clusterfuzzlite/build.sh" if request.param == "coverage" else "ci/oss-fuzz/build.sh"
+    yield build(script, ROOT, request.param, compilers, folder)
     shutil.rmtree(folder)
 
 
@@ -110,3 +117,37 @@ def test_a_downloaded_testcase_replays_under_its_own_name(out, rocefuzz, tmp_pat
     result = rocefuzz("repro", "--build", out, testcase, cwd=tmp_path)
     assert result.returncode == 0, result.stderr
     assert "responder" in result.stdout.replace(testcase.name, "")
+
+
+def test_each_target_calls_its_own_sanitizer_and_no_other(out):
+    """OSS-Fuzz rejects a build that mixes them. One target stands for each way of linking."""
+    own = {"address": "asan", "undefined": "ubsan", "memory": "msan"}.get(out.name)
+    for name in {"storage", "kv"} & set(targets_of(out)):
+        calls = sanitizer_calls(out / f"fuzz_{name}")
+        assert not own or calls.pop(own) > 1000, name
+        # The runtime of each sanitizer, and of libFuzzer, holds UBSan's, which calls itself.
+        assert calls["asan"] == calls["msan"] == 0 and calls["ubsan"] <= 200, name
+
+
+def test_a_users_project_gets_its_own_targets_with_their_seeds(compilers, tmp_path):
+    project = shutil.copytree(ROOT / "examples" / "kv", tmp_path / "my kv")
+    shutil.copytree(ROOT / "corpus" / "kv" / "seeds", project / "corpus" / "kv")
+    (project / "kv.dict").write_text('"key"\n')
+    out = build("oss-fuzz/build.sh", project, "undefined", compilers, tmp_path)
+    assert {path.name for path in out.iterdir()} == {
+        "program.desc",
+        *(f"fuzz_kv{ending}" for ending in ("", ".options", ".dict", "_seed_corpus.zip")),
+    }
+    assert set(sanitizer_calls(out / "fuzz_kv")) == {"ubsan"}
+    zipfile.ZipFile(out / "fuzz_kv_seed_corpus.zip").extractall(tmp_path / "seeds")
+    log = subprocess.run(
+        [out / "fuzz_kv", "-runs=100", tmp_path / "seeds"], capture_output=True, text=True
+    ).stderr
+    seeds = len(list(project.glob("corpus/kv/*")))
+    assert f"seed corpus: files: {seeds} " in log and "Done 100 runs" in log, log[-4000:]
+
+
+def test_fuzz_introspector_gets_a_verbs_target_to_read(compilers, tmp_path):
+    out = build("oss-fuzz/build.sh", ROOT / "examples" / "kv", "introspector", compilers, tmp_path)
+    symbols = subprocess.check_output(["nm", out / "fuzz_kv"], text=True).split()
+    assert {"LLVMFuzzerTestOneInput", "kv_serve"} <= set(symbols)
