@@ -11,7 +11,7 @@ set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION devel)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_PACKAGE_DEPENDS
-    "llvm, python3 (>= 3.9), python3-jinja2, python3-matplotlib, python3-protobuf, python3-rich")
+    "llvm, python3 (>= 3.9), python3-jinja2, python3-matplotlib, python3-protobuf, python3-rich, python3-zstandard")
 # What it takes to build a target of one's own, and to run programs under `rocefuzz exec`.
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS
     "clang-${clang_major}, libclang-rt-${clang_major}-dev, cmake, libdeflate-dev, libprotobuf-c-dev, libibverbs-dev, librdmacm-dev, ibverbs-providers, gdb")

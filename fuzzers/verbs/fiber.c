@@ -61,7 +61,8 @@ void rf_vb_fiber_forget_frames(void)
     FORGET_FRAMES();
 }
 
-static void begin(void)
+/* Every task's stack ends here, and triage knows our frames by this name. */
+static void rf_vb_fiber_begin(void)
 {
     struct rf_vb_fiber *fiber = starting;
 
@@ -117,7 +118,7 @@ void rf_vb_fiber_run(struct rf_vb_fiber *fiber)
         getcontext(&first);
         first.uc_stack = (stack_t){.ss_sp = bottom_of(fiber), .ss_size = STACK_BYTES};
         first.uc_link = NULL;
-        RF_VB_UNCHECKED(makecontext)(&first, begin, 0);
+        RF_VB_UNCHECKED(makecontext)(&first, rf_vb_fiber_begin, 0);
     }
     START_SWITCH(&fake_frames, bottom_of(fiber), STACK_BYTES);
     swap(home, fiber->place, fiber->lowest_frame ? NULL : &first);

@@ -15,7 +15,7 @@ def test_a_harmless_program_passes_and_its_target_is_named(toy):
 def test_a_crash_gives_its_bucket_and_a_stack_with_lines(toy):
     result = toy("repro", toy.write("crash", toy.encoded(toy.OVERFLOW)))
     assert result.returncode == 1
-    assert "heap-buffer-overflow read in toy_overflow, bucket 1-" in result.stdout
+    assert "heap-buffer-overflow read in toy_overflow, bucket 2-" in result.stdout
     assert "in run_fault " in result.stderr and "toy.c:" in result.stderr
 
 

@@ -40,7 +40,8 @@ def test_a_campaign_is_listed_as_it_was_and_runs_on_the_mended_code(rocefuzz, ca
     words = ["buckets", "--out", "campaign", "--target", "kv", "--json"]
     listed = json.loads(rocefuzz(*words, cwd=campaign.parent).stdout)
     changes = lost(json.loads((HERE / "buckets.json").read_text()), listed)
-    assert changes == ["/buckets/0/reports/0/reproduce"]  # It says where the command is.
+    # The last says where the command is.
+    assert changes == ["/id_version", "/buckets/0/id_frames", "/buckets/0/reports/0/reproduce"]
 
 
 def test_its_finding_reads_the_same(rocefuzz, campaign):

@@ -10,6 +10,8 @@ import quopri
 import re
 import textwrap
 
+import zstandard
+
 NOISE = [
     "#4096\tNEW    cov: 1203 ft: 4410 corp: 87/9kb lim: 43 exec/s: 2048 rss: 61Mb",
     "#2\tINITED cov: 3 ft: 3 corp: 1/1b exec/s: 0 rss: 30Mb",
@@ -126,6 +128,7 @@ ENCODINGS = {
     "stray-bytes": with_stray_bytes,
     "gzip": lambda text: gzip.compress(text.encode()),
     "xz": lambda text: lzma.compress(text.encode(), preset=0),
+    "zstd": lambda text: zstandard.compress(text.encode()),
     "bzip2": lambda text: bz2.compress(text.encode(), 1),
 }
 TEXT_FORMS = {**SURROUNDINGS, **STAMPS, **MARKS, **LAYOUTS, **OTHERS}

@@ -3,7 +3,7 @@
 import pytest
 from samples import LOGS, asan, buckets, ids
 
-from rocefuzz.reports import Severity
+from rocefuzz.reports import Severity, first_id, read_text
 
 STACK = ("parse", "receive", "poll", "serve", "main")
 
@@ -11,6 +11,11 @@ STACK = ("parse", "receive", "poll", "serve", "main")
 def test_stored_ids_stay_valid():
     names = "asan-gcc-memcpy", "assert-under-gdb", "tsan-gcc"
     assert [ids(LOGS[name])[0] for name in names] == [
+        "2-cdf992830000",
+        "2-9744fc9e0000",
+        "2-69aab2bd0000",
+    ]
+    assert [first_id(read_text(LOGS[name])[0]) for name in names] == [
         "1-676b1535ec32",
         "1-d419756d488c",
         "1-3f97fe8ba308",
@@ -64,7 +69,7 @@ def test_different_faults_stay_apart(one, other):
     [
         ("LLVMFuzzerTestOneInput", "fuzzer::Fuzzer::ExecuteCallback"),
         ("roce_task_run", "roce_engine_step", "roce_yield", "requester_step"),
-        ("run_step /src/fuzzers/program/steps.c:40", "main"),
+        ("run_step /anywhere/steps.c:40", "rf_program_run /anywhere/interpreter.c:9", "main"),
         ("deliver /src/fuzzers/sim/link.c:90", "rf_sim_run /src/fuzzers/sim/run.c:7"),
     ],
 )
@@ -132,10 +137,13 @@ def test_the_simulators_count_of_objects_left_adds_nothing_to_a_leak_report():
 
 def test_a_read_past_a_work_request_goes_by_who_posted_it_wherever_it_lies():
     engine = ("copy_rdma", "copy_typed_fields", "enqueue", "roce_post_send")
-    program = "post_chain /src/fuzzers/program/post_send.c:9"
+    program = (
+        "post_chain /src/program/post_send.c:9",
+        "rf_do_post_send /src/program/post_send.c:90",
+    )
     found = buckets(
-        asan(*engine, program, kind="heap-buffer-overflow"),
-        asan(*engine, program, kind="dynamic-stack-buffer-overflow"),
+        asan(*engine, *program, kind="heap-buffer-overflow"),
+        asan(*engine, *program, kind="dynamic-stack-buffer-overflow"),
         asan(*engine, "roce_drain_sq", "close_channel", kind="stack-buffer-overflow"),
         asan(*engine, "roce_drain_sq", "roce_drain_qp", kind="stack-buffer-overflow"),
         asan(*engine, "channel_post", "send_probe", "connected", kind="stack-buffer-overflow"),

@@ -65,6 +65,12 @@ def test_a_frame_has_its_source_line():
     assert report.frames[1] == Frame("open_queues", "src/setup.c", 410)
 
 
+@pytest.mark.parametrize("function", ["close_link", "Link::close(int, bool) const"])
+def test_a_frames_path_may_hold_spaces(function):
+    (report,) = read_text(asan(f"{function} /home/my new work/link.c:61:9"))
+    assert report.frames[0].location == "/home/my new work/link.c:61"
+
+
 def test_a_reports_text_is_its_own_lines_without_the_quoting():
     log = asan("parse", "main")
     (report,) = read_text(TEXT_FORMS["amid-prose"](prefixed("> [ 1.25] ")(log)))

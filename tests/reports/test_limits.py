@@ -7,6 +7,7 @@ import lzma
 import tracemalloc
 
 import pytest
+import zstandard
 from samples import asan, buckets, ids
 
 from rocefuzz.reports import LogError, bucket_id, limits, read_reports, read_text
@@ -15,14 +16,21 @@ REPORT = asan("parse", "receive", "poll")
 MEBIBYTE = 1 << 20
 
 
-class Generated:
+class Generated(io.RawIOBase):
     """A stream of pieces, which is never in memory as a whole and gives short reads."""
 
     def __init__(self, *runs):
         self._pieces = itertools.chain(*runs)
+        self._piece = io.BytesIO()
 
-    def read(self, _size):
-        return next(self._pieces, b"")
+    def readable(self):
+        return True
+
+    def readinto(self, buffer):
+        if size := self._piece.readinto(buffer):
+            return size
+        self._piece = io.BytesIO(next(self._pieces, b""))
+        return self._piece.readinto(buffer)
 
 
 def ids_and_peak_memory(stream):
@@ -49,15 +57,16 @@ def test_a_small_file_that_unpacks_to_a_huge_one_is_read_in_bounded_memory():
     assert peak < 32 * MEBIBYTE
 
 
-@pytest.mark.parametrize("compress", [gzip.compress, lzma.compress])
+@pytest.mark.parametrize("compress", [gzip.compress, lzma.compress, zstandard.compress])
 def test_a_compressed_log_that_is_cut_short_gives_what_it_has(compress):
-    numbers = " ".join(str(n * n) for n in range(5000))
+    numbers = " ".join(str(n * n) for n in range(50_000))
     assert ids(compress((REPORT + numbers).encode())[:-500]) == ids(REPORT)
 
 
-def test_a_damaged_compressed_log_is_refused():
+@pytest.mark.parametrize("start", [gzip.compress(b"")[:10], zstandard.compress(b"")[:4]])
+def test_a_damaged_compressed_log_is_refused(start):
     with pytest.raises(LogError, match="cannot decompress"):
-        read_reports(gzip.compress(b"")[:10] + b"\xff" * 50)
+        read_reports(start + b"\xff" * 50)
 
 
 def test_repeats_beyond_the_limit_are_counted(monkeypatch):

@@ -5,9 +5,9 @@ wrapping), `sections` (cut at each headline), `formats` (parse each section),
 `sequels` (join the sections that tell of one fault), `identity` and `buckets`.
 """
 
-from .buckets import group
+from .buckets import group, tell_titles_apart
 from .decode import looks_like_text
-from .identity import ID_VERSION, bucket_id, severity, title
+from .identity import ID_VERSION, bucket_id, first_id, severity, title
 from .model import Bucket, Frame, LogError, Member, Note, Report, Severity, Status, Triage
 from .reader import read_reports, read_text
 
@@ -23,10 +23,12 @@ __all__ = [
     "Status",
     "Triage",
     "bucket_id",
+    "first_id",
     "group",
     "looks_like_text",
     "read_reports",
     "read_text",
     "severity",
+    "tell_titles_apart",
     "title",
 ]

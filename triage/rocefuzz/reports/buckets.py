@@ -7,10 +7,11 @@ bucket if exactly one fits it.
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from typing import Iterable, Sequence
 
+from . import hangs, loops, places
 from .identity import DEPTH, Signature, is_complete, severity, signature, title
 from .model import Bucket, Frame, Member, Report
 from .symbols import unqualified
@@ -35,17 +36,32 @@ class _Group:
 
 def group(members: Iterable[Member]) -> list[Bucket]:
     """One bucket for each bug, the most severe first. The members' order does not matter."""
+    members = list(members)
+    loops.gather_samples(member for member in members if member.report.kind in hangs.KINDS)
     by_key: dict[Signature, list[Member]] = defaultdict(list)
     for member in members:
         by_key[signature(member.report)].append(member)
-    groups = _place_fragments(_place_optimized(_place_unqualified(by_key)))
-    buckets = [_bucket(found) for found in groups]
+    by_key = places.join_the_vague(places.split_by_lines(_place_unqualified(by_key)))
+    buckets = [_bucket(found) for found in _place_fragments(_place_optimized(by_key))]
+    tell_titles_apart(buckets)
     return sorted(buckets, key=lambda bucket: (bucket.severity.rank, bucket.title, bucket.id))
 
 
+def tell_titles_apart(buckets: Sequence[Bucket]) -> None:
+    """Where two faults have the same functions, adds the line and the buffer to their titles."""
+    keys = [signature(bucket.report).anywhere for bucket in buckets]
+    counts = Counter(keys)
+    for bucket, key in zip(buckets, keys):
+        if counts[key] > 1:
+            bucket.title += places.in_words(bucket.report)
+
+
 def _bucket(found: _Group) -> Bucket:
-    own = (member.report for member in found.members if signature(member.report) == found.key)
-    report = max(own, key=lambda r: (len(r.frames), r.kind, r.detail, r.access))
+    reports = (member.report for member in found.members)
+    fullest = sorted(
+        reports, key=lambda r: (len(r.frames), r.kind, r.detail, r.access), reverse=True
+    )
+    report = next(report for report in fullest if signature(report) == found.key)
     worst = min((severity(m.report) for m in found.members), key=lambda level: level.rank)
     return Bucket(
         found.key.id, title(report), report.kind, worst, found.key.frames, report, found.members
@@ -69,7 +85,9 @@ def _place_unqualified(by_key: dict[Signature, list[Member]]) -> dict[Signature,
     homes: dict[tuple[Signature, str], Signature] = {}
     placed: dict[Signature, list[Member]] = defaultdict(list)
     for key in sorted(by_key, key=lambda key: (-"".join(key.frames).count("::"), key)):
-        bare = key._replace(frames=tuple(map(unqualified, key.frames)))
+        bare = key._replace(
+            frames=tuple(map(unqualified, key.frames)), place=unqualified(key.place)
+        )
         lines = {line for m in by_key[key] for _, line in _sites(m.report.frames[:1]) if line}
         home = min((homes[bare, line] for line in lines if (bare, line) in homes), default=key)
         homes.update({(bare, line): home for line in lines})
@@ -171,8 +189,12 @@ def _place(report: Report) -> str:
 def _starts(part: Signature, whole: Signature) -> bool:
     if part.kind not in (whole.kind, "crash") or part.access not in (whole.access, ""):
         return False
-    if part.detail != whole.detail:
+    if part.kind != "crash" and part.detail != whole.detail:
         return False
+    if part.place not in (whole.place, "") or part.line not in (whole.line, ""):
+        return False
+    if part.anywhere == whole.anywhere:
+        return False  # `places` has compared their lines.
     return _is_only_a_line(part) or any(
         one[: len(part.frames)] == part.frames
         and other[: len(part.other_frames)] == part.other_frames

@@ -22,7 +22,7 @@ _CONTROLS = dict.fromkeys([*range(0x09), 0x0B, 0x0C, *range(0x0E, 0x20), 0x7F])
 _INVISIBLE = re.compile("[\x80-\x9f\xad\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufeff\ufffd]")
 _STRING_ESCAPE = re.compile(r"\\(?<!'\\)(?:[nrt\"/]|u00[2-7][0-9a-fA-F])")
 _STRING_ESCAPES = {"n": "\n", "r": "\n", "t": " ", '"': '"', "/": "/"}
-_SYSLOG_ESCAPE = re.compile(r"#01[125](?!\d)")
+_SYSLOG_ESCAPE = re.compile(r"#01[125]")
 _ENTITY = re.compile(r"&(?:lt|gt|amp|quot|apos|nbsp|#\d{2,3}|#x[0-9a-fA-F]{2});")
 _LINE_BREAK_TAG = re.compile(r"<br ?/?>")
 

@@ -28,6 +28,7 @@ _CONVINCING = 4
 _SAMPLED_LINES = 1000
 _WHOLE_FRAME = re.compile(
     r"#\d+ (?:0x\w+ in )?[\w.:]+ (?:\S+:\d|\(\S+\+0x|\(\w+=)|(?<![\w.])[\w.]+\+0x\w+/0x[0-9a-f]"
+    r"|\) ?\[0x\w+\]"
 )
 
 
@@ -38,10 +39,13 @@ def unfold(text: str) -> str:
     if width not in _FOLD_WIDTHS:
         return text
     full, out_of_room = _line_ends(lines, width)
-    if full <= out_of_room or (full < _CONVINCING and len(lines) > _SAMPLED_LINES):
+    # A handler's frames start with long paths, which would have had no room after any line.
+    wrapped = full <= out_of_room and not (")[0x" in text or ") [0x" in text)
+    if wrapped or (full < _CONVINCING and len(lines) > _SAMPLED_LINES):
         return text
     joined = _joined(lines, width)
-    return joined if full >= _CONVINCING or _legible(joined) > _legible(text) else text
+    convincing = full >= _CONVINCING and full > out_of_room
+    return joined if convincing or _legible(joined) > _legible(text) else text
 
 
 def _line_ends(lines: list[str], width: int) -> tuple[int, int]:

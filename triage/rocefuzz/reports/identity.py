@@ -1,7 +1,7 @@
 """Which bug a report tells of: its signature, id, title and severity.
 
-Users store ids. Whatever changes the id of a report that is read correctly today, here or
-in `runtime`, needs a new ID_VERSION.
+Users store ids. Whatever changes the id of a report that is read correctly today, here, in
+`runtime` or in `owners`, needs a new ID_VERSION, and a migration as `first_id` gives one.
 """
 
 from __future__ import annotations
@@ -10,18 +10,23 @@ import hashlib
 import json
 import re
 from collections import Counter
+from dataclasses import replace
 from itertools import groupby
-from typing import NamedTuple, Sequence
+from typing import Callable, NamedTuple, Sequence
 
+from . import hangs
 from .model import Frame, Report, Severity
+from .owners import split_at_rdma_core
 from .runtime import inside_the_harness
 
-ID_VERSION = 1
+ID_VERSION = 2
 #: The faulting function and its two nearest callers.
 DEPTH = 3
 #: Without symbols the sanitizer's own frames cannot be told, and may fill the first places.
 _DEPTH_WITHOUT_SYMBOLS = 8
-_ID_DIGITS = 12
+#: An id's digits: first for all that a log shows, and then for the line within the function.
+_LOG_DIGITS = 8
+_NO_LINE = "0000"
 
 #: Names that depend on the memory layout or the tool's version, rather than on the bug.
 _SAME_KIND = {
@@ -43,10 +48,17 @@ _POSTING_WRAPPER = re.compile(r"(?:\w+_)?post")
 #: This check fails in whoever drops the last reference, not in whoever failed to take one.
 _BYSTANDER_CHECK = "refcount-zero-on-live"
 
+#: Their functions may be named as rdma-core's are.
+_KERNEL_TOOLS = {"kernel", "KASAN", "KMSAN", "KCSAN", "KFENCE"}
+#: These have no one faulting line.
+_ANY_LINE = {*hangs.KINDS, "stack-overflow", "data-race"}
+#: The kernel prints no expression for these, so only the line tells two in a function apart.
+_NAMED_BY_LINE = {"warning", "kernel-bug"}
+
 _CORRUPTING = re.compile(r"after-(free|return|scope)|(double|bad|invalid)-free|corrupt|refcount")
 _OUT_OF_BOUNDS = re.compile(r"buffer-|out-of-bounds|poison|wild|container-|page-fault|unknown-")
 _MILD = re.compile(
-    r"leak$|timeout|out-of-memory|too-big|integer-overflow|shift|conversion|misaligned"
+    r"leak$|timeout|^hang$|out-of-memory|too-big|integer-overflow|shift|conversion|misaligned"
     r"|float-cast|^exit$|null-argument"
 )
 
@@ -59,40 +71,102 @@ class Signature(NamedTuple):
     detail: str
     frames: tuple[str, ...]
     other_frames: tuple[str, ...]
+    #: The buffer, or the line of a kernel's warning.
+    place: str = ""
+    #: The faulting line within its function.
+    line: str = ""
 
     @property
     def id(self) -> str:
         """The bucket id: the scheme's version and a digest."""
-        digest = hashlib.sha256(json.dumps(self).encode()).hexdigest()
-        return f"{ID_VERSION}-{digest[:_ID_DIGITS]}"
+        line = max(_digest(self.line)[: len(_NO_LINE)], "0001") if self.line else _NO_LINE
+        return f"{ID_VERSION}-{_digest(self[:-1])[:_LOG_DIGITS]}{line}"
+
+    @property
+    def anywhere(self) -> Signature:
+        """The same fault at any place in its function. Edits to that function keep it."""
+        return self._replace(place="", line="")
 
 
-def signature(report: Report) -> Signature:
-    """What is left of a report without all that varies between runs and builds."""
+def _digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value).encode()).hexdigest()
+
+
+def _fault(report: Report, nearest: Callable[[Sequence[Frame]], tuple[str, ...]]) -> Signature:
     if poster := _posting(report):
         return Signature("buffer-overflow", report.access, "", poster, ())
     if report.detail.startswith(_BYSTANDER_CHECK):
         return Signature(report.kind, "", report.detail, (), ())
     frames = _cycle(report.frames) if report.kind == "stack-overflow" else ()
-    frames, other = frames or _nearest(report.frames), _nearest(report.other_frames)
-    if other and other < frames:
+    frames, other = frames or nearest(report.frames), nearest(report.other_frames)
+    if other and other < frames and report.kind == "data-race":
         frames, other = other, frames
     kind = _SAME_KIND.get(report.kind, report.kind)
     access = "" if kind in _ANY_ACCESS else report.access
     return Signature(kind, access, _NOT_IN_A_DETAIL.sub("", report.detail), frames, other)
 
 
+def signature(report: Report) -> Signature:
+    """What is left of a report without all that varies between runs and builds."""
+    key = _fault(report, _nearest if report.tool in _KERNEL_TOOLS else _nearest_of_the_program)
+    if not has_one_place(report):
+        return key
+    top = faulting_frame(report)
+    place, line = report.buffer, report.told_apart_by
+    if report.kind in _NAMED_BY_LINE and top.line:
+        place = f"{top.file.rpartition('/')[2]}:{top.line}"
+    allocation = report.allocation[0] if report.allocation else Frame("")
+    if allocation.function == top.function and allocation.line and top.line:
+        place += (
+            f"{top.line - allocation.line:+}"  # Even a log shows this line within the function.
+        )
+    elif top.line_in_function:
+        line = f"{top.line_in_function} {allocation.line_in_function}"
+    return key._replace(place=place, line=line)
+
+
+def has_one_place(report: Report) -> bool:
+    """Whether the faulting line and the buffer belong to the bug, and not to chance."""
+    by_chance = report.kind in _ANY_LINE or report.detail.startswith(_BYSTANDER_CHECK)
+    return not (by_chance or _posting(report))
+
+
+def faulting_frame(report: Report) -> Frame:
+    """The innermost frame of the program's own code; an empty one if there is none."""
+    return next(iter(_own(report)), Frame(""))
+
+
+def _own(report: Report) -> Sequence[Frame]:
+    return report.frames if report.tool in _KERNEL_TOOLS else split_at_rdma_core(report.frames)[1]
+
+
 def bucket_id(report: Report) -> str:
-    """The id of the report's bucket, such as "1-5f0c2a9be417"."""
+    """The id of the report's bucket, such as "2-5f0c2a9be417"."""
     return signature(report).id
+
+
+def is_same_in_a_log(bucket: str, logged: str) -> bool:
+    """Whether `logged` is the id that a bucket's fault has in a log, which lacks its line."""
+    return logged == bucket[: -len(_NO_LINE)] + _NO_LINE
+
+
+def first_id(report: Report) -> str:
+    """The id that version 1 of the scheme gave the report, for the mutes that users keep."""
+    if report.tool == "check" and report.other_frames:
+        report = replace(report, frames=report.other_frames, other_frames=())
+    key = _fault(replace(report, kind="crash") if report.kind == "hang" else report, _nearest)
+    return f"1-{_digest(key[:5])[:12]}"
 
 
 def is_complete(report: Report) -> bool:
     """Whether the report has all that its id rests on, or was cut short before that."""
     if report.kind == "crash" or (report.kind == "data-race" and not report.other_frames):
         return False
-    inner = inside_the_harness(report.frames)
-    return len(inner) < len(report.frames) or len(_names(inner)) >= DEPTH
+    if report.kind.endswith(("buffer-overflow", "after-free")) and not report.access:
+        return False
+    own = _own(report)
+    inner = inside_the_harness(own)
+    return len(inner) < len(own) or len(_names(inner)) >= DEPTH
 
 
 def title(report: Report) -> str:
@@ -124,6 +198,12 @@ def _nearest(frames: Sequence[Frame]) -> tuple[str, ...]:
     names = _names(inside_the_harness(frames))
     symbols = any("+0x" not in name for name in names)
     return tuple(names[: DEPTH if symbols else _DEPTH_WITHOUT_SYMBOLS])
+
+
+def _nearest_of_the_program(frames: Sequence[Frame]) -> tuple[str, ...]:
+    """rdma-core's frames only name the call that the program made."""
+    call, own = split_at_rdma_core(frames)
+    return (*_names(call), *_nearest(own))
 
 
 def _posting(report: Report) -> tuple[str, ...]:

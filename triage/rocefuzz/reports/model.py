@@ -44,6 +44,9 @@ class Frame:
     line: int = 0
     module: str = ""
     offset: str = ""
+    #: The line counted from the function's first, which edits elsewhere leave alone. Only a run
+    #: of ours knows it, from the target's debug information.
+    line_in_function: int = 0
 
     @property
     def location(self) -> str:
@@ -71,6 +74,14 @@ class Report:
     text: str = ""
     #: More than 1 where it also stands for repeats that were only counted.
     copies: int = 1
+    #: The memory that was misused: a variable's name, or the function that allocated it.
+    buffer: str = ""
+    #: Where that memory was allocated.
+    allocation: tuple[Frame, ...] = ()
+    #: Of a hang: the stack is one sample of running code, and may end in any of a loop's helpers.
+    sampled: bool = False
+    #: Its source lines, where they alone tell it from another report of the same triage.
+    told_apart_by: str = ""
 
     def to_dict(self) -> dict[str, Any]:
         """Plain data for JSON, which `from_dict` reads back."""
@@ -80,7 +91,7 @@ class Report:
     def from_dict(cls, data: Mapping[str, Any]) -> Report:
         """The report that `to_dict` described; TypeError if it is not one."""
         fields = dict(data)
-        for stack in ("frames", "other_frames"):
+        for stack in ("frames", "other_frames", "allocation"):
             fields[stack] = tuple(Frame(**frame) for frame in data.get(stack, ()))
         return cls(**fields)
 

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from dataclasses import replace
 from typing import Sequence
 
 from . import limits
 from .model import Frame
+from .owners import harness_frames, without_the_verbs_runtime
 
 
 def _any_of(patterns: str) -> re.Pattern[str]:
@@ -31,6 +33,11 @@ _USER_RUNTIME = _any_of(
     _*v?(f|s|sn|as|d)?(printf|scanf)(_chk|_internal|_common)? f?puts f(read|write) qsort(_r)?
     strto(u?ll?|d|f) ato(i|ll?|f) MemcmpInterceptorCommon pthread_(mutex|rwlock|cond|spin)_\w+
     <signal\shandler\scalled> <null> \?\?
+    _*(new_)?sem_\w*wait\w* _*futex_\w*wait\w* _*lll_lock_wait\w* _+pthread_\w+ pthread_\w*join\w*
+    _*(clock_)?nanosleep(_nocancel)? u?sleep sched_yield _*epoll_p?wait syscall _+(p?poll|read)\w*
+    _*funlockfile killpg sigaction _L_(un)?lock_\d+ _vg[rw]\w+ __gthread_\w+ _gfortran_\w+
+    (__rustc::)?_*rust_\w+ alloc::(vec|raw_vec|alloc|boxed|sync|rc|string|collections)::.*
+    core::(panic\w*|result|option|ops|slice|str|ptr|iter|cell|fmt|num|mem|future|cmp)::.*
     """
 )
 #: clang names its interceptors so, and gives no source. A program may use these names too.
@@ -44,19 +51,39 @@ _INTERCEPTED = _any_of(
 _RUNTIME_SOURCE = re.compile(
     r"sysdeps/|libsanitizer/|compiler-rt/|sanitizer_common|/include/c\+\+/|/glibc[-/]"
     r"|/bits/\w+\.h$|^\./(?:nptl|stdlib|assert|malloc|libio|stdio-common|string|debug|csu)/"
-    r"|/lib/(?:gcc|clang|llvm-\d+)/|(?:^|/)fuzzers/verbs/"
+    r"|/lib/(?:gcc|clang|llvm-\d+)/|^/rustc/|^vg_replace_\w+\.c$"
 )
 _RUNTIME_MODULE = re.compile(
     r"(?:^|/)(?:lib(?:c|m|pthread|gcc_s|stdc\+\+|c\+\+(?:abi)?|(?:a|hwa|l|t|ub)san)[.-](?:so|\d)"
-    r"|libclang_rt|ld-linux|ld-musl|linux-vdso|libsystem_)[^/]*$"
+    r"|libclang_rt|ld-linux|ld-musl|linux-vdso|libsystem_|vgpreload_|lib(?:tc|je)malloc)[^/]*$"
 )
 #: Whatever is nearer the top than one of these is only busy reporting.
 _REPORTING = _any_of(
     r"""
     <signal\shandler\scalled> __restore_rt fuzzer::Fuzzer::(Static)?(Alarm|Crash\w*|Exit)Callback
     fuzzer::Fuzzer::HandleMalloc _*(GI_+)?(abort|assert_fail) __(asan|ubsan)_(report|handle)_\w+
+    ucs_(handle_error|fatal_error_\w+|error_\w+|log_dispatch) __ucs_(abort|log)
+    (ucs|mxm)_debug_(print_backtrace|handle_error_signal|freeze) mxm_handle_error
+    opal_backtrace_\w+ show_stackframe MPL_backtrace_show MPIR_Assert_fail\w* error_sighandler
+    ceph::__ceph_(assert|abort)\w* ceph::\w*BackTrace::\w+ handle_(oneshot_)?fatal_signal
+    (google|absl(::lts_\w+)?)::(\w+::)?(LogMessage\w*::~?\w+|\w*Failure\w+|DumpStackTrace\w*)
+    (b?util|base)::debug::StackTrace::\w+ logging::LogMessage::~?\w+ folly::symbolizer::.*
+    rte_dump_stack __rte_panic _(server|redis)(Assert\w*|Panic) logStackTrace sigsegvHandler
+    gf_print_trace c10::(Error::Error|detail::torch\w+Fail) backward::.* __cxa_(re)?throw
     """
 )
+#: The C library's way back from a signal handler has no name, and takes that of its neighbour.
+_TRAMPOLINE = _any_of(r"_*funlockfile killpg _*sigaction _L_(un)?lock_\d+ __kernel_rt_sigreturn")
+_HANDLER = re.compile(r"sig|handler|trace|stack|crash|dump|fatal|segv|fault|panic|report", re.I)
+_HANDLER_NAME = re.compile(
+    r"(?:sig(?:nal|segv)?|segv|crash|fault|fatal)_?handler|(?:back|stack)_?trace|dump_?stack"
+    r"|handle_?(?:fatal|signal|sigsegv|segv|crash)",
+    re.I,
+)
+_HANDLER_MODULE = re.compile(r"(?:^|/)lib(?:ucs|mxm|glog|infinipath|backtrace)\.so")
+_ABORTING = _any_of(r"_*(GI_+)?(raise|gsignal|pthread_kill\w*)")
+#: Where the C library starts a program or a thread.
+_BOTTOM = _any_of(r"_start _*libc_start_\w+ start_thread _*(GI_+)?clone3?")
 _KERNEL_RUNTIME = _any_of(
     _MEMORY_AND_STRINGS
     + r"""
@@ -107,12 +134,26 @@ _ENTRY = _any_of(
     roce_task_run roce_timer_fire_earliest roce_engine_step
     """
 )
-_HARNESS_SOURCE = re.compile(r"(?:^|/)fuzzers/(?:sim|program|targets)/")
+#: The same frames come again and again, and the patterns are long.
+_REMEMBERED = 4096
+#: The last frame that counts: a verbs workload's side.
+_SIDES = ("rf_verbs_client", "rf_verbs_server")
 
 
+def is_entry(frame: Frame) -> bool:
+    """Whether it is where a program, a thread, a harness or a scheduler starts on the code."""
+    return _is_entry(frame.function)
+
+
+@functools.lru_cache(_REMEMBERED)
+def _is_entry(function: str) -> bool:
+    return bool(_ENTRY.fullmatch(function))
+
+
+@functools.lru_cache(_REMEMBERED)
 def is_runtime(frame: Frame) -> bool:
     """Whether a user-space frame is in a sanitizer, libFuzzer, or the C or C++ library."""
-    if _ENTRY.fullmatch(frame.function):
+    if is_entry(frame):
         return False
     return bool(
         _USER_RUNTIME.fullmatch(frame.function)
@@ -133,22 +174,70 @@ def inside_the_harness(frames: Sequence[Frame]) -> Sequence[Frame]:
     The first frame always counts. The simulator is also the engine's host, so its frames
     end the stack only where they are callers of other code.
     """
+    harness = harness_frames(frames)
     for index, (callee, caller) in enumerate(zip(frames, frames[1:]), start=1):
-        if _ENTRY.fullmatch(caller.function) or _ENTRY.fullmatch(callee.function):
+        if is_entry(caller) or is_entry(callee):
             return frames[:index]
-        if _HARNESS_SOURCE.search(caller.file) and not _HARNESS_SOURCE.search(callee.file):
+        if callee.function in _SIDES or (harness and caller in harness and callee not in harness):
             return frames[:index]
     return frames
 
 
 def own_frames(stack: Sequence[Frame]) -> tuple[Frame, ...]:
     """The frames of a user-space stack that are the program's own."""
+    stack = without_the_verbs_runtime(stack)
     start = max((i + 1 for i, f in enumerate(stack) if _REPORTING.fullmatch(f.function)), default=0)
     own = [frame for frame in stack[start:] if not is_runtime(frame)][: limits.FRAMES]
     if any(frame.function for frame in own):
         # An unwinder without frame pointers ends on a stray word that has no name.
         own = [frame for index, frame in enumerate(own) if frame.function or index == 0]
     return tuple(frame if frame.function else _named_by_module(frame) for frame in own)
+
+
+def is_dying(stack: Sequence[Frame]) -> bool:
+    """Whether the thread is aborting, or reporting a fault."""
+    return any(_REPORTING.fullmatch(f.function) or _ABORTING.fullmatch(f.function) for f in stack)
+
+
+def below_the_handler(stack: Sequence[Frame]) -> Sequence[Frame]:
+    """A crash handler's stack from the faulting frame on, innermost first.
+
+    The handler's frames end at the C library's trampoline. Where that is not shown, they are
+    known by their names or their library.
+    """
+    if stack and _BOTTOM.fullmatch(stack[0].function) or _is_upside_down(stack):
+        stack = stack[::-1]
+    bottom = next((i for i, f in enumerate(stack) if _BOTTOM.fullmatch(f.function)), len(stack))
+    stack = stack[:bottom]
+    for index, frame in enumerate(stack):
+        if _is_trampoline(frame):
+            below = stack[index + 1 :]
+            return stack if all(map(is_runtime, below)) else below
+        handling = _HANDLER.search(frame.function) or _REPORTING.fullmatch(frame.function)
+        if frame.function and not (handling or is_runtime(frame)):
+            break
+    while stack and _is_a_handlers(stack[0]):
+        stack = stack[1:]
+    return stack
+
+
+def _is_upside_down(stack: Sequence[Frame]) -> bool:
+    """DPDK and backward-cpp print the outermost frame first."""
+    names = [frame.function for frame in stack]
+    return "main" in names[:3] and any(
+        _BOTTOM.fullmatch(name) for name in names[: names.index("main")]
+    )
+
+
+def _is_trampoline(frame: Frame) -> bool:
+    unnamed = frame.function in ("", "??") and is_runtime(replace(frame, function=""))
+    return unnamed or bool(_TRAMPOLINE.fullmatch(frame.function))
+
+
+def _is_a_handlers(frame: Frame) -> bool:
+    if frame.function in ("", "??"):
+        return frame.function == "??" or bool(_HANDLER_MODULE.search(frame.module))
+    return bool(_HANDLER_NAME.search(frame.function))
 
 
 def past_allocators(frames: Sequence[Frame]) -> tuple[Frame, ...]:

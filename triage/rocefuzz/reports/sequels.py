@@ -6,17 +6,16 @@ import re
 from dataclasses import replace
 from typing import Callable, Optional
 
-from . import limits
+from . import hangs, limits
 from .formats.assertions import past_check_functions
 from .model import Frame, Report
-from .runtime import is_runtime
+from .runtime import is_dying, is_runtime
 from .sections import Piece
 from .symbols import unqualified
 
-_DELIBERATE = {"abort", "illegal-instruction", "trap", "deadly-signal", "crash"}
+_DELIBERATE = {"abort", "illegal-instruction", "trap", "deadly-signal", "crash", "fatal-error"}
 _SANITIZER_EXIT = re.compile(r"__sanitizer::(?:Die|Abort)|__(?:asan|ubsan|msan)_(?:report|handle)_")
 _LEFT = re.compile(r"-left\b|leak|-referenced-after-teardown")
-_DYING = re.compile(r"<signal handler called>|_*(?:GI_+)?(?:abort|raise)$")
 #: What UBSan sees coming, if it is allowed to go on; some of it only in optimized builds.
 _FOREBODING = {
     "null-dereference",
@@ -26,12 +25,20 @@ _FOREBODING = {
     "division-by-zero",
 }
 
+#: A BUG in these is their caller's, and its line is not the caller's.
+_KERNEL_HELPERS = ("lib/", "mm/", "net/core/skbuff.c")
+
 _Rule = Callable[[Piece, Piece], Optional[Piece]]
 
 
 def join(first: Piece, second: Piece) -> Piece | None:
     """The two neighbours as one piece, or None if they tell of different faults."""
     return next(filter(None, (rule(first, second) for rule in _RULES)), None)
+
+
+def is_a_report(piece: Piece) -> bool:
+    """Ctrl-C in a debugger tells of a hang only if someone then asked where the program was."""
+    return piece.role != "interrupt" and (piece.report.kind != "hang" or bool(piece.report.frames))
 
 
 def _combined(first: Report, second: Report, frames: tuple[Frame, ...]) -> Report:
@@ -51,15 +58,73 @@ def _assertion_and_its_signal(first: Piece, second: Piece) -> Piece | None:
     frames = past_check_functions(second.report.frames)
     if first.report.tool == "check" and first.report.frames:
         frames = first.report.frames  # It has printed the stack that is to blame.
-    if first.report.tool == "assert" and frames:
-        site = first.report.frames[0]
-        named = unqualified(frames[0].function).endswith(unqualified(site.function))
-        if not (named or _same_line(frames[0], site) or is_runtime(site)):
-            return None if "+0x" not in frames[0].function else first
+    if first.report.tool in ("assert", "Rust") and frames:
+        frames = _from_the_site(first.report.frames[0], frames, second.role == "handled")
+        if not frames:
+            return None if "+0x" not in second.report.frames[0].function else first
     report = _combined(first.report, second.report, frames or first.report.frames)
     # gdb announces the signal first, and prints the stack only when asked.
     waiting = second.report.tool == "gdb" and len(second.stack) < 2
     return Piece("assertion" if waiting else "asserted", report, second.stack)
+
+
+def _from_the_site(site: Frame, frames: tuple[Frame, ...], handled: bool) -> tuple[Frame, ...]:
+    """An abort's stack from the failed assertion on; empty if it is that of another fault.
+
+    A crash handler's stack follows at once, and often lacks the names of static functions.
+    """
+    top, name = frames[0], unqualified(site.function)
+    if _same_line(top, site) or is_runtime(site):
+        return frames
+    if name and unqualified(top.function).endswith(name):
+        return frames if top.line else (replace(top, file=site.file, line=site.line), *frames[1:])
+    callers = tuple(frame for frame in frames if "+0x" not in frame.function)
+    if not name:
+        return callers or (site,)
+    names = [unqualified(frame.function) for frame in callers]
+    return (site, *callers[names.index(name) + 1 if name in names else 0 :]) if handled else ()
+
+
+def _stack_and_its_repeat(first: Piece, second: Piece) -> Piece | None:
+    """Ceph and glog print the stack of a failed assertion, and again for its abort.
+
+    A second handler may do so too, and so may gdb on the core file.
+    """
+    if first.role not in ("asserted", "handled") or second.role not in ("handled", "backtrace"):
+        return None
+    if first.report.kind == "abort" or second.report.kind not in ("abort", "crash"):
+        return None
+    told, again = ([f.function for f in piece.report.frames] for piece in (first, second))
+    # The assertion may have named a function that the stack does not.
+    callers = [name for name in again if "+0x" not in name][:2]
+    return first if callers and callers in (told[:2], told[1:3]) else None
+
+
+def _threads_of_one_dump(first: Piece, second: Piece) -> Piece | None:
+    """With no fatal signal to go by, the dump is that of a hang, unless a thread has crashed.
+
+    gdb lists the threads downwards. In a core file, the one that crashed is number 1.
+    """
+    if first.role == "interrupt" and second.role in ("backtrace", "thread"):
+        return _as_a_hang(second, "interrupted")
+    if first.role not in ("thread", "interrupted") or second.role != "thread":
+        return None
+    if first.report.kind not in ("hang", "crash") or not 0 < second.thread < first.thread:
+        return None
+    running = hangs.activity(second.stack) is hangs.Activity.RUNNING
+    if first.role == "thread" and second.thread == 1 and running and not is_dying(first.stack):
+        return second
+    blamed = min(first, second, key=lambda piece: hangs.blame(piece.stack))
+    hung = first.role == "interrupted" or second.thread == 1
+    blamed = replace(blamed, role=first.role, thread=second.thread)
+    return _as_a_hang(blamed, first.role) if hung else blamed
+
+
+def _as_a_hang(piece: Piece, role: str) -> Piece:
+    if is_dying(piece.stack):
+        return piece
+    report = replace(piece.report, kind="hang", sampled=not hangs.is_blocked(piece.stack))
+    return replace(piece, role=role, report=report)
 
 
 def _signal_and_its_backtrace(first: Piece, second: Piece) -> Piece | None:
@@ -67,14 +132,18 @@ def _signal_and_its_backtrace(first: Piece, second: Piece) -> Piece | None:
         return None
     if first.report.tool != "gdb" and first.role != "asserted":
         return None
-    if len(first.stack) < 2 and first.report.tool == "gdb":
-        fits = _names(first) in ([], _names(second)[:1])
-    else:
-        fits = first.role == "thread" and any(map(_DYING.match, _names(second)))
-    if fits:
+    if first.report.kind in ("hang", "crash"):
+        return first if second.role == "backtrace" and _names(first) == _names(second) else None
+    # The backtrace starts where gdb stopped, unless frames of the runtime were trimmed away.
+    trimmed = second.role == "backtrace" and bool(first.stack) and not first.report.frames
+    trimmed = trimmed and first.role in ("signal", "assertion")
+    fits = trimmed or _names(first) in ([], _names(second)[:1])
+    if fits and len(first.stack) < 2 and first.report.tool == "gdb":
         report = _combined(first.report, second.report, second.report.frames)
-        return Piece("traced", report, second.stack)
-    return first if second.role == "thread" or _names(first) == _names(second) else None
+        return Piece("traced", report, second.stack, second.thread)
+    if second.role == "thread" and not 0 < first.thread <= second.thread:
+        return replace(first, thread=second.thread)
+    return first if _names(first) == _names(second) else None
 
 
 def _error_and_its_exit(first: Piece, second: Piece) -> Piece | None:
@@ -89,13 +158,24 @@ def _error_and_its_exit(first: Piece, second: Piece) -> Piece | None:
 
 
 def _error_and_its_summary(first: Piece, second: Piece) -> Piece | None:
-    if second.role != "summary" or first.role not in ("error", "signal", "asserted"):
+    trimmed = first.role == "handled" and second.report.frames in ((), first.report.frames[:1])
+    if second.role != "summary" or not (trimmed or first.role in ("error", "signal", "asserted")):
         return None
+    if first.report.kind == "crash":
+        return Piece(
+            "summarized", replace(first.report, tool=second.report.tool, kind=second.report.kind)
+        )
     if first.role != "asserted" and first.report.tool != second.report.tool:
         return None
     # Without a stack, as under `print_stacktrace=0` or grep, the summary names the function.
     frames = first.report.frames or second.report.frames
     return Piece("summarized", replace(first.report, frames=frames))
+
+
+def _bad_access_and_its_signal(first: Piece, second: Piece) -> Piece | None:
+    """Valgrind reports the access, and then that the program died of it."""
+    died = first.report.tool == "valgrind" and second.role in ("signal", "handled")
+    return first if died and first.report.frames[:1] == second.report.frames[:1] else None
 
 
 def _foreboding_and_its_crash(first: Piece, second: Piece) -> Piece | None:
@@ -143,6 +223,11 @@ def _kernel_lead_and_its_dump(first: Piece, second: Piece) -> Piece | None:
     else:
         fits = sequel == "oops"
     frames = second.report.frames or first.report.frames
+    if frames and first.stack and not first.stack[0].file.startswith(_KERNEL_HELPERS):
+        frames = (
+            replace(frames[0], file=first.stack[0].file, line=first.stack[0].line),
+            *frames[1:],
+        )
     return Piece(second.role, _combined(first.report, second.report, frames)) if fits else None
 
 
@@ -160,7 +245,10 @@ def _is_refcount_warning(report: Report) -> bool:
 
 _RULES: tuple[_Rule, ...] = (
     _assertion_and_its_signal,
+    _threads_of_one_dump,
     _signal_and_its_backtrace,
+    _stack_and_its_repeat,
+    _bad_access_and_its_signal,
     _error_and_its_exit,
     _error_and_its_summary,
     _foreboding_and_its_crash,

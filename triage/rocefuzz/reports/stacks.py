@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from typing import Iterator
+from dataclasses import replace
+from typing import Iterator, Mapping
 
 from . import limits
 from .model import Frame
@@ -27,9 +28,13 @@ _PLACE = re.compile(
     r"|(?P<file>[^\s(:]\S{0,511}?)(?::(?P<line>\d{1,9})|\.(?:c|cc|cpp|h|S|o)(?!\S))"
     r"|<null>(?::0)?(?! \())"
 )
+#: The start of a path such as "/home/my work/ring.c", whose last word `_PLACE` has found.
+_PATH_WITH_SPACES = re.compile(r" (\.{0,2}/[^\s()][^()]{0,256})$")
+#: What our symbolizer adds to a frame.
+_LINE_IN_FUNCTION = re.compile(r"(?::\d+)? \(line (\d{1,9}) of function\)")
 _WHOLE_NAME = re.compile(r"(?!(?:void|bool|int|unsigned|char|long|auto) )([\w.:~$]+)[ (]")
 _SIGNAL_HANDLER = "<signal handler called>"
-_LOGGED_FRAMES = 4 * limits.FRAMES
+_NO_NAME = {"", "<null>", "??", "???", "(unknown)", "<unknown>", "Unknown", "n/a", "()"}
 
 
 def numbered_stacks(text: str) -> Iterator[list[Frame]]:
@@ -38,7 +43,7 @@ def numbered_stacks(text: str) -> Iterator[list[Frame]]:
     expected = 0
     for number, words in _numbered(text):
         in_order = number == expected or (number > expected and all(map(is_runtime, stack)))
-        if number and not (in_order and len(stack) < _LOGGED_FRAMES):
+        if number and not (in_order and len(stack) < limits.LOGGED_FRAMES):
             continue
         frame = parse_frame(words)
         if frame is None:
@@ -83,8 +88,12 @@ def parse_frame(words: str) -> Frame | None:
         return _frame(call["symbol"], _GDB_PLACE.search(rest, call.end()))
     place = _PLACE.search(rest)
     symbol = rest[: place.start()].strip().removesuffix(" <null>") if place else ""
+    spaced = _PATH_WITH_SPACES.search(symbol) if place and place["file"] else None
+    symbol = symbol[: spaced.start()] if spaced else symbol
     if place and _is_one_symbol(symbol) and (address or symbol):
-        return _frame(symbol, place)
+        counted = _LINE_IN_FUNCTION.match(rest, place.end())
+        frame = _frame(symbol, place, int(counted[1]) if counted else 0)
+        return replace(frame, file=f"{spaced[1]} {frame.file}") if spaced else frame
     # With no place after it, a name at the very end of the text may have been cut short.
     name = _WHOLE_NAME.match(rest)
     return _frame(name[1], None) if name and address and address[0].endswith("in ") else None
@@ -94,15 +103,23 @@ def _is_one_symbol(words: str) -> bool:
     return " " not in words or words.startswith("operator ") or bool(re.search(r"\S[(<]", words))
 
 
-def _frame(symbol: str, place: re.Match[str] | None) -> Frame:
+def _frame(symbol: str, place: re.Match[str] | None, line_in_function: int = 0) -> Frame:
     found = place.groupdict("") if place else {}
-    file = place[0] if place and found["file"] and not found["line"] else found.get("file", "")
+    if place and found["file"] and not found["line"]:
+        found["file"] = place[0]
+    return make_frame(symbol, found, line_in_function)
+
+
+def make_frame(symbol: str, found: Mapping[str, str], line_in_function: int = 0) -> Frame:
+    """A frame from a pattern's groups: any of `file`, `line`, `module` and `offset`."""
+    file = found.get("file", "")
     module = found.get("module", "")[-limits.NAME_LENGTH :]
-    unnamed = symbol in ("", "<null>", "??")
+    unnamed = symbol in _NO_NAME
     return Frame(
         function=("" if found.get("offset") else "??") if unnamed else function_name(symbol),
-        file="" if file == "<null>" else file[-limits.NAME_LENGTH :],
+        file="" if file in _NO_NAME else file[-limits.NAME_LENGTH :],
         line=int(found.get("line") or 0),
         module=module,
         offset=found.get("offset", "")[: limits.NAME_LENGTH],
+        line_in_function=line_in_function,
     )

@@ -6,14 +6,14 @@ Their stack, if any, is in the report of the signal that follows: see `sequels`.
 from __future__ import annotations
 
 import re
-from typing import Callable
 
 from .. import limits
 from ..model import Frame, Report
 from ..runtime import own_frames
-from ..sections import Format, Piece, Section
+from ..sections import Follows, Format, Parser, Piece, Section
 from ..stacks import attached_stack
 from ..symbols import function_name
+from .words import EXPRESSION
 
 _FILE = r"(?P<file>[^\s:]{1,256})"
 _LINE = r"(?P<line>\d{1,9})"
@@ -23,8 +23,13 @@ _GLIBC_PLACE = rf"(?=.*: $)(?:.*[ :])?{_FILE}:{_LINE}: (?:(?P<function>.+): )?$"
 _GLIB_PLACE = rf"(?=.*: $).*:{_FILE}:{_LINE}:(?P<function>[^:]+): $"
 #: gdb shows a message again, in quotes, among a frame's arguments.
 _NO_ARGUMENT = r'(?!.*0x\w+ "\w*$)'
+_IN_PARENTHESES = r"(?:[^()]|\((?:[^()]|\([^()]{0,80}\)){0,80}\)){1,256}"
 _DAMAGE = r"(?:invalid (?:next |old )?size|corrupted \w|memory corruption|unaligned )"
 _TYPE = r"(\w{1,64}(?:::\w{1,64}){0,8})(?=\W)"
+#: In the report of a deadlock, the heading of the second stack that tells it from others.
+_JOINED_TASK = "which it joins, waits here:"
+#: UCX's "[host:41:0:41] ep.c:21  ", glog's "F0101 ... ep.cc:21] " and Ceph's "ep.cc: 21: ".
+_LOGGERS_PLACE = rf"(?=.*\d[\]:]? $)(?:.*[ \[])?{_FILE}: ?{_LINE}[\]:]? $"
 #: A broken reference count is the fault of whoever took or dropped the reference.
 _CHECKING = re.compile(r"(?:roce|rf)_check_\w+|roce_(?:get|try_get|put|object_kill)")
 
@@ -38,7 +43,7 @@ def past_check_functions(frames: tuple[Frame, ...]) -> tuple[Frame, ...]:
 
 def _assertion(section: Section) -> Piece:
     found = {**section.lead.groupdict(""), **section.headline.groupdict("")}
-    site = Frame(function_name(found["function"]), found["file"], int(found["line"]))
+    site = Frame(function_name(found.get("function", "")), found["file"], int(found["line"]))
     frames = own_frames(attached_stack(section.body))
     report = Report(
         "assert",
@@ -50,9 +55,20 @@ def _assertion(section: Section) -> Piece:
     return Piece("assertion", report)
 
 
+def _announced(keywords: str, headline: str, parse: Parser, lead: str = "") -> Format:
+    return Format(keywords, headline, parse, lead, Follows.A_HANDLERS_STACK)
+
+
 def _check(section: Section) -> Piece:
-    frames = past_check_functions(own_frames(attached_stack(section.body)))
-    report = Report("check", "assertion", frames, detail=section.headline[1], text=section.excerpt)
+    blamed, _, joined = section.body.partition(_JOINED_TASK)
+    report = Report(
+        "check",
+        "assertion",
+        past_check_functions(own_frames(attached_stack(blamed))),
+        detail=section.headline[1],
+        other_frames=own_frames(attached_stack(joined)),
+        text=section.excerpt,
+    )
     return Piece("assertion", report)
 
 
@@ -61,53 +77,77 @@ def _exception(section: Section) -> Piece:
     return Piece("assertion", report)
 
 
-def _glibc(kind: str) -> Callable[[Section], Piece]:
+def _glibc(kind: str) -> Parser:
     return lambda section: Piece("assertion", Report("glibc", kind, text=section.excerpt))
 
 
 FORMATS = (
-    Format(
+    _announced(
         "Assertion failed",
         rf"Assertion [`'\u2018](?!%s){_EXPRESSION}['\u2019] failed",
         _assertion,
         _GLIBC_PLACE,
     ),
-    Format(
+    _announced(
         "Assertion failed",
         rf"Assertion failed: \({_EXPRESSION}\), function (?P<function>\S{{1,256}}), "
         rf"file {_FILE}, line {_LINE}",
         _assertion,
     ),
-    Format(
+    _announced(
         "Assertion failed",
         rf"Assertion failed: {_EXPRESSION} \({_FILE}: (?P<function>\w{{1,256}}): {_LINE}\)",
         _assertion,
     ),
-    Format(
+    _announced(
         "assertion failed",
         r"assertion failed:? \((?P<expression>(?:[^()]|\([^()]{0,20}\)){1,80})\)",
         _assertion,
         _GLIB_PLACE,
     ),
+    # UCX, Ceph, glog, MPICH and Valkey.
+    _announced(
+        "Assertion failed", rf"Assertion `(?!%s){_EXPRESSION}' failed", _assertion, _LOGGERS_PLACE
+    ),
+    _announced(
+        "FAILED assert(",
+        rf"FAILED (?:ceph_)?assert\((?P<expression>{_IN_PARENTHESES})\)",
+        _assertion,
+        _LOGGERS_PLACE,
+    ),
+    _announced(
+        "Check failed:",
+        rf"Check failed: (?P<expression>{EXPRESSION})(?= )",
+        _assertion,
+        _LOGGERS_PLACE,
+    ),
+    _announced(
+        "Assertion failed file",
+        rf"Assertion failed in file {_FILE} at line {_LINE}: (?P<expression>{EXPRESSION})(?= )",
+        _assertion,
+    ),
+    _announced("true ==", rf"==> {_FILE}:{_LINE} '{_EXPRESSION}' is not true", _assertion),
     Format(
         "ASSERTION",
         r"ASSERTION FAILED: ([\w!(<]\S{0,127}(?: (?:[=!<>]=|&&) \S{1,40}){0,3})(?= )",
         _check,
     ),
-    Format("free():", r"free\(\): double free detected", _glibc("double-free"), _NO_ARGUMENT),
-    Format(
+    _announced("free():", r"free\(\): double free detected", _glibc("double-free"), _NO_ARGUMENT),
+    _announced(
         "double corruption", r"double free or corruption \(", _glibc("double-free"), _NO_ARGUMENT
     ),
-    Format("(): invalid", r"\(\): invalid pointer", _glibc("bad-free"), _NO_ARGUMENT),
-    Format("free():", rf"free\(\): {_DAMAGE}", _glibc("heap-corruption"), _NO_ARGUMENT),
-    Format("alloc():", rf"alloc\(\): {_DAMAGE}", _glibc("heap-corruption"), _NO_ARGUMENT),
-    Format("prev_size", r"corrupted size vs\. prev_size", _glibc("heap-corruption"), _NO_ARGUMENT),
-    Format("terminate throwing", rf"after throwing an instance of '{_TYPE}", _exception),
-    Format(
+    _announced("(): invalid", r"\(\): invalid pointer", _glibc("bad-free"), _NO_ARGUMENT),
+    _announced("free():", rf"free\(\): {_DAMAGE}", _glibc("heap-corruption"), _NO_ARGUMENT),
+    _announced("alloc():", rf"alloc\(\): {_DAMAGE}", _glibc("heap-corruption"), _NO_ARGUMENT),
+    _announced(
+        "prev_size", r"corrupted size vs\. prev_size", _glibc("heap-corruption"), _NO_ARGUMENT
+    ),
+    _announced("terminate throwing", rf"after throwing an instance of '{_TYPE}", _exception),
+    _announced(
         "uncaught exception", rf"(?:with|due to) uncaught exception of type {_TYPE}", _exception
     ),
-    Format("smashing", r"\*\*\* stack smashing detected \*\*\*", _glibc("stack-corruption")),
-    Format(
+    _announced("smashing", r"\*\*\* stack smashing detected \*\*\*", _glibc("stack-corruption")),
+    _announced(
         "*** overflow detected",
         r"\*\*\* buffer overflow detected \*\*\*",
         _glibc("buffer-overflow"),

@@ -38,6 +38,8 @@ _TICK = re.compile(
     r".{0,4096}?(?:</IRQ>|<EOI>|\bel1(?:h_64)?_irq\+)"
 )
 _TICK_IS_WITHIN = 16384
+#: KASAN shows the nearest object, which is hardly the one meant if the access came before it.
+_ITS_OBJECT = re.compile(r"is located \d+ bytes (?:inside|to the right) of")
 _RACE_ACCESS = re.compile(r"(?:read|write|read-write)(?: \(\w+\))? to 0x")
 
 
@@ -53,7 +55,9 @@ def _sanitizer(section: Section) -> Piece | None:
     kind = slug(headline["kind"])
     tool = headline["tool"].upper()
     report = Report(tool, _KINDS.get(kind, kind), frames, access, text=section.excerpt)
-    return Piece("kernel", report)
+    _, allocated, allocation = body.partition("Allocated by task")
+    site = kernel_stack(allocation)[:1] if allocated and _ITS_OBJECT.search(body) else ()
+    return Piece("kernel", replace(report, buffer=site[0].function) if site else report)
 
 
 def _race(section: Section) -> Piece | None:
@@ -76,6 +80,19 @@ def _warning(section: Section) -> Piece | None:
         frames = (replace(frames[0], file=file, line=line), *frames[1:])
     kind = "refcount" if file.endswith("lib/refcount.c") else "warning"
     return Piece("kernel dump", Report("kernel", kind, frames, text=section.excerpt))
+
+
+def _bug(section: Section) -> Piece:
+    piece = _fault("kernel-bug", "kernel lead")(section)
+    place = Frame("", section.headline["file"], int(section.headline["line"]))
+    return replace(piece, stack=[place])
+
+
+def _trace(section: Section) -> Piece | None:
+    """A trace whose headline was trimmed away."""
+    frames = kernel_stack(section.headline[0] + section.body)
+    report = Report("kernel", "crash", frames, text=section.excerpt)
+    return Piece("kernel", report) if len(frames) > 1 else None
 
 
 def _refcount(section: Section) -> Piece:
@@ -104,7 +121,8 @@ def _stall(kind: str) -> Callable[[Section], Piece]:
         tick = _TICK.search(section.body, 0, _TICK_IS_WITHIN)
         if tick:
             section = replace(section, body="Call Trace:" + section.body[tick.end() :])
-        return _fault(kind, "kernel")(section)
+        piece = _fault(kind, "kernel")(section)
+        return replace(piece, report=replace(piece.report, sampled=True))
 
     return parse
 
@@ -134,6 +152,9 @@ _DIE_COUNT = r"[0-9a-f]{1,16} (?:ilc:\d )?\[#\d{1,9}\]"
 #: Without an address, the words of a page fault are only prose.
 _AT = r"(?:[\w,:]{1,16} ){0,9}?(?:(?:0x)?[0-9a-f]{8,16}\b|\( ?null\))"
 
+#: It counts only where no headline comes before it.
+BARE_TRACE = Format("Call race:", r"RIP: 0010:(?=\S+\+0x)|Call [Tt]race:", _trace)
+
 FORMATS = (
     Format(
         "BUG:",
@@ -160,7 +181,7 @@ FORMATS = (
         _bad_address("page-fault", "kernel lead"),
     ),
     _lead("guard hit", rf"stack guard page was hit {_AT}", "stack-overflow"),
-    _lead("BUG kernel", rf"kernel BUG at {_PLACE}!", "kernel-bug"),
+    Format("BUG kernel", rf"kernel BUG at {_PLACE}!", _bug),
     _lead(
         "corruption list_",
         r"list_(?:add|del) (?:corruption[.,] (?=\w+->)|double add: )",
@@ -168,15 +189,20 @@ FORMATS = (
     ),
     Format(
         "[# protection",
-        rf"(?:Oops: )?general protection fault(?:, [^:]{{1,80}})?: {_DIE_COUNT}",
+        rf"general protection fault(?:, [^:]{{1,80}})?: {_DIE_COUNT}",
         _bad_address("general-protection-fault", "kernel dump"),
     ),
-    Format(
-        "[#",
-        r"(?:Oops(?: - [\w ]{1,32})?|invalid opcode|stack segment|stack guard page"
-        rf"|illegal operation|monitor event): {_DIE_COUNT}"
-        r"|Oops: [\w ]{1,64}, sig: \d|(?:Oops|Kernel BUG) \[#\d{1,9}\]",
-        _fault("oops", "kernel dump"),
+    # Apart, each starts with a literal, which is many times faster to find.
+    *(
+        Format("[#", headline, _fault("oops", "kernel dump"))
+        for headline in (
+            rf"Oops(?:(?: - [\w ]{{1,32}})?: {_DIE_COUNT}|: [\w ]{{1,64}}, sig: \d"
+            r"| \[#\d{1,9}\])",
+            rf"stack (?:segment|guard page): {_DIE_COUNT}",
+            rf"i(?:nvalid opcode|llegal operation): {_DIE_COUNT}",
+            rf"monitor event: {_DIE_COUNT}",
+            r"Kernel BUG \[#\d{1,9}\]",
+        )
     ),
     _whole("[# divide", rf"divide error: {_DIE_COUNT}", "division-by-zero"),
     Format("BUG: lockup", r"BUG: soft lockup (?:- )?CPU", _stall("soft-lockup")),

@@ -3,13 +3,18 @@
 from __future__ import annotations
 
 import re
+from dataclasses import replace
 
 from ..model import Frame, Report
 from ..runtime import own_frames, past_allocators
-from ..sections import Format, Piece, Section
+from ..sections import Follows, Format, Piece, Section
 from ..stacks import first_stack
 from ..symbols import function_name
+from .buffers import with_buffer
 from .words import SIGNAL_KINDS, access_in, classify, slug
+
+#: After a timeout's own stack, the heading of the calls that all of many samples had in common.
+NEVER_RETURNED = "rocefuzz: these calls never returned:"
 
 _TOOLS = {
     "Address": "ASan",
@@ -53,6 +58,8 @@ _SECOND_ACCESS = re.compile(r"Previous (?:atomic )?(?:read|write) of size ")
 _AFTER_THE_SECOND_ACCESS = re.compile(r"Location is |Mutex M\d|Thread T\d+ [('\"]|As if synchron")
 #: A headline without these or a stack is only a mention in prose.
 _PARTICULARS = re.compile(r".{0,80}?(?:0x|\(pid=|\(size=)")
+_UNMARKED = rf".*(?<!ERROR: )(?<!SUMMARY: )(?<![A-Z])(?P<tool>{'|'.join(_TOOLS)})$"
+_NO_HEADLINE = r"(?!.*Sanitizer: \S+(?: on |: ))"
 _PROCESS_ID = re.compile(r"==\d+== ?$")
 _SUMMARY_PLACE = re.compile(r".{0,40}? (?:(\S+?):(\d{1,9})\S*|\(\S+\)) (?:\(BuildId: \w+\) )?in ")
 
@@ -64,13 +71,16 @@ def _until(end: re.Pattern[str], text: str) -> str:
 
 def _kind(body: str) -> str:
     kind = classify(body, _PHRASES, slug(body[:64].partition(" ")[0]))
-    if kind == "unknown-crash":
-        return next((kind for words, kind in _PLACES.items() if words in body), kind)
-    return kind
+    return _kind_of_place(body, kind) if kind == "unknown-crash" else kind
+
+
+def _kind_of_place(body: str, default: str) -> str:
+    return next((kind for words, kind in _PLACES.items() if words in body), default)
 
 
 def _error(section: Section) -> Piece | None:
-    tool, body = _TOOLS[section.headline["tool"]], section.body
+    tool = _TOOLS[section.headline.groupdict().get("tool") or section.lead["tool"]]
+    body = section.body
     if body.startswith("detected memory leaks"):
         return Piece("leak heading", Report("LSan", "memory-leak", text=section.excerpt))
     kind = _kind(body)
@@ -88,7 +98,18 @@ def _error(section: Section) -> Piece | None:
         other_frames=own_frames(other) if kind == "data-race" else (),
         text=section.excerpt,
     )
-    return Piece("signal" if kind in SIGNAL_KINDS.values() else "error", report, stack)
+    if kind in SIGNAL_KINDS.values():
+        return Piece("signal", report, stack)
+    return Piece("error", with_buffer(report, body) if tool == "ASan" else report, stack)
+
+
+def _access(section: Section) -> Piece | None:
+    """ASan's report without its first line. The rest shows the kind, or else the summary does."""
+    stack = first_stack(_until(_AFTER_THE_FAULTING_STACK, section.body))
+    access = section.headline[1].lower()
+    report = Report("ASan", _kind_of_place(section.body, "crash"), own_frames(stack), access)
+    report = with_buffer(replace(report, text=section.excerpt), section.body)
+    return Piece("error", report, stack) if stack else None
 
 
 def _summary(section: Section) -> Piece | None:
@@ -114,17 +135,21 @@ def _libfuzzer(section: Section) -> Piece | None:
     stack = first_stack(section.body)
     if not (stack or _PROCESS_ID.search(section.before)):
         return None
-    frames = own_frames(stack)
+    _, sampled, never_returned = section.body.partition(NEVER_RETURNED)
+    frames = own_frames(first_stack(never_returned) if sampled else stack)
+    one = kind == "timeout" and not sampled
     if kind == "out-of-memory":
         frames = past_allocators(frames)
-    report = Report("libFuzzer", kind, frames, text=section.excerpt)
+    report = Report("libFuzzer", kind, frames, text=section.excerpt, sampled=one)
     return Piece("signal" if kind == "deadly-signal" else "error", report, stack)
 
 
 FORMATS = (
     Format("Sanitizer", rf"ERROR: {_TOOL}: ", _error),
     Format("Sanitizer", rf"WARNING: {_TOOL}: ", _error),
-    Format("Sanitizer", rf"SUMMARY: {_TOOL}: ", _summary),
+    Format("Sanitizer", rf"SUMMARY: {_TOOL}: ", _summary, follows=Follows.NOTHING),
+    Format("Sanitizer", r"Sanitizer: (?=\S+ on (?:unknown )?address 0x)", _error, _UNMARKED),
+    Format("size thread", r"(READ|WRITE) of size \d+ at 0x\w+ thread T", _access, _NO_HEADLINE),
     Format("byte(s)", r"(D|Ind)irect leak of \d{1,20} byte\(s\) in ", _leak),
     Format(
         "libFuzzer",
