@@ -18,12 +18,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Iterable, Iterator
 
-from rocefuzz import console, files, inputs, options, processes, sanitizers
+from rocefuzz import console, corpora, files, options, processes, sanitizers
 from rocefuzz.layout import TARGET_PREFIX, Build
 from rocefuzz.targets import Catalog, Target
 
 ASAN = Build(Path(__file__).resolve().parents[1] / "build" / "asan")
-OURS, MERGE, SET_COVER = "rocefuzz", "-merge=1", "-set_cover_merge=1"
+OURS, EDGES_ONLY, MERGE, SET_COVER = "rocefuzz", "--edges-only", "-merge=1", "-set_cover_merge=1"
 SCALE = 10
 #: "About ten times as long".
 MAX_TIME_RATIO = 11
@@ -37,7 +37,7 @@ class Result:
     size: int
     cpu_seconds: float
     lost_edges: int
-    #: Edges, protocol transitions and levels of stack depth.
+    #: All that libFuzzer counts: edges, their hit counts, transitions and levels of stack depth.
     lost_features: int
 
 
@@ -81,8 +81,8 @@ def grown(target: Target, seeds: list[bytes], work: Path) -> Iterator[bytes]:
 
 
 def replay(target: Target, *folders: Path) -> tuple[int, int]:
-    """The edges, and the features apart from hit counts, as libFuzzer counts them on loading."""
-    flags = ["-runs=0", "-use_counters=0", f"-max_len={target.max_len}"]
+    """The edges, and the features, as libFuzzer counts them on loading."""
+    flags = ["-runs=0", f"-max_len={target.max_len}"]
     log, _ = run(target.path, *flags, *folders)
     edges, features = re.findall(r"INITED cov: (\d+) ft: (\d+)", log)[0]
     return int(edges), int(features)
@@ -94,7 +94,7 @@ def additions(target: Target, output: Path, corpus: Path) -> tuple[int, int]:
     Two processes' totals will not do: one feature gained would hide one that is lost.
     """
     copy = fill(output.with_name("merged"), (path.read_bytes() for path in output.iterdir()))
-    flags = [MERGE, "-use_counters=0", f"-max_len={target.max_len}"]
+    flags = [MERGE, f"-max_len={target.max_len}"]
     log, _ = run(target.path, *flags, copy, corpus)
     features, edges = re.findall(r"with (\d+) new features added; (\d+) new coverage", log)[0]
     return int(edges), int(features)
@@ -102,8 +102,9 @@ def additions(target: Target, output: Path, corpus: Path) -> tuple[int, int]:
 
 def measure(target: Target, corpus: Path, tool: str) -> Result:
     output = fill(corpus.with_name("output"), [])
-    if tool == OURS:
-        command = (ASAN.bin / "rocefuzz", "corpus", "minimize", target.name)
+    if tool in (OURS, EDGES_ONLY):
+        command = [ASAN.bin / "rocefuzz", "corpus", "minimize", target.name]
+        command += [tool] * (tool == EDGES_ONLY)
         _, seconds = run(*command, corpus, "-o", output, "--jobs=1")
     else:
         _, seconds = run(target.path, tool, f"-max_len={target.max_len}", output, corpus)
@@ -121,7 +122,7 @@ def goals(results: dict[tuple[int, str], Result], count: int) -> dict[str, bool]
     of_merge, of_cover = (ours.size / results[count, tool].size for tool in (MERGE, SET_COVER))
     ratio = large.cpu_seconds / ours.cpu_seconds
     return {
-        "no edge or transition is lost": not ours.lost_features and not large.lost_features,
+        "no feature is lost": not ours.lost_features and not large.lost_features,
         f"at most half the bytes of {MERGE} ({of_merge:.1%})": of_merge <= 0.5,
         f"fewer bytes than {SET_COVER} ({of_cover:.1%})": of_cover < 1,
         f"{SCALE} times the inputs in about as many times the CPU ({ratio:.1f})": (
@@ -133,12 +134,11 @@ def goals(results: dict[tuple[int, str], Result], count: int) -> dict[str, bool]
 def measure_all(name: str, count: int, work: Path) -> dict[tuple[int, str], Result]:
     catalog = Catalog(ASAN)
     target = catalog.find(name)
-    shipped = inputs.expand(ASAN.corpus(target.name, "seeds", "grown"))
-    source = grown(target, [inputs.load(path, catalog).data for path in shipped], work)
+    source = grown(target, [item.data for item in corpora.shipped(target, catalog)], work)
     total = SCALE * count
     batch = list(console.metered("Growing", itertools.islice(source, total), total))
     results = {}
-    for part, tools in ((batch[::SCALE], (OURS, MERGE, SET_COVER)), (batch, (OURS,))):
+    for part, tools in ((batch[::SCALE], (OURS, EDGES_ONLY, MERGE, SET_COVER)), (batch, (OURS,))):
         corpus = fill(work / str(len(part)), part)
         print(f"{target}: {len(part):,} inputs of {sum(map(len, part)):,} bytes", flush=True)
         results.update({(len(part), tool): measure(target, corpus, tool) for tool in tools})

@@ -145,12 +145,14 @@ function(rocefuzz_add_verbs_fuzzer name)
   target_link_libraries(fuzz_${name} PRIVATE "$<LINK_LIBRARY:WHOLE_ARCHIVE,${parts}>" ${rdma_core}
                         pthread ${workload})
 
+  set(is_named ON)
   if(NOT ARG_CORPUS)
+    set(is_named OFF)
     set(ARG_CORPUS corpus/${name})
   endif()
   cmake_path(ABSOLUTE_PATH ARG_CORPUS)
   set_property(TARGET fuzz_${name} PROPERTY ROCEFUZZ_CORPUS ${ARG_CORPUS})
   add_test(NAME fuzz_${name}_replay
-           COMMAND ${CMAKE_COMMAND} -DTARGET=$<TARGET_FILE:fuzz_${name}> -DCORPUS=${ARG_CORPUS} -P
-                   ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/Replay.cmake)
+           COMMAND ${CMAKE_COMMAND} -DTARGET=$<TARGET_FILE:fuzz_${name}> -DCORPUS=${ARG_CORPUS}
+                   -DCORPUS_IS_NAMED=${is_named} -P ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/Replay.cmake)
 endfunction()

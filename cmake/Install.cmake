@@ -19,6 +19,7 @@ macro(rocefuzz_install_project)
           DESTINATION ${ROCEFUZZ_HOME}/share/rocefuzz)
   install(DIRECTORY docs/ DESTINATION share/doc/rocefuzz FILES_MATCHING PATTERN *.md PATTERN *.svg)
   install(DIRECTORY examples DESTINATION share/doc/rocefuzz)
+  install(FILES CHANGELOG.md DESTINATION share/doc/rocefuzz)
   install(FILES docs/rocefuzz.1 DESTINATION share/man/man1)
 
   set(generated ${PROJECT_BINARY_DIR}/package)

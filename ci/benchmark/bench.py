@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, Callable, Iterable, Sequence, TypeVar, cast
 
 from canary.patches import ROOT
-from rocefuzz import console, files
+from rocefuzz import console, files, sources
 from rocefuzz.errors import UserError
 from rocefuzz.layout import Build
 from rocefuzz.processes import Deadline, in_parallel
@@ -75,7 +75,7 @@ def digest_of(paths: Iterable[Path]) -> str:
 
 
 def source_digest() -> str:
-    found = (path for part in _MEASURED for path in files.walk(ROOT / part))
+    found = (path for part in _MEASURED for path in sources.files_below(ROOT / part))
     return digest_of(path for path in found if path.suffix in _MEASURED_SUFFIXES)
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from benchmark.bench import built, run
 from benchmark.race import Runner
 from canary.patches import ROOT, Canary
-from rocefuzz import files, inputs, replay, sanitizers
+from rocefuzz import files, inputs, replay, sanitizers, sources
 from rocefuzz.campaign.fuzzer import TUNING
 from rocefuzz.layout import TARGET_PREFIX, Build
 from rocefuzz.targets import Catalog
@@ -28,8 +28,8 @@ def write_seeds(target: str, folder: Path) -> Path:
     catalog = clean_catalog()
     folder.mkdir(parents=True, exist_ok=True)
     for shipped in catalog.build.corpus(target, "seeds"):
-        for path in files.walk(shipped):
-            (folder / path.stem).write_bytes(inputs.load(path, catalog).data)
+        for path in sources.files_below(shipped):
+            (folder / path.stem).write_bytes(inputs.load_one(path, catalog).data)
     return folder
 
 

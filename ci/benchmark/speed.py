@@ -14,7 +14,7 @@ from benchmark.bench import Bench, Figure, built, digest_of, run
 from benchmark.fuzzers import OURS, clean_catalog
 from benchmark.race import Runner, race
 from canary.patches import ROOT
-from rocefuzz import files, sanitizers
+from rocefuzz import sanitizers, sources
 from rocefuzz.errors import UserError
 
 MAIN_TARGETS = ("post_send", "completer", "responder", "cm")
@@ -56,9 +56,11 @@ def of_targets(bench: Bench) -> Iterator[Figure]:
     )
     for name in MAIN_TARGETS:
         grown = ROOT / "corpus" / name / "grown"
-        programs = [clean_catalog().schema.parse(path.read_bytes()) for path in files.walk(grown)]
+        programs = [
+            clean_catalog().schema.parse(path.read_bytes()) for path in sources.files_below(grown)
+        ]
         steps = mean(len(getattr(program, "steps", ())) for program in programs)
-        key = f"rate.{name}.{digest_of(files.walk(grown))}"
+        key = f"rate.{name}.{digest_of(sources.files_below(grown))}"
         rate = median(
             bench.once(f"{key}.{seed}", functools.partial(_target_rate, bench, name, grown, seed))
             for seed in seeds

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Iterator, Sequence
 
 from conform import coverage, generator, guest, paring
-from rocefuzz import console, files, inputs, layout, options
+from rocefuzz import console, files, inputs, layout, options, sources
 from rocefuzz.comparison import known, output, running, verdict
 from rocefuzz.errors import BAD_CALL, FOUND, INTERRUPTED, NOTHING_FOUND, UserError, describe
 from rocefuzz.export import source, toolchain
@@ -56,7 +56,7 @@ def _choose(paths: Iterator[Path], count: int | None, folder: Path, catalog: Cat
     cases: dict[str, Case] = {}
     passed_over = 0
     for path in paths:
-        export = source.export(inputs.load(path, catalog), catalog)
+        export = source.export(inputs.load_one(path, catalog), catalog)
         calls = export.source[export.source.index("\nint main(") :]
         calls = "".join(x for x in calls.splitlines() if not x.lstrip().startswith(("/*", "*")))
         completes = any(request.status for request in export.requests.values())
@@ -72,7 +72,7 @@ def _choose(paths: Iterator[Path], count: int | None, folder: Path, catalog: Cat
 
 @functools.lru_cache(maxsize=None)
 def _engine_digest() -> str:
-    libraries = files.walk(layout.own_prefix() / "lib" / "rocefuzz")
+    libraries = sources.files_below(layout.own_prefix() / "lib" / "rocefuzz")
     return files.digest(b"".join(path.read_bytes() for path in libraries))
 
 
@@ -147,7 +147,7 @@ def _main() -> int:
     (folder / "runs").mkdir(parents=True, exist_ok=True)
     with files.locked(folder):
         if args.inputs:
-            paths = inputs.expand(args.inputs)
+            paths = [found.path for found in inputs.find(args.inputs).sources]
             whole = _pared(paths, folder, catalog, args.jobs) if args.pare else iter(paths)
             cases = _choose(whole, None, folder, catalog)
         else:

@@ -37,7 +37,7 @@ def _tame(program: programs.Message) -> None:
 
 def pared(path: Path, catalog: Catalog) -> str | None:
     """The text of what is left of a program, or None if no step is."""
-    program = inputs.program_of(inputs.load(path, catalog), catalog)
+    program = inputs.program_of(inputs.load_one(path, catalog), catalog)
     if program is None:
         return None
     _tame(program)

@@ -1,9 +1,11 @@
 /* How a finding is reported, or caught by a test. */
 #include "sim/run.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <setjmp.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum {
     BROKEN_SETUP_STATUS = 2
@@ -66,6 +68,17 @@ void rf_show_leaks(void)
 {
     if (__lsan_do_recoverable_leak_check && !catcher)
         __lsan_do_recoverable_leak_check();
+}
+
+void rf_flush(FILE *file, const char *what)
+{
+    if (!fflush(file) && !ferror(file))
+        return;
+
+    char text[BUFSIZ];
+
+    snprintf(text, sizeof(text), "cannot write %s: %s", what, strerror(errno));
+    rf_fatal(text);
 }
 
 void rf_fatal(const char *why)

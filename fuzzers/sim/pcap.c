@@ -24,7 +24,7 @@ void rf_pcap_begin(FILE *file)
                 SNAP_LENGTH,           LINKTYPE_RAW};
 
     fwrite(&header, sizeof(header), 1, file);
-    fflush(file);
+    rf_flush(file, "the capture");
 }
 
 void rf_pcap_write(FILE *file, uint64_t time, const uint8_t *packet, size_t length)
@@ -35,5 +35,5 @@ void rf_pcap_write(FILE *file, uint64_t time, const uint8_t *packet, size_t leng
     fwrite(record, sizeof(record), 1, file);
     if (length)
         fwrite(packet, length, 1, file);
-    fflush(file);
+    rf_flush(file, "the capture");
 }

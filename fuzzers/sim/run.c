@@ -6,6 +6,9 @@
 RF_CHECK(endless_teardown, "work-never-ends-after-teardown")
 RF_CHECK(allocation_left, "allocation-left-after-teardown")
 
+const char rf_cut_by_work[] = "it reached the limit on work";
+const char rf_cut_by_bytes[] = "it reached the limit on bytes moved";
+
 static uint64_t or_default(uint64_t value, uint64_t fallback)
 {
     return value ? value : fallback;
@@ -116,7 +119,7 @@ const char *rf_sim_cut_reason(const struct rf_run *run)
 bool rf_sim_spend(struct rf_run *run)
 {
     if (++run->used.work > run->options.limits.work)
-        rf_cut(run, "it reached the limit on work");
+        rf_cut(run, rf_cut_by_work);
     return !run->cut_reason;
 }
 
@@ -124,7 +127,7 @@ void rf_count_bytes(struct rf_run *run, size_t bytes)
 {
     run->used.bytes_moved += bytes;
     if (run->used.bytes_moved > run->options.limits.bytes_moved)
-        rf_cut(run, "it reached the limit on bytes moved");
+        rf_cut(run, rf_cut_by_bytes);
 }
 
 static void call_hook(struct rf_run *run, void (*hook)(struct rf_run *run, void *state),

@@ -164,6 +164,7 @@ bool rf_sim_spend(struct rf_run *run);
 
 /* Why the run was cut short, in static storage, or NULL. No work runs after that until teardown. */
 const char *rf_sim_cut_reason(const struct rf_run *run);
+extern const char rf_cut_by_work[], rf_cut_by_bytes[]; /* two of its results */
 
 struct rf_schedule {
     const uint32_t *choices; /* each picks a piece of work, modulo those ready; they are copied */
@@ -241,6 +242,9 @@ void rf_sim_operate(struct rf_run *run, const struct rf_plugin *plugin,
 
 /* Reports a broken set-up, such as a process without memory, and exits with status 2. */
 __attribute__((noreturn)) void rf_fatal(const char *why);
+
+/* Flushes an output. If any of it could not be written, that is a broken set-up. */
+void rf_flush(FILE *file, const char *what);
 
 /* Ends the trace, if there is one, with a finding's name and the CM's ids. */
 void rf_sim_trace_finding(struct rf_run *run, const char *name);

@@ -21,7 +21,7 @@ static void begin_line(FILE *file, uint64_t time, unsigned node)
 static void end_line(FILE *file)
 {
     fputc('\n', file);
-    fflush(file);
+    rf_flush(file, "the trace");
 }
 
 /* These would only repeat the line before or after them, or say that nothing happened. */

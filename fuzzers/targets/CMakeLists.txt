@@ -18,7 +18,7 @@ function(rocefuzz_add_part name)
   rocefuzz_install(rocefuzz_${name})
 endfunction()
 
-add_library(rocefuzz_harness OBJECT harness.c call_log.c transitions.c ${commit_source})
+add_library(rocefuzz_harness OBJECT harness.c call_log.c counts.c transitions.c ${commit_source})
 add_dependencies(rocefuzz_harness rocefuzz_commit)
 target_link_libraries(rocefuzz_harness PRIVATE rocefuzz_headers)
 target_compile_definitions(rocefuzz_harness PRIVATE RF_SANITIZERS="${ROCEFUZZ_SANITIZERS}")

@@ -48,7 +48,7 @@ static void begin(const char *kind, const struct rf_event *event)
 static void end(void)
 {
     fputs("}\n", output);
-    fflush(output);
+    rf_flush(output, "the log of calls");
 }
 
 static void log_gid(const struct roce_gid *gid)

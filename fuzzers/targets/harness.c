@@ -78,6 +78,15 @@ static void load_plugins(const char *list)
         rf_fatal(rf_plugin_error());
 }
 
+__attribute__((noreturn)) static void fail_to_write(const char *variable)
+{
+    char text[BUFSIZ];
+
+    snprintf(text, sizeof(text), "%s: cannot write %s: %s", variable, setting(variable),
+             strerror(errno));
+    rf_fatal(text);
+}
+
 /* libFuzzer runs an input twice if it leaves an allocation behind, so stdio gets its buffer now. */
 static FILE *open_output(const char *variable, const char *mode, char *buffer)
 {
@@ -88,20 +97,21 @@ static FILE *open_output(const char *variable, const char *mode, char *buffer)
 
     FILE *file = strcmp(path, "-") ? fopen(path, mode) : stdout;
 
-    if (!file) {
-        snprintf(buffer, BUFSIZ, "%s: cannot write %s: %s", variable, path, strerror(errno));
-        rf_fatal(buffer);
-    }
+    if (!file)
+        fail_to_write(variable);
     setvbuf(file, buffer, _IOFBF, BUFSIZ);
     return file;
 }
 
 static void open_outputs(void)
 {
-    static char buffers[4][BUFSIZ];
+    static char buffers[5][BUFSIZ];
     FILE *transitions = open_output("ROCEFUZZ_TRANSITIONS", "a", buffers[0]);
     FILE *calls = open_output("ROCEFUZZ_CALLS", "w", buffers[3]);
+    FILE *counts = open_output("ROCEFUZZ_COUNTS", "a+", buffers[4]);
 
+    if (counts && !rf_count_endings(counts))
+        fail_to_write("ROCEFUZZ_COUNTS");
     options.trace = open_output("ROCEFUZZ_TRACE", "w", buffers[1]);
     options.pcap = open_output("ROCEFUZZ_PCAP", "wb", buffers[2]);
     if (options.pcap)
@@ -152,7 +162,7 @@ void rf_harness_init(const char *name, const char *input, size_t max_len)
     load_plugins(setting("ROCEFUZZ_PLUGINS"));
     if (is_on("ROCEFUZZ_DESCRIBE")) {
         describe(name, input, max_len);
-        fflush(stdout);
+        rf_flush(stdout, "its description");
         _Exit(0);
     }
     explain = is_on("ROCEFUZZ_EXPLAIN");
@@ -181,8 +191,7 @@ void rf_harness_pass_over(const char *why)
 {
     /* libFuzzer gives up if none of its first inputs has any coverage. */
     rf_feature(NULL, 0);
-    if (why)
-        rf_harness_explain("refused", why);
+    rf_harness_conclude(why ? RF_REFUSED : RF_NORMAL, why);
 }
 
 void rf_harness_explain(const char *verdict, const char *why)

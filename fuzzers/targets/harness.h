@@ -4,6 +4,15 @@
 
 #include "sim/sim.h"
 
+/* How a run ends, short of a finding. ROCEFUZZ_COUNTS has a counter for each, in this order. */
+enum rf_ending {
+    RF_NORMAL,
+    RF_SIDE_FAILED, /* a side of a verbs workload has ended with a status other than 0 */
+    RF_REFUSED,
+    RF_CUT_SHORT,
+    RF_ENDINGS,
+};
+
 /* The entry points that fuzzing engines call. */
 int LLVMFuzzerInitialize(int *argc, char ***argv);
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
@@ -26,8 +35,14 @@ void rf_harness_end(struct rf_run *run);
  * every process with that, so a bug in the usual set-up would otherwise block all other inputs. */
 void rf_harness_pass_over(const char *why);
 
-/* Says, if asked to, that an input was "refused" or "cut short". */
+/* Counts a run, and explains any ending but the normal one. */
+void rf_harness_conclude(enum rf_ending ending, const char *why);
+
+/* Says, if asked to, what has become of an input. */
 void rf_harness_explain(const char *verdict, const char *why);
+
+/* Counts the runs' endings in a file from now on. It sets errno if it returns false. */
+bool rf_count_endings(FILE *file);
 
 /* Counts the protocol's transitions from now on, and appends them to a file at exit. */
 void rf_count_transitions(FILE *file);

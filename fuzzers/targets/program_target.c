@@ -35,6 +35,15 @@ int LLVMFuzzerInitialize(int *argc, char ***argv)
     return 0;
 }
 
+static enum rf_ending run_program(struct rf_run *run, const Rocefuzz__Program *program,
+                                  const char **why)
+{
+    if (rf_target.run)
+        return rf_target.run(run, program, why);
+    *why = rf_program_run(run, program, rf_target.partner);
+    return *why ? RF_CUT_SHORT : RF_NORMAL;
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     const Rocefuzz__Program *program;
@@ -46,11 +55,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     }
 
     struct rf_run *run = rf_harness_begin();
+    enum rf_ending ending = run_program(run, program, &why);
 
-    why = rf_program_run(run, program, rf_target.partner);
     rf_harness_end(run);
-    if (why)
-        rf_harness_explain("cut short", why);
+    rf_harness_conclude(ending, why);
     return 0;
 }
 

@@ -10,6 +10,9 @@ struct rf_target {
     Rocefuzz__Pair__Partner partner; /* of a set-up that names none */
     struct rf_profile profile;       /* its plugins and mutate_bytes are filled in */
     void (*prepare)(void);           /* optional: is called once, before the plugins are listed */
+    /* Optional: takes the place of rf_program_run, and says why if the run has not ended normally.
+     */
+    enum rf_ending (*run)(struct rf_run *run, const Rocefuzz__Program *program, const char **why);
 };
 
 extern const struct rf_target rf_target;
@@ -21,6 +24,7 @@ extern const struct rf_target rf_target;
          .weights = (weight_table),                                                                \
          .weight_count = sizeof(weight_table) / sizeof(*(weight_table)),                           \
          .other_steps = (others)},                                                                 \
+        NULL,                                                                                      \
         NULL,                                                                                      \
     }
 

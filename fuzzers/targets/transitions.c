@@ -76,7 +76,7 @@ static void write_counts(void)
          outcome++)
         fprintf(output, "%" PRIu64 "\tany role %s\n", by_outcome[outcome],
                 roce_outcome_name(outcome));
-    fflush(output);
+    rf_flush(output, "the transitions");
 }
 
 void rf_count_transitions(FILE *file)

@@ -37,6 +37,5 @@ set_property(SOURCE libc/once.c APPEND PROPERTY COMPILE_OPTIONS -fexceptions)
 set(kv ${PROJECT_SOURCE_DIR}/examples/kv)
 rocefuzz_find_rdma_core(archives)
 if(archives AND PROJECT_IS_TOP_LEVEL)
-  rocefuzz_add_verbs_fuzzer(kv SOURCES ${kv}/client.c ${kv}/server.c ${kv}/link.c ${kv}/fuzz.c
-                            CORPUS ${PROJECT_SOURCE_DIR}/corpus/kv/regressions)
+  rocefuzz_add_verbs_fuzzer(kv SOURCES ${kv}/client.c ${kv}/server.c ${kv}/link.c ${kv}/fuzz.c)
 endif()

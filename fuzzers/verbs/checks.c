@@ -245,16 +245,22 @@ static bool give_grace(struct rf_vb_world *world)
     }
     rf_vb_wake(world);
     rf_run_until(world->run, rf_now(world->run) + RF_SETTLE_TIME);
-    return before != world->sides[RF_VB_CLIENT].activity + world->sides[RF_VB_SERVER].activity;
+    return before != world->sides[RF_VB_CLIENT].activity + world->sides[RF_VB_SERVER].activity &&
+           !rf_vb_is_stalled(world);
+}
+
+/* With a turn to come, a task sleeps for longer than the run lasts, or goes round in a loop. */
+static bool may_go_on(const struct rf_vb_world *world)
+{
+    return (world->turn.running && !rf_vb_is_stalled(world)) || rf_sim_cut_reason(world->run);
 }
 
 void rf_vb_check_blocked(struct rf_vb_world *world)
 {
     for (unsigned graces = 0; graces < MAX_GRACES; graces++) {
-        /* With a turn to come, a task sleeps for longer than the run lasts. */
-        if (world->turn.running || rf_sim_cut_reason(world->run) || !find_culprit(world))
+        if (may_go_on(world) || !find_culprit(world))
             return;
-        if (give_grace(world) || world->turn.running || rf_sim_cut_reason(world->run))
+        if (give_grace(world) || may_go_on(world))
             continue;
 
         struct rf_vb_task *culprit = find_culprit(world);

@@ -72,6 +72,7 @@ static ssize_t write_cm(struct rf_vb_file *file, const void *bytes, size_t lengt
         struct rdma_ucm_event_resp *event = pointer(command.get.response);
 
         rf_vb_spoil_event(file->side, &event->event, &event->status);
+        rf_vb_note_cm_event(file->side->world->running, (int)event->event, (int)event->status);
     }
     return result;
 }
@@ -295,6 +296,7 @@ static void *locate(void *world, unsigned node, const struct roce_memory_access 
     if (writing) {
         roce_uverbs_written(side->uverbs, access);
         rf_vb_stir(side);
+        rf_vb_note_heard(side);
     }
     return reach(side, access, writing);
 }
@@ -351,6 +353,11 @@ static void observe(void *world, unsigned node, const struct roce_event *event)
     roce_uverbs_event(side->uverbs, event);
     if (event->type == ROCE_EVENT_CM_EVENT && event->cm.type == ROCE_CM_EVENT_ADDR_ERROR)
         side->unresolving = false;
+    if ((event->type == ROCE_EVENT_COMPLETION && !event->completion.wc->status) ||
+        (event->type == ROCE_EVENT_SEND_RETIRED && !event->send.status))
+        rf_vb_note_progress(world);
+    if (event->type == ROCE_EVENT_TIMER && event->timer == ROCE_TIMER_RNR)
+        rf_vb_note_rnr_retry(world);
     if (event->type == ROCE_EVENT_COMPLETION || event->type == ROCE_EVENT_QP_STATE ||
         event->type == ROCE_EVENT_POST_SEND)
         rf_vb_stir(side);
@@ -376,6 +383,7 @@ static bool hold(void *context, bool receive)
         rf_note(side->world->run, side->node, receive ? "hold_receives" : "hold_sends",
                 &side->hold_for[receive], 1);
         side->held_until[receive] = now + side->hold_for[receive];
+        rf_vb_note_delay(side->world, side->hold_for[receive]);
         side->hold_for[receive] = 0;
     }
     return side->held_until[receive] > now;

@@ -48,6 +48,7 @@ int rf_vb_admit(struct rf_vb_side *side, const char *call)
 
         snprintf(name, sizeof(name), "fail %s", call);
         rf_note(world->run, side->node, name, NULL, 0);
+        rf_vb_note_fault(world);
         return -ENOMEM;
     }
     return 0;
@@ -119,11 +120,14 @@ static void strike(const struct rf_vb_fault *fault)
 
     if (side->ended)
         return;
+    if (fault->kind != RF_VB_PAUSE)
+        rf_vb_note_fault(side->world);
     if (fault->kind == RF_VB_CM_ERROR) {
         cause_cm_error(fault);
     } else if (fault->kind == RF_VB_PAUSE) {
         rf_note(run, side->node, "pause", &fault->which, 1);
         side->paused_until = rf_now(run) + fault->which;
+        rf_vb_note_delay(side->world, fault->which);
     } else {
         rf_note(run, side->node, "killed", NULL, 0);
         side->cut_off = true;

@@ -1,9 +1,6 @@
 /* The steps that a program has for a verbs workload, and the life of a run. */
-#include "verbs/world.h"
-
 #include "sim/run.h"
-#include "targets/harness.h"
-#include "targets/target.h"
+#include "verbs/failures.h"
 
 #include <rocefuzz/verbs.h>
 #include <string.h>
@@ -15,8 +12,7 @@ enum {
     MAX_MICROSECONDS = 10 * 1000 * 1000,
     MAX_FAILURES = 7,
     MAX_ID = 7,
-    MOMENT_SCALES = 8,          /* powers of two */
-    MAX_ALLOCATION = 256 << 20, /* enough for the largest queues that the device offers */
+    MOMENT_SCALES = 8, /* powers of two */
 };
 
 static void give_input(struct rf_run *run, void *state, const struct rf_step *step)
@@ -123,7 +119,8 @@ static void begin_run(struct rf_run *run, void *state)
     struct rf_vb_world *world = state;
 
     world->run = run;
-    run->options.limits.memory = MAX_ALLOCATION;
+    rf_vb_history_begin(world, rf_vb_next_history());
+    rf_vb_limits_init(world);
     rf_vb_guard_signals();
     rf_vb_heap_begin(world);
     rf_vb_tasks_init(world);
@@ -131,13 +128,13 @@ static void begin_run(struct rf_run *run, void *state)
     rf_vb_sides_create(world);
 }
 
-/* It only notes that the steps are over: the sides go on in turns of their own. */
-static void watch_phases(struct rf_run *run, void *state, const struct rf_event *event)
+/* When the steps are over, the sides go on in turns of their own. */
+static void watch(struct rf_run *run, void *state, const struct rf_event *event)
 {
     struct rf_vb_world *world = state;
 
     (void)run;
-    world->has_steps |= event->type == RF_EVENT_STEP;
+    rf_vb_note_event(world, event);
     if (event->type != RF_EVENT_PHASE || event->phase != RF_PHASE_HEAL)
         return;
     world->input_over = true;
@@ -152,26 +149,14 @@ static void check_run(struct rf_run *run, void *state)
     rf_vb_check_blocked(state);
 }
 
-/* Fuzzing a workload that fails by itself finds nothing, and would look like a success. */
-static void warn_of_failure(const struct rf_vb_side *side)
-{
-    char text[sizeof("the client ends with status 255, though the program has no steps")];
-
-    snprintf(text, sizeof(text), "the %s ends with status %u, though the program has no steps",
-             side->name, side->status);
-    rf_harness_explain("warning", text);
-}
-
 static void end_run(struct rf_run *run, void *state)
 {
     struct rf_vb_world *world = state;
 
-    for (unsigned node = 0; node < RF_NODES; node++) {
-        if (world->sides[node].status && !world->has_steps)
-            warn_of_failure(&world->sides[node]);
-    }
+    rf_vb_history_end(world);
     world->stopping = true;
     rf_timer_stop(run, &world->turn);
+    rf_timer_stop(run, &world->stall.timer);
     for (unsigned node = 0; node < RF_NODES; node++)
         rf_vb_side_end(&world->sides[node]);
     rf_sim_set_guest(run, NULL);
@@ -224,7 +209,7 @@ static void prepare(void)
         .settled = check_run,
         .stop = end_run,
         .operations = operations,
-        .observe = watch_phases,
+        .observe = watch,
         .mutate = aim_fault,
     };
     unsigned without = &rf_verbs_without ? rf_verbs_without : 0;
@@ -249,4 +234,5 @@ const struct rf_target rf_target = {
      .weights = weights,
      .weight_count = sizeof(weights) / sizeof(*weights)},
     prepare,
+    rf_vb_run_program,
 };

@@ -49,6 +49,21 @@ static void polled(struct ibv_cq *cq, int count, const char *call, const void *f
         rf_vb_idle(task, (struct rf_vb_wait){call, .subject = cq, .cq = cq->handle});
 }
 
+static void note_status(const char *call, enum ibv_wc_status status)
+{
+    RF_VB_CALL(task);
+
+    rf_vb_note_completion(task, call, status);
+}
+
+/* Passes on what a post gives. */
+static int posted(const char *call, int error)
+{
+    if (error)
+        rf_vb_note_error(call, error);
+    return error;
+}
+
 static int poll_cq(struct ibv_cq *cq, int count, struct ibv_wc *wc)
 {
     begin_call();
@@ -56,6 +71,8 @@ static int poll_cq(struct ibv_cq *cq, int count, struct ibv_wc *wc)
     int found = provider.poll_cq(cq, count, wc);
 
     polled(cq, found, "ibv_poll_cq", __builtin_frame_address(0));
+    for (int i = 0; i < found; i++)
+        note_status("ibv_poll_cq", wc[i].status);
     return found;
 }
 
@@ -66,6 +83,8 @@ static int start_poll(struct ibv_cq_ex *cq, struct ibv_poll_cq_attr *attr)
     int error = provider_cq.start_poll(cq, attr);
 
     polled(ibv_cq_ex_to_cq(cq), !error, "ibv_start_poll", __builtin_frame_address(0));
+    if (!error)
+        note_status("ibv_start_poll", cq->status);
     return error;
 }
 
@@ -78,6 +97,8 @@ static int next_poll(struct ibv_cq_ex *cq)
     int error = provider_cq.next_poll(cq);
 
     polled(ibv_cq_ex_to_cq(cq), !error, NULL, __builtin_frame_address(0));
+    if (!error)
+        note_status("ibv_next_poll", cq->status);
     return error;
 }
 
@@ -115,7 +136,7 @@ static int post_send(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_
     error = provider.post_send(qp, wr, bad_wr);
     if (error == ENOMEM && *bad_wr)
         found_no_room(qp, "ibv_post_send", (*bad_wr)->wr_id);
-    return error;
+    return posted("ibv_post_send", error);
 }
 
 static int wr_complete(struct ibv_qp_ex *qp)
@@ -129,7 +150,7 @@ static int wr_complete(struct ibv_qp_ex *qp)
     error = provider_wr_complete(qp);
     if (error == ENOSPC || error == ENOMEM)
         found_no_room(&qp->qp_base, "ibv_wr_complete", qp->wr_id);
-    return error;
+    return posted("ibv_wr_complete", error);
 }
 
 static struct ibv_qp *create_qp_ex(struct ibv_context *context, struct ibv_qp_init_attr_ex *attr)
@@ -154,7 +175,7 @@ static int post_recv(struct ibv_qp *qp, struct ibv_recv_wr *wr, struct ibv_recv_
         *bad_wr = wr;
         return error;
     }
-    error = provider.post_recv(qp, wr, bad_wr);
+    error = posted("ibv_post_recv", provider.post_recv(qp, wr, bad_wr));
 
     RF_VB_CALL(task);
 
@@ -169,7 +190,7 @@ static int post_srq_recv(struct ibv_srq *srq, struct ibv_recv_wr *wr, struct ibv
     int error = refusal("ibv_post_srq_recv");
 
     if (!error)
-        return provider.post_srq_recv(srq, wr, bad_wr);
+        return posted("ibv_post_srq_recv", provider.post_srq_recv(srq, wr, bad_wr));
     *bad_wr = wr;
     return error;
 }

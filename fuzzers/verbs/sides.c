@@ -56,6 +56,7 @@ void rf_vb_sides_start(struct rf_vb_world *world, unsigned first, uint64_t delay
     srand48(1);
     if (delay)
         order[1]->paused_until = rf_now(world->run) + delay;
+    rf_vb_note_delay(world, delay);
     for (unsigned i = 0; i < RF_NODES; i++) {
         if (!order[i]->ended)
             order[i]->main_task = rf_vb_task_start(order[i], run_main, order[i]);
@@ -69,6 +70,7 @@ void rf_vb_side_end(struct rf_vb_side *side)
     if (side->ended)
         return;
     side->ended = true;
+    rf_vb_note_progress(world);
     for (struct rf_vb_task *task = world->tasks, *next; task; task = next) {
         next = task->next;
         if (task->side == side && task != world->running) {
@@ -91,8 +93,8 @@ void rf_vb_exit(struct rf_vb_task *task, int status)
 
     rf_note(rf_vb_run(task), side->node, "exit", &shown, 1);
     roce_uverbs_check_end(side->uverbs);
-    side->status = (uint8_t)status;
-    if (status == 0 && !&rf_vb_allow_leftovers)
+    rf_vb_note_exit(task, shown);
+    if (shown == 0 && !&rf_vb_allow_leftovers)
         rf_vb_check_leftovers(side);
     else
         side->cut_off = true;
@@ -131,8 +133,12 @@ ssize_t rf_verbs_input(void *bytes, size_t room)
     RF_VB_CALL(task);
     struct rf_vb_side *side = side_of(task);
 
+    task->awaits_input = true;
+    task->awaits_input_since = rf_now(rf_vb_run(task));
     rf_vb_wait(task, (struct rf_vb_wait){"rf_verbs_input", has_answer, .subject = side},
                ROCE_NEVER);
+    task->awaits_input = false;
+    rf_vb_note_delay(side->world, rf_now(rf_vb_run(task)) - task->awaits_input_since);
 
     const struct rf_vb_record *record = side->records;
 
@@ -144,6 +150,7 @@ ssize_t rf_verbs_input(void *bytes, size_t room)
     if (!side->records)
         side->records_end = &side->records;
     rf_vb_stir(side);
+    rf_vb_note_progress(side->world);
     room = room < record->length ? room : record->length;
     if (room)
         memcpy(bytes, record->bytes, room);

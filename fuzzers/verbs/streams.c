@@ -69,6 +69,8 @@ static ssize_t write_stream(struct rf_vb_file *file, const void *bytes, size_t l
     peer->last = chunk;
     update(peer);
     rf_vb_stir(file->side);
+    if (peer->file.side != file->side)
+        rf_vb_note_heard(peer->file.side);
     return (ssize_t)length;
 }
 

@@ -96,6 +96,7 @@ static void take_turn(struct rf_run *run, struct rf_timer *timer)
     struct rf_vb_world *world = ROCE_CONTAINER_OF(timer, struct rf_vb_world, turn);
     uint64_t next = ROCE_NEVER;
 
+    rf_vb_leap_if_stalled(world);
     for (unsigned node = 0; node < RF_NODES; node++)
         next = earlier(next, rf_vb_publish(&world->sides[node]));
 

@@ -4,7 +4,7 @@
  * seconds away. So each round of it in which nothing has happened lasts twice as long as the one
  * before, and after the last it waits for ever. Any activity in its side ends such a round. */
 #include "sim/run.h"
-#include "verbs/world.h"
+#include "verbs/failures.h"
 
 enum {
     MAX_IDLE_ROUNDS = 32, /* over an hour together */
@@ -12,6 +12,7 @@ enum {
 
 uint64_t rf_vb_clock(const struct rf_vb_task *task)
 {
+    rf_vb_note_clock(task);
     return rf_now(rf_vb_run(task)) + task->side->clock_skew;
 }
 
@@ -43,6 +44,10 @@ static void spend_round(struct rf_vb_task *task, struct rf_vb_wait *wait, uint64
         wait->deadline = now + (stretched > least ? stretched : least);
     }
     rf_vb_suspend(task, wait);
+    /* Activity in its side may have ended the round early; a pause may have drawn it out. */
+    if (rf_now(rf_vb_run(task)) - now >= RF_VB_LONG_DELAY / 2 &&
+        !(wait->ready && wait->ready(wait->subject)))
+        rf_vb_note_expiry(task, wait, least);
 }
 
 bool rf_vb_wait(struct rf_vb_task *task, struct rf_vb_wait wait, uint64_t timeout)

@@ -25,6 +25,7 @@ enum {
     RF_VB_MAX_POLLED = 32,
     RF_VB_MAX_KEYS = 32,
     RF_VB_HEAP_BUCKETS = 512,
+    RF_VB_TEXT_BYTES = 256,
 };
 
 /* What a blocked task waits for. */
@@ -71,6 +72,8 @@ struct rf_vb_task {
     unsigned spins; /* calls that never wait, since the side's activity was spin_activity */
     uint64_t spin_activity;
     uint32_t grace; /* rounds that it may still spin without waiting */
+    bool awaits_input;
+    uint64_t awaits_input_since;
 
     struct roce_uverbs_object destroyed; /* by its last command */
     struct rf_vb_stack site; /* of its last call that posts sends, or polls with success */
@@ -97,8 +100,7 @@ struct rf_vb_side {
     unsigned node;
     const char *name;
     bool ended;
-    uint8_t status; /* with which it has ended */
-    bool cut_off;   /* pointers of its tasks were lost, so no block of its is a leak */
+    bool cut_off; /* pointers of its tasks were lost, so no block of its is a leak */
     uint64_t activity;
     uint64_t paused_until;
     uint64_t clock_skew;
@@ -147,12 +149,20 @@ struct rf_vb_fault {
     uint64_t count; /* of failures; or which id */
 };
 
+/* The work and the time since a message last moved. */
+struct rf_vb_stall {
+    uint64_t since_work;
+    uint64_t since_time;
+    bool leaped;
+    uint64_t next_work; /* from which the clock may leap again */
+    struct rf_timer timer;
+};
+
 struct rf_vb_world {
     struct rf_run *run;
     struct rf_guest guest;
     struct rf_vb_side sides[RF_NODES];
     bool started;
-    bool has_steps;
     bool input_over;
     bool stopping;
 
@@ -166,6 +176,8 @@ struct rf_vb_world {
     uint64_t random;
     uint16_t last_port;
     struct rf_vb_fault faults[RF_VB_MAX_FAULTS];
+    struct rf_vb_history *history;
+    struct rf_vb_stall stall;
 
     struct rf_vb_block *heap[RF_VB_HEAP_BUCKETS];
     struct rf_vb_block *spare_blocks;
@@ -279,6 +291,36 @@ void rf_vb_moment(struct rf_vb_task *task);
 int rf_vb_admit(struct rf_vb_side *side, const char *call);
 /* Turns a CM event that the side has read into its failure, if the program has asked for that. */
 void rf_vb_spoil_event(struct rf_vb_side *side, uint32_t *event, uint32_t *status);
+
+/* failures.c: these write the run's history, of which failures.h says more. */
+
+/* A fault has struck, and explains whatever fails from now on. */
+void rf_vb_note_fault(struct rf_vb_world *world);
+/* The program holds something back for so many nanoseconds. */
+void rf_vb_note_delay(struct rf_vb_world *world, uint64_t span);
+void rf_vb_note_event(struct rf_vb_world *world, const struct rf_event *event);
+/* Something from the other side has reached this one. */
+void rf_vb_note_heard(const struct rf_vb_side *side);
+void rf_vb_note_clock(const struct rf_vb_task *task);
+/* A call gives a positive errno to the running task, if there is one. */
+void rf_vb_note_error(const char *call, int error);
+void rf_vb_note_completion(struct rf_vb_task *task, const char *call, int status);
+void rf_vb_note_cm_event(struct rf_vb_task *task, int type, int status);
+/* A wait that was to last `span` has ended with nothing to show. */
+void rf_vb_note_expiry(struct rf_vb_task *task, const struct rf_vb_wait *wait, uint64_t span);
+void rf_vb_note_exit(struct rf_vb_task *task, unsigned status);
+
+/* stalls.c */
+
+void rf_vb_limits_init(struct rf_vb_world *world);
+/* The simulator's reason for cutting a run short, with the remedy; in static storage. */
+const char *rf_vb_explain_cut(const char *reason);
+/* A message has moved, or a side has ended. */
+void rf_vb_note_progress(struct rf_vb_world *world);
+void rf_vb_note_rnr_retry(struct rf_vb_world *world);
+void rf_vb_leap_if_stalled(struct rf_vb_world *world);
+/* Whether the run has been busy for days, with no progress. */
+bool rf_vb_is_stalled(const struct rf_vb_world *world);
 
 /* device.c */
 

@@ -21,6 +21,8 @@ class Toy:
     def __init__(self, build_dir, folder):
         self.build = build_dir / "tests" / "cli"
         self.binary = self.build / "bin" / "fuzz_toy"
+        #: The target of foreign.c, which is not built on our harness.
+        self.foreign = self.build / "other" / "fuzz_foreign"
         self.launcher = build_dir / "bin" / "rocefuzz"
         self.folder = folder
         self.started = []

@@ -27,7 +27,7 @@ def grow(toy, folder, count):
 def test_a_merge_keeps_the_coverage_in_far_fewer_bytes(toy):
     grow(toy, "big", 300)
     before = {path: path.read_bytes() for path in toy.folder.glob("big/*")}
-    assert toy("corpus", "minimize", "toy", "big", "-o", "small").returncode == 0
+    assert toy("corpus", "minimize", "toy", "big", "-o", "small", "--edges-only").returncode == 0
     kept = [path.read_bytes() for path in toy.folder.glob("small/*")]
     assert 0 < sum(map(len, kept)) < 40
     assert covered_lines(toy, "small") == covered_lines(toy, "big")
@@ -65,8 +65,9 @@ def test_inputs_in_memory_do_not_use_up_the_mappings_of_a_process(toy):
     # In a new process, because malloc's choice of mmap depends on what it has freed before.
     script = """if True:
         import pathlib, sys
-        from rocefuzz import inputs
-        held = [inputs.read_bytes(pathlib.Path(sys.argv[1])) for _ in range(2000)]
+        from rocefuzz import sources
+        (source,) = sources.find([pathlib.Path(sys.argv[1])]).sources
+        held = [source.read() for _ in range(2000)]
         print(len(open("/proc/self/maps").readlines()))
     """
     words = [sys.executable, "-c", script, toy.write("input", bytes(100))]

@@ -38,7 +38,7 @@ def test_limits_are_explained(toy):
     refused = toy("repro", toy.program("a.txtpb", *[toy.HARMLESS] * 65))
     assert refused.returncode == 2 and "more than 64 steps" in refused.stderr
     cut = toy("repro", toy.program("b.txtpb", *[toy.HARMLESS] * 50))
-    assert cut.returncode == 0 and "cut short: too much work" in cut.stdout
+    assert cut.returncode == 2 and "cut short: too much work" in cut.stdout
 
 
 def test_trace_and_pcap_are_kept_up_to_a_crash(toy):

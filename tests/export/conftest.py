@@ -32,7 +32,7 @@ def exported(catalog):
     """A program's log of calls, and its export."""
 
     def export(path):
-        log = calllog.record(inputs.load(path, catalog), catalog)
+        log = calllog.record(inputs.load_one(path, catalog), catalog)
         return log, source.from_log(log)
 
     return export

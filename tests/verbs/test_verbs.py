@@ -84,13 +84,12 @@ def test_a_run_gives_back_the_descriptors_and_memory_that_its_sides_leave(target
     assert done.returncode == 0, done.stderr
 
 
-def test_leftovers_can_be_allowed_and_a_side_that_fails_by_itself_is_named(target, tmp_path):
+def test_leftovers_can_be_allowed(target, tmp_path):
     (tmp_path / "no-steps").write_bytes(NO_STEPS)
     command = [target.with_name("fuzz_careless"), "no-steps"]
     env = dict(os.environ, ROCEFUZZ_EXPLAIN="1")
     done = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    assert set(re.findall(r"warning: (.*),", done.stderr)) == {"the server ends with status 3"}
+    assert done.returncode == 0 and "rocefuzz:" not in done.stderr, done.stderr
 
 
 @pytest.fixture(scope="module")

@@ -85,8 +85,11 @@ class Bisection:
                     break
         except SetupError as error:
             return Trial(obstacle=str(error))
-        refused = outcome.refused and not outcome.findings
-        return Trial(outcome.findings, f"refuses the input: {outcome.refused}" if refused else "")
+        if outcome.findings or outcome.passed:
+            return Trial(outcome.findings)
+        if outcome.refused:
+            return Trial(obstacle=f"refuses the input: {outcome.refused}")
+        return Trial(obstacle=f"cuts the run short: {outcome.cut_short}")
 
     def step(self) -> int:
         """Judges the checked-out commit, by `git bisect run`'s exit statuses."""

@@ -6,6 +6,7 @@ import contextlib
 import os
 import shlex
 import shutil
+import string
 import sys
 import time
 from pathlib import Path
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 LOG_INTERVAL_SECONDS = 10
 _TERMINAL_INTERVAL_SECONDS = 0.25
 _ERASE_LINE = "\x1b[K"
+_PLAIN_IN_PRINTF = (string.ascii_letters + string.digits + " ./_,:").encode()
 
 T = TypeVar("T")
 
@@ -55,13 +57,27 @@ def command_line(*words: object) -> str:
         start = "rocefuzz"
     else:
         start = files.shown(program) if os.sep in files.shown(program) else "./rocefuzz"
-    return shlex.join([start, *map(_word, words)])
+    return " ".join(map(_quoted, [start, *map(_word, words)]))
+
+
+def _quoted(word: str) -> str:
+    """One word for any POSIX shell, in characters that can be seen and copied."""
+    if word.isprintable():
+        return shlex.quote(word)
+    body = word.rstrip("\n")  # The shell drops these from the end of what printf prints.
+    spelled = "".join(
+        chr(byte) if byte in _PLAIN_IN_PRINTF else f"\\{byte:03o}" for byte in os.fsencode(body)
+    )
+    ending = shlex.quote(word[len(body) :]) if body != word else ""
+    return f"\"$(printf '{spelled}')\"{ending}"
 
 
 def _word(word: object) -> str:
     if not isinstance(word, Path):
         return str(word)
     shown = files.shown(word)
+    if shown == "-":  # As a Path, ./- would be standard input too.
+        return str(word.absolute())
     return f"./{shown}" if shown.startswith("-") else shown
 
 

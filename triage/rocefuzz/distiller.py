@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import gzip
 import json
+import math
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Callable, Iterator, Mapping, Sequence
@@ -32,13 +33,16 @@ Delegate = Callable[[str, Mapping[str, Piece]], None]
 class Journal:
     """Finished pieces of work, by what they depend on, so that a killed run can resume."""
 
-    def __init__(self, folder: Path, runner: Runner) -> None:
+    def __init__(self, folder: Path, runner: Runner, hit_counts: bool) -> None:
         self.folder = folder
+        #: Whether how often an edge is taken is a feature.
+        self.hit_counts = hit_counts
         binaries = (runner.target.path, *runner.target.plugins)
-        self._basis = "".join(files.digest(path.read_bytes()) for path in binaries)
+        digests = [files.digest(path.read_bytes()) for path in binaries]
+        self._basis = repr([digests, hit_counts, runner.timeout])
 
     def name(self, key: Sequence[object]) -> str:
-        return files.digest(f"1 {self._basis} {key!r}".encode())
+        return files.digest(f"2 {self._basis} {key!r}".encode())
 
     def has(self, name: str) -> bool:
         return (self.folder / name).exists()
@@ -65,12 +69,14 @@ class Distiller:
     masks: dict[bytes, int] = field(default_factory=dict)
     #: Why each of the others is not usable: CRASH, SLOW or the target's reason to refuse it.
     rejects: dict[bytes, str] = field(default_factory=dict)
+    #: The run time from which an input is slow.
+    slow_seconds: float = SLOW_SECONDS
     space: features.FeatureSpace = field(default_factory=features.FeatureSpace)
 
     def do(self, stage: str, name: str, piece: Piece) -> Any:
         """The result of one piece, from the journal if it is there."""
         if stage == SURVEY:
-            return self.journal.once(name, lambda: self._survey_shard(piece()))
+            return self.journal.once(name, lambda: self._survey_shard(*piece()))
         return self.journal.once(name, lambda: self._shrink_together(piece()))
 
     def _do_all(
@@ -88,23 +94,45 @@ class Distiller:
         for results in in_parallel(work, pieces, self.jobs, self.runner.deadline):
             yield from results
 
-    def _survey_shard(self, in_hex: Sequence[str]) -> list[str | list[int]]:
+    def _measure(self, batch: Sequence[bytes]) -> list[list[int] | None]:
+        return features.measure(replace(self.runner, leaks=False), batch, self.journal.hit_counts)
+
+    def _flaw(self, data: bytes, outcome: Outcome, slow_seconds: float) -> str:
+        if outcome.passed or outcome.cut_short:
+            # Only a process of its own shows how much of an input's wall time it has really run.
+            outcome = self.runner.run(data) if outcome.seconds >= slow_seconds else outcome
+        if outcome.findings:
+            return CRASH
+        return outcome.refused or (SLOW if outcome.seconds >= slow_seconds else "")
+
+    def _survey_shard(self, in_hex: Sequence[str], slow_seconds: float) -> list[str | list[int]]:
         """Each input's features, or the reason why it is not usable."""
         shard = list(map(bytes.fromhex, in_hex))
         # A merge neither looks for leaks nor tells who was refused, so a plain replay goes first.
-        flaws = list(map(_flaw, self.runner.run_each(shard)))
-        usable = [data for data, flaw in zip(shard, flaws) if not flaw]
-        measured = iter(features.measure(replace(self.runner, leaks=False), usable))
+        outcomes = zip(shard, self.runner.run_each(shard))
+        flaws = [self._flaw(data, outcome, slow_seconds) for data, outcome in outcomes]
+        measured = iter(self._measure([data for data, flaw in zip(shard, flaws) if not flaw]))
         results = [flaw or next(measured) for flaw in flaws]
         return [CRASH if result is None else result for result in results]
 
     def survey(self, batch: Sequence[bytes], delegate: Delegate | None = None) -> None:
-        """Adds inputs to `masks` or `rejects`."""
+        """Adds inputs to `masks` or `rejects`. Where most would be slow, none is."""
+        self._survey(batch, delegate)
+        slow = [data for data, flaw in self.rejects.items() if flaw == SLOW]
+        if len(slow) > len(self.masks):
+            self.slow_seconds = math.inf
+            self.rejects = {data: flaw for data, flaw in self.rejects.items() if flaw != SLOW}
+            self._survey(slow, delegate)
+
+    def _survey(self, batch: Sequence[bytes], delegate: Delegate | None) -> None:
+        def listed(shard: Sequence[bytes]) -> tuple[list[str], float]:
+            return [data.hex() for data in shard], self.slow_seconds
+
         fresh = [data for data in batch if data not in self.masks]
-        pieces = {
-            self.journal.name([SURVEY, *map(files.digest, shard)]): functools.partial(_hex, shard)
-            for shard in in_groups(fresh, _INPUTS_A_SHARD)
-        }
+        pieces: dict[str, Piece] = {}
+        for shard in in_groups(fresh, _INPUTS_A_SHARD):
+            key = [SURVEY, self.slow_seconds, *map(files.digest, shard)]
+            pieces[self.journal.name(key)] = functools.partial(listed, shard)
         results = self._do_all(SURVEY, pieces, delegate)
         for result, data in zip(console.metered("Measuring", results, len(fresh)), fresh):
             if isinstance(result, str):
@@ -115,12 +143,11 @@ class Distiller:
     def _shrink_together(self, listed: Sequence[tuple[str, list[int]]]) -> list[str]:
         """In hex, the smallest form of each input that still has the features of its duty."""
         duties = [(bytes.fromhex(data), self.space.mask(duty)) for data, duty in listed]
-        runner = replace(self.runner, leaks=False)
         shrinkers = [Shrinker(data, self.schema, _CANDIDATES_A_ROUND) for data, _ in duties]
         searches = [shrinker.search(thorough=False) for shrinker in shrinkers]
         batches = [resume(search, None) for search in searches]
         while any(batches):
-            measured = iter(features.measure(runner, [data for one in batches for data in one]))
+            measured = iter(self._measure([data for one in batches for data in one]))
             for at, (_, duty) in enumerate(duties):
                 found = [next(measured) for _ in batches[at]]
                 serving = (i for i, one in enumerate(found) if one and self._serves(one, duty))
@@ -149,17 +176,7 @@ class Distiller:
             pieces[self.journal.name(key)] = functools.partial(listed, duties)
         results = map(bytes.fromhex, self._do_all(SHRINK, pieces, delegate))
         smaller = list(dict.fromkeys(console.metered("Shrinking", results, len(kept))))
-        self.survey(smaller)
+        self._survey(smaller, None)
         wanted = features.union(self.masks[data] for data in kept)
         usable = [data for data in smaller if data in self.masks]
         return features.cover({data: self.masks[data] & wanted for data in (*usable, *kept)})
-
-
-def _hex(batch: Sequence[bytes]) -> list[str]:
-    return [data.hex() for data in batch]
-
-
-def _flaw(outcome: Outcome) -> str:
-    if outcome.findings:
-        return CRASH
-    return outcome.refused or (SLOW if outcome.seconds >= SLOW_SECONDS else "")

@@ -1,11 +1,12 @@
 """What each input covers, and the smallest set of inputs that covers it all.
 
-A feature is an edge of the code, a protocol transition or a level of stack depth. How often an edge
-is taken is not one: that is what keeps a corpus from libFuzzer's own merge several times larger.
+A feature is what libFuzzer counts as one: an edge of the code, roughly how often it is taken, a
+protocol transition, or a level of stack depth.
 """
 
 from __future__ import annotations
 
+import functools
 import heapq
 import re
 import tempfile
@@ -24,19 +25,21 @@ _BYTES_A_FILE = 16
 _count_bits: Callable[[int], int] = getattr(int, "bit_count", lambda mask: bin(mask).count("1"))
 
 
-def measure(runner: Runner, batch: Sequence[bytes]) -> list[list[int] | None]:
+def measure(runner: Runner, batch: Sequence[bytes], hit_counts: bool) -> list[list[int] | None]:
     """Each input's features, or None where it failed. It uses a part of libFuzzer's merge."""
     if not batch:
         return []
     with tempfile.TemporaryDirectory(prefix="rocefuzz-") as folder:
         paths = write_numbered(Path(folder), batch)
         control = Path(folder, "control")
-        control.write_text("\n".join([str(len(paths)), "0", *paths, ""]))
-        flags = ["-merge_inner=2", f"-merge_control_file={control}", "-use_counters=0"]
+        results = "\n".join([str(len(paths)), "0", *paths, ""])
+        flags = ["-merge_inner=2", f"-merge_control_file={control}"]
+        flags += [f"-use_counters={hit_counts:d}"]
         flags += [f"-max_len={max(map(len, batch)) + 1}", f"-exact_artifact_path={folder}/crash"]
         # After a crash, a new process goes on behind the input that is marked as started.
         for _ in batch:
-            _, status = runner.execute(flags, "MERGE-INNER")
+            rewind = functools.partial(control.write_text, results)
+            status = runner.execute(flags, "MERGE-INNER", rewind).status
             results = control.read_text()
             at_last = f"\nSTARTED {len(batch) - 1} " in results
             if status == 0 or at_last:

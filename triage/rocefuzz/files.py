@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import fcntl
 import hashlib
 import os
-import stat
 from pathlib import Path
 from typing import Iterable, Iterator
 
@@ -43,27 +43,15 @@ def write_atomically(path: Path, data: bytes, staging: Path | None = None) -> No
 
 
 def protect_inputs(output: Path, inputs: Iterable[Path]) -> None:
-    """Refuses an output file that is one of the inputs."""
+    """Refuses an output file that is one of the files which the command reads, by any name."""
     if output.is_file() and any(path.is_file() and output.samefile(path) for path in inputs):
         raise UserError(f"{output} is also an input; choose another name for the output")
 
 
-def walk(path: Path) -> Iterator[Path]:
-    """The file `path`, or the regular files below the folder in order, hidden ones left out."""
-    try:
-        is_folder = stat.S_ISDIR(path.stat().st_mode)
-        entries = sorted(os.scandir(path), key=lambda entry: entry.name) if is_folder else []
-    except OSError as error:
-        raise UserError(f"{path}: {error.strerror}") from error
-    if not is_folder:
-        yield path
-    for entry in entries:
-        if entry.name.startswith("."):
-            continue
-        if entry.is_dir(follow_symlinks=False):
-            yield from walk(path / entry.name)
-        elif entry.is_file():
-            yield path / entry.name
+def is_read_only(error: BaseException) -> bool:
+    """Whether a write has failed because the user or the file system may not write there."""
+    cause = error if isinstance(error, OSError) else error.__cause__
+    return isinstance(cause, OSError) and cause.errno in (errno.EROFS, errno.EACCES, errno.EPERM)
 
 
 @contextlib.contextmanager

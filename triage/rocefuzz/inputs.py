@@ -3,24 +3,21 @@
 from __future__ import annotations
 
 import re
-import sys
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Iterable
+from typing import Iterable
 
-from rocefuzz import files, programs
+from rocefuzz import files, programs, sources
 from rocefuzz.errors import SetupError, UserError
 from rocefuzz.layout import TARGET_PREFIX
+from rocefuzz.sources import Listing, Part, Source
 from rocefuzz.targets import Catalog, Target
-
-MAX_FILE_BYTES = 16 << 20
-_SMALL_READ_BYTES = 1 << 16
-STANDARD_INPUT = Path("-")
 
 TEXT_SUFFIXES = (".txtpb", ".textproto", ".textpb", ".pbtxt")
 HEX_SUFFIX = ".hex"
 _COMMENT = re.compile(r"#.*")
 _PROGRAM_START = re.compile(r"\s*(version|target|setup|steps)\s*[:{<]")
+_NAME_IN_A_BUCKET = re.compile(rf"{TARGET_PREFIX}(.+)-[0-9a-f]{{40}}")
 
 
 @dataclass(frozen=True)
@@ -31,33 +28,6 @@ class Input:
     data: bytes
     #: Whether the file spelled out raw bytes in hex.
     is_hex: bool = False
-
-
-def read_start(stream: IO[bytes]) -> bytes:
-    """Up to one byte more than an input may have.
-
-    One large read would leave each result in a memory mapping of its own, and the kernel allows a
-    process only about 65,000 of those.
-    """
-    data = stream.read(_SMALL_READ_BYTES)
-    if len(data) < _SMALL_READ_BYTES:
-        return data
-    return data + stream.read(MAX_FILE_BYTES + 1 - len(data))
-
-
-def read_bytes(path: Path) -> bytes:
-    """A file's content, or that of standard input for `-`."""
-    try:
-        if path == STANDARD_INPUT:
-            data = read_start(sys.stdin.buffer)
-        else:
-            with open(path, "rb") as file:
-                data = read_start(file)
-    except OSError as error:
-        raise UserError(f"{path}: {error.strerror}") from error
-    if len(data) > MAX_FILE_BYTES:
-        raise UserError(f"{path}: too big for an input; the limit is {MAX_FILE_BYTES >> 20} MiB")
-    return data
 
 
 def is_spelled_out(path: Path, text: str) -> bool:
@@ -76,48 +46,54 @@ def from_text(path: Path, text: str, catalog: Catalog) -> Input:
     return Input(path, catalog.schema.parse_text(text, str(path)).SerializeToString())
 
 
-def from_bytes(path: Path, data: bytes, catalog: Catalog) -> Input:
-    text = programs.decode_text(data)
-    if text is not None and is_spelled_out(path, text):
-        return from_text(path, text, catalog)
-    return Input(path, data)
-
-
-def load(path: Path, catalog: Catalog) -> Input:
+def from_bytes(path: Path, data: bytes, catalog: Catalog, target: Target | None = None) -> Input:
     """The input in a binary or text file. A UserError names the line of a mistake in text."""
-    return from_bytes(path, read_bytes(path), catalog)
+    target, text = target or catalog.chosen, programs.decode_text(data)
+    if text is None or not is_spelled_out(path, text):
+        return Input(path, data)
+    if target is None or target.takes_programs:
+        return from_text(path, text, catalog)
+    if path.suffix.lower() != HEX_SUFFIX:
+        return Input(path, data)
+    try:
+        return from_text(path, text, catalog)
+    except UserError:
+        if target.is_ours:
+            raise
+        return Input(path, data)  # Another fuzzer's inputs may have any name.
 
 
-def expand(paths: Iterable[Path]) -> list[Path]:
-    """The files that `paths` name or hold. An empty folder is an error."""
-    found: list[Path] = []
-    for path in paths:
-        held = [path] if path == STANDARD_INPUT else list(files.walk(path))
-        if not held:
-            raise UserError(f"{path}: the folder holds no file")
-        found += held
-    return found
+def load(source: Source, catalog: Catalog) -> Input:
+    return from_bytes(source.path, source.read(), catalog)
 
 
-def load_one(path: Path, catalog: Catalog) -> Input:
-    """As `load`, for a file or a folder that holds just one."""
-    paths = expand([path])
-    if len(paths) > 1:
-        raise UserError(f"{path} holds {len(paths)} files; name one of them")
-    return load(paths[0], catalog)
+def find(paths: Iterable[Path]) -> Listing:
+    """The files to take as inputs. What is left out is told, and a folder with none is an error."""
+    listing = sources.find(paths, [Part.CORPUS, Part.CRASH])
+    roots = {source.root for source in listing.sources}
+    listing.drop_repeats()
+    if empty := [path for path in paths if path not in roots]:
+        listing.require_all()
+        listing.tell()
+        raise UserError(f"{empty[0]} holds no input")
+    listing.tell()
+    return listing
 
 
-def corpus_folder(folder: Path, target: Target, catalog: Catalog) -> Path | None:
-    """The part of a user's corpus that is for `target`: all, unless it is sorted by target."""
-    if not folder.exists():
-        raise UserError(f"{folder}: no such folder")
-    for parent in (folder / "corpus", folder):
-        for name in (target.name, str(target)):
-            if (parent / name).is_dir():
-                return parent / name
-        if any((parent / name).is_dir() for name in catalog.paths):
-            return None
-    return folder
+def find_one(path: Path, catalog: Catalog, output: Path | None = None) -> Listing:
+    """As `find`, for a path that holds just one input, which `output` must not replace."""
+    listing = find([path])
+    listing.require_all()
+    if len(listing.sources) > 1:
+        raise UserError(f"{path} holds {len(listing.sources)} files; name one of them")
+    if output:
+        files.protect_inputs(output, [*listing.on_disk, *catalog.files()])
+    return listing
+
+
+def load_one(path: Path, catalog: Catalog, output: Path | None = None) -> Input:
+    listing = find_one(path, catalog, output)
+    return load(listing.sources[0], catalog)
 
 
 def program_of(item: Input, catalog: Catalog) -> programs.Message | None:
@@ -172,12 +148,13 @@ def candidates(item: Input, catalog: Catalog) -> list[Target]:
     """The targets to try in turn: the user's choice, the program's, or all, likeliest first."""
     if catalog.chosen:
         return [catalog.chosen]
-    stored = stored_target(item, catalog)
+    in_bucket = _NAME_IN_A_BUCKET.fullmatch(item.path.name)
+    stored = stored_target(item, catalog) or (in_bucket[1] if in_bucket else "")
     if stored in catalog.paths:
         return [catalog.find(stored)]
     if stored:
         raise UserError(
-            f"{item.path}: the program is for the target {stored!r}, which {catalog.build.bin} "
+            f"{item.path}: it is for the target {stored!r}, which {catalog.build.bin} "
             "does not hold; name one with --target"
         )
     hint = hinted_target(item.path, catalog)

@@ -2,37 +2,31 @@
 
 from __future__ import annotations
 
-import io
+import functools
 import multiprocessing
-import os
 import re
 import signal
-import stat
-import sys
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import IO, Any, Iterator, Sequence
+from typing import IO, Iterator, Sequence
 
-from rocefuzz import console, files, inputs, programs, replay, store
+from rocefuzz import console, inputs, plain_run, programs, replay, sources, store
 from rocefuzz.errors import SetupError, UserError
 from rocefuzz.inputs import Input
 from rocefuzz.processes import Deadline, in_groups, in_parallel
 from rocefuzz.replay import Verdict
 from rocefuzz.reports import LogError, Member, Note, Report, Status, looks_like_text, read_reports
+from rocefuzz.sources import Listing, Part, Source
 from rocefuzz.targets import Catalog
 
 #: How often each input runs. It is flaky unless every run lands in the same bucket.
 REPLAYS = 3
 
 _HEAD_BYTES = 4096
-# Most programs begin with their version, and a short one can otherwise pass for text.
-_PROGRAM_START = bytes([1 << 3, programs.FORMAT_VERSION])
+_COMPRESSED_LOG = re.compile(r"\.(gz|xz|bz2|zst)$")
 _FILES_FOR_A_POOL = 200
 _FILES_A_TASK = 50
 _MAX_INPUTS_A_TASK = 32
-_ARTIFACT_NAME = re.compile(
-    r"(crash|leak|timeout|oom|slow-unit|fuzz_\w+)-[0-9a-f]{40}|clusterfuzz-"
-)
 
 
 @dataclass(frozen=True)
@@ -58,63 +52,61 @@ class Intake:
 
 @dataclass(frozen=True)
 class _Content:
-    """What a file holds: reports, or else bytes that may be an input, or an error."""
+    """What a file holds: reports, bytes that may be an input, or both; or an error."""
 
     reports: Sequence[Report] = ()
     data: bytes | None = None
     error: str = ""
 
 
-class _Rewound(io.RawIOBase):
-    """A stream whose start has been read already. A pipe cannot seek back."""
-
-    def __init__(self, head: bytes, rest: IO[bytes]) -> None:
-        self._head, self._rest = io.BytesIO(head), rest
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        data = self._head.read(len(buffer)) or self._rest.read(len(buffer))
-        buffer[: len(data)] = data
-        return len(data)
+def _is_named_as_input(source: Source) -> bool:
+    return source.part is Part.CRASH or bool(sources.FUZZERS_NAME.fullmatch(source.path.name))
 
 
-def _read_stream(path: Path, stream: IO[bytes]) -> _Content:
-    head = inputs.read_start(stream)
-    if len(head) > inputs.MAX_FILE_BYTES:
-        return _Content(read_reports(io.BufferedReader(_Rewound(head, stream))))
-    reports = read_reports(head)
-    return _Content(reports, head if not reports and _may_be_input(path, head) else None)
-
-
-def _may_be_input(path: Path, data: bytes) -> bool:
-    if _ARTIFACT_NAME.match(path.name) or data.startswith(_PROGRAM_START):
-        return True
-    if not looks_like_text(data[:_HEAD_BYTES]):
+def _looks_like_input(path: Path, data: bytes) -> bool:
+    # A short program can pass for text.
+    if data.startswith(programs.NO_STEPS) or not looks_like_text(data[:_HEAD_BYTES]):
         return bool(data)
     return inputs.is_spelled_out(path, programs.decode_text(data) or "")
 
 
-def _read(path: Path) -> _Content:
+def _read_long(source: Source, head: bytes, stream: IO[bytes]) -> _Content:
+    reports = read_reports(sources.rewound(head, stream))
+    if reports or (looks_like_text(head[:_HEAD_BYTES]) and not _is_named_as_input(source)):
+        return _Content(reports)
+    return _Content(error=f"it holds no report, and is {sources.TOO_BIG}")
+
+
+def _read(source: Source, has_target: bool) -> _Content:
+    """With a target to run it on, all that is no log is an input."""
+    named = _is_named_as_input(source)
     try:
-        if path == inputs.STANDARD_INPUT:
-            return _read_stream(path, sys.stdin.buffer)
-        with open(path, "rb") as stream:
-            return _read_stream(path, stream)
+        with source.open() as stream:
+            data = sources.read_start(stream)
+            if len(data) > sources.MAX_FILE_BYTES:
+                return _read_long(source, data, stream)
     except OSError as error:
         return _Content(error=error.strerror or str(error))
     except LogError as error:
         return _Content(error=str(error))
+    try:
+        reports = read_reports(data)
+    except LogError as error:
+        runs = named or (has_target and not _COMPRESSED_LOG.search(source.path.name))
+        return _Content(data=data) if runs else _Content(error=str(error))
+    # A fuzzer may put the words of a report into an input.
+    runs = named or (not reports and (has_target or _looks_like_input(source.path, data)))
+    return _Content(reports, data if runs and source.part is not Part.REPORT else None)
 
 
-def _read_all(paths: Sequence[Path], jobs: int) -> Iterator[_Content]:
-    if jobs == 1 or len(paths) < _FILES_FOR_A_POOL or inputs.STANDARD_INPUT in paths:
-        yield from map(_read, paths)
+def _read_all(found: Sequence[Source], has_target: bool, jobs: int) -> Iterator[_Content]:
+    read = functools.partial(_read, has_target=has_target)
+    if jobs == 1 or len(found) < _FILES_FOR_A_POOL or any(source.rest for source in found):
+        yield from map(read, found)
         return
     context = multiprocessing.get_context("fork")
     with context.Pool(jobs, _leave_signals_to_parent) as pool:
-        yield from pool.imap(_read, paths, _FILES_A_TASK)
+        yield from pool.imap(read, found, _FILES_A_TASK)
 
 
 def _leave_signals_to_parent() -> None:
@@ -122,43 +114,27 @@ def _leave_signals_to_parent() -> None:
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
 
-def _files_of(path: Path) -> list[Path]:
-    """Of a campaign's folder, only what its buckets hold counts, and each finding once."""
-    if (path / store.MARKER).is_file():
-        return _files_of(path / "buckets") if (path / "buckets").is_dir() else []
-    records = sorted([*path.glob(store.RECORD), *path.glob(f"*/{store.RECORD}")])
-    if not records:
-        return list(files.walk(path))
-    found: list[Path] = []
-    for folder in (record.parent for record in records):
-        kept = [*folder.glob("minimized"), *sorted(folder.glob("inputs/fuzz_*"))]
-        found += kept or [folder / "report.txt"]
-    return found
+def find(paths: Sequence[Path]) -> Listing:
+    """Every file that `paths` name or hold, once. Of a campaign's own, its findings count."""
+    listing = sources.find(paths, [Part.CRASH, Part.REPORT])
+    listing.drop_repeats()
+    return listing
 
 
-def expand(paths: Sequence[Path]) -> list[Path]:
-    """Every file that `paths` name or hold, once."""
-    found: dict[str, Path] = {}
-    for path in paths:
-        is_folder = path != inputs.STANDARD_INPUT and stat.S_ISDIR(path.stat().st_mode)
-        for file in _files_of(path) if is_folder else [path]:
-            found.setdefault(os.path.abspath(file), file)
-    return list(found.values())
-
-
-def _findings(verdicts: Sequence[Verdict], catalog: Catalog) -> Iterator[Finding]:
+def _findings(verdicts: Sequence[Verdict], catalog: Catalog, timeout: int) -> Iterator[Finding]:
     """One finding for each bucket that an input's runs gave."""
     first = {id: v for v in reversed(verdicts) for id in v.outcome.findings}
     for bucket, verdict in first.items():
         steady = all(bucket in other.outcome.findings for other in verdicts)
         path, stored = verdict.item.path, inputs.stored_target(verdict.item, catalog)
-        command = store.repro_command(path, store.Origin.of(verdict.target), stored)
+        report, origin = verdict.outcome.findings[bucket], store.Origin.of(verdict.target)
+        command = store.repro_command(path, origin, stored, store.timeout_for(report, timeout))
         member = Member(
-            verdict.outcome.findings[bucket],
+            report,
             str(path),
             Status.REPRODUCES if steady else Status.FLAKY,
             verdict.target.name,
-            "" if path == inputs.STANDARD_INPUT else command,
+            "" if path == sources.STANDARD_INPUT else command,
         )
         yield Finding(member, verdict)
 
@@ -188,11 +164,14 @@ def _replay(
     return list(console.metered("Replaying", results, len(items)))
 
 
-def _sort_files(paths: Sequence[Path], catalog: Catalog, jobs: int, intake: Intake) -> list[Input]:
+def _sort_files(
+    found: Sequence[Source], catalog: Catalog, jobs: int, intake: Intake
+) -> list[Input]:
     """Takes in the logs, and returns the inputs."""
     items = []
-    contents = list(console.metered("Reading", _read_all(paths, jobs), len(paths)))
-    for path, content in zip(paths, contents):
+    reading = _read_all(found, catalog.chosen is not None, jobs)
+    for source, content in zip(found, list(console.metered("Reading", reading, len(found)))):
+        path = source.path
         intake.findings += [Finding(Member(report, str(path))) for report in content.reports]
         if content.error:
             intake.fail(path, content.error)
@@ -210,16 +189,32 @@ def _sort_files(paths: Sequence[Path], catalog: Catalog, jobs: int, intake: Inta
     return items
 
 
-def take_in(paths: Sequence[Path], catalog: Catalog, jobs: int, timeout: int) -> Intake:
-    """Reads the logs among `paths`, and replays the inputs."""
+def _note_pass(verdict: Verdict, catalog: Catalog, timeout: int, intake: Intake) -> None:
+    """Says why an input is in no bucket."""
+    path, outcome = verdict.item.path, verdict.outcome
+    untested = replay.why_untested(verdict, catalog)
+    if outcome.side_failed or outcome.cut_short:
+        plain_run.check(verdict.target, timeout)
+    if outcome.needs_other_setup or outcome.cut_short:
+        intake.fail(path, untested)
+    else:
+        reason = f"no report; {untested}" if untested else Status.NO_LONGER_REPRODUCES.value
+        intake.notes.append(Note(str(path), reason))
+
+
+def take_in(listing: Listing, catalog: Catalog, jobs: int, timeout: int) -> Intake:
+    """Reads the logs among the files, and replays the inputs."""
     intake = Intake()
-    items = _sort_files(paths, catalog, jobs, intake)
+    items = _sort_files(listing.sources, catalog, jobs, intake)
+    logs = {finding.member.path for finding in intake.findings}
     for verdicts in _replay(items, catalog, jobs, timeout):
-        found = list(_findings(verdicts, catalog))
+        found = list(_findings(verdicts, catalog, timeout))
         intake.findings += found
-        if not found:
-            refused = verdicts[0].outcome.refused
-            reason = Status.NO_LONGER_REPRODUCES.value
-            reason = f"no report; {replay.refusal(verdicts[0], catalog)}" if refused else reason
-            intake.notes.append(Note(str(verdicts[0].item.path), reason))
+        if not found and str(verdicts[0].item.path) not in logs:
+            _note_pass(verdicts[0], catalog, timeout, intake)
+    for one in listing.left_out:
+        if one.unreadable:
+            intake.fail(one.path, one.why)
+        else:
+            intake.notes.append(Note(str(one.path), one.why))
     return intake

@@ -21,6 +21,14 @@ def path(word: str) -> Path:
     return Path(word)
 
 
+def corpus(word: str) -> Path:
+    """A path that exists, leads into an archive, or is `-`."""
+    named = path(word)
+    if word != "-" and not named.exists() and not any(map(Path.is_file, named.parents)):
+        raise argparse.ArgumentTypeError(f"{word}: no such folder")
+    return named
+
+
 def positive(word: str) -> int:
     if not word.isdecimal() or int(word) < 1:
         raise argparse.ArgumentTypeError(f"{word!r} is not a whole number of 1 or more")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import math
 import os
 import select
 import shutil
@@ -13,9 +14,10 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Callable, Iterable, Iterator, Mapping, Sequence, TypeVar
+from typing import Callable, Iterable, Iterator, Mapping, Pattern, Sequence, TypeVar
 
 from rocefuzz.errors import SetupError
+from rocefuzz.run_time import RunTime
 
 POLL_SECONDS = 0.05
 _ADDR_NO_RANDOMIZE = 0x0040000
@@ -105,6 +107,8 @@ class Child:
             raise SetupError(f"cannot start {command[0]}: {error.strerror}") from error
         finally:
             os.close(write_end)
+        self.pid = self._process.pid
+        self.run_time = RunTime(self.pid)
         self._poll = select.poll()
         self._poll.register(self._output, select.POLLIN)
 
@@ -118,32 +122,39 @@ class Child:
     def read(self) -> bytes | None:
         """The next output, b"" if there is none for a moment, or None at its end."""
         if not self._poll.poll(POLL_SECONDS * 1000):
-            return b"" if self._process.poll() is None else None
+            self.run_time.look()
+            # What it wrote before its end may have come since, if we were paused.
+            return b"" if self._process.poll() is None or self._poll.poll(0) else None
         chunk = os.read(self._output, _READ_BYTES)
+        self.run_time.look(now=not chunk)
         # A sanitizer that faults inside its own fault handler says so for ever.
         self._deadly_signals += chunk.count(b"DEADLYSIGNAL")
         if self._deadly_signals > _MAX_DEADLY_SIGNALS:
             self.kill()
         return chunk or None
 
-    def read_all(self, deadline: Deadline, patience: float | None = None) -> tuple[str, int | None]:
-        """The output's last few megabytes, and the exit status.
+    def read_all(
+        self, deadline: Deadline, patience: float = math.inf, keep: Pattern[bytes] | None = None
+    ) -> tuple[str, int | None]:
+        """The output's last few megabytes, after what `keep` matches of the rest; and the status.
 
-        The status is None after `patience` seconds of silence. Raises Stopped at the deadline.
+        The status is None after `patience` seconds of run time in silence. Raises Stopped at the
+        deadline.
         """
-        output = bytearray()
-        silence = Deadline(patience)
-        while (chunk := self.read()) is not None and not silence.passed():
+        kept, output, last_heard = bytearray(), bytearray(), 0.0
+        while (chunk := self.read()) is not None:
             if deadline.passed():
                 raise Stopped
             if chunk:
                 output += chunk
-                del output[:-_KEPT_OUTPUT_BYTES]
-                silence = Deadline(patience)
-        return os.fsdecode(bytes(output)), self.wait() if chunk is None else None
-
-    def send(self, number: int) -> None:
-        self._process.send_signal(number)
+                last_heard = self.run_time.total
+            elif self.run_time.total - last_heard > patience:
+                break
+            if len(output) > 2 * _KEPT_OUTPUT_BYTES:
+                cut = output.rfind(b"\n", 0, _KEPT_OUTPUT_BYTES) + 1 or _KEPT_OUTPUT_BYTES
+                kept += b"".join(keep.findall(output, 0, cut)) if keep else b""
+                del output[:cut]
+        return os.fsdecode(bytes(kept + output)), self.wait() if chunk is None else None
 
     def kill(self) -> None:
         """Ends the process and any that it started."""

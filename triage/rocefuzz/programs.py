@@ -16,6 +16,8 @@ from google.protobuf.message import DecodeError
 from rocefuzz.errors import SetupError, UserError
 
 FORMAT_VERSION = 1
+#: The program that holds only its version. Most programs begin with these bytes.
+NO_STEPS = bytes([1 << 3, FORMAT_VERSION])
 
 # The classes are made at run time, so the type checker can know nothing of their fields.
 Message = Any

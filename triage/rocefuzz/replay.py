@@ -8,9 +8,10 @@ import tempfile
 import time
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Iterator, Mapping, Sequence
+from typing import Callable, Iterator, Mapping, Sequence
 
 from rocefuzz import inputs, sanitizers, symbolizer
+from rocefuzz.errors import SetupError
 from rocefuzz.inputs import Input
 from rocefuzz.processes import Child, Deadline, in_groups
 from rocefuzz.reports import Report, bucket_id, read_text
@@ -24,11 +25,16 @@ _RECORDINGS = ("ROCEFUZZ_TRACE", "ROCEFUZZ_PCAP")
 _BATCH = 256
 _REPORT_SECONDS = 15
 _KILL_SECONDS = 0.3
-_RUNNING = re.compile(r"^Running: .*/(\d+)$\n", re.MULTILINE)
-_EXECUTED = re.compile(r"^Executed .*/\d+ in (\d+) ms$\n", re.MULTILINE)
-_REFUSED = re.compile(r"^rocefuzz: refused: (.*)", re.MULTILINE)
-_CUT_SHORT = re.compile(r"^rocefuzz: cut short: (.*)", re.MULTILINE)
+# The target's own output may have left a line open before any of these.
+_RUNNING = re.compile(r"Running: .*/rocefuzz-\w+/(\d+)\n")
+_EXECUTED = re.compile(r"Executed .*/rocefuzz-\w+/\d+ in (\d+) ms\n")
+_EXPLAINED = re.compile(r"rocefuzz: (refused|cut short|side failed): (.*)\n")
+_NEEDED_LINES = re.compile(rb"(?:Running: |Executed |rocefuzz: |MERGE-INNER: ).*\n")
 _CLOSING_NOTE = re.compile(r"^\*\*\*.*\n", re.MULTILINE)
+_FOR_ANOTHER_SETUP = re.compile(r"which this target lacks|has no operation|has format version")
+_LOST_PROFILE = re.compile(r"LLVM Profile Error: (.*)")
+#: Where this share of a target's runs tests nothing, they give no verdict.
+NEARLY_ALL = 0.9
 
 
 @dataclass(frozen=True)
@@ -40,13 +46,40 @@ class Outcome:
     findings: Mapping[str, Report] = field(default_factory=dict)
     refused: str = ""
     cut_short: str = ""
+    #: Which side of a workload has ended with a status other than 0, where that is no finding.
+    side_failed: str = ""
+    #: Its wall time, but no more than the run time of its process.
     seconds: float = 0
     trace: str = ""
     pcap: bytes = b""
 
     @property
     def passed(self) -> bool:
-        return not self.findings and not self.refused
+        """Whether it has run to its end with no finding."""
+        return not (self.findings or self.refused or self.cut_short)
+
+    @property
+    def needs_other_setup(self) -> bool:
+        """Whether it is a sound program, refused for want of a plugin or a newer target."""
+        return bool(_FOR_ANOTHER_SETUP.search(self.refused))
+
+
+@dataclass(frozen=True)
+class Ending:
+    """How one process went."""
+
+    log: str
+    #: None if it stopped answering.
+    status: int | None
+    run_time: float
+
+    def logs(self) -> list[str]:
+        """The part of the log for each input that was begun."""
+        return _RUNNING.split(self.log)[2::2] or [self.log]
+
+    def got_through(self) -> bool:
+        """Whether the last input that was begun has returned."""
+        return bool(_EXECUTED.search(self.logs()[-1]))
 
 
 def failure(target: Target, log: str, status: int | None) -> Outcome:
@@ -69,13 +102,14 @@ def _silent_death(log: str, status: int | None) -> Report:
     return Report(tool="rocefuzz", kind="death without a report", detail=ending, text=text)
 
 
-def _survival(log: str) -> Outcome:
-    refused, cut_short, executed = (p.search(log) for p in (_REFUSED, _CUT_SHORT, _EXECUTED))
+def _survival(log: str, run_time: float) -> Outcome:
+    explained, executed = dict(_EXPLAINED.findall(log)), _EXECUTED.search(log)
     return Outcome(
         log=_CLOSING_NOTE.sub("", _EXECUTED.sub("", log)),
-        refused=refused[1] if refused else "",
-        cut_short=cut_short[1] if cut_short else "",
-        seconds=int(executed[1]) / 1000 if executed else 0,
+        refused=explained.get("refused", ""),
+        cut_short=explained.get("cut short", ""),
+        side_failed=explained.get("side failed", ""),
+        seconds=min(int(executed[1]) / 1000, run_time) if executed else 0,
     )
 
 
@@ -97,42 +131,66 @@ class Runner:
     variables: Mapping[str, str] = field(default_factory=dict)
     #: False saves the search for leaks at each exit, where a leak is of no interest.
     leaks: bool = True
+    #: False leaves that search to the exit, which is faster where most inputs keep some memory.
+    leaks_after_each: bool = True
 
     def __post_init__(self) -> None:
         symbolizer.shared()
 
-    def execute(self, arguments: Sequence[str], started: str) -> tuple[str, int | None]:
-        """The log and status of one process, which prints `started` once it is under way."""
+    def _start(self, limit: int, arguments: Sequence[str]) -> Child:
         variables = {"ROCEFUZZ_EXPLAIN": "1", **self.target.variables(), **self.variables}
         options = "symbolize=0" if self.leaks else "symbolize=0:detect_leaks=0"
-        env = sanitizers.environment(variables, options)
-        limits = [f"-timeout={self.timeout}", f"-rss_limit_mb={RSS_LIMIT_MB}"]
         # libFuzzer runs an input again if it suspects a leak, and that would be recorded too. The
         # search at exit is enough for a single input.
-        after_each = self.leaks and variables.keys().isdisjoint(_RECORDINGS)
-        command = [str(self.target.path), *limits, f"-detect_leaks={after_each:d}", *arguments]
-        for _ in range(sanitizers.START_ATTEMPTS):
-            with Child(command, env) as child:
-                log, status = child.read_all(self.deadline, 2 * self.timeout + _REPORT_SECONDS)
-            if started in log and not sanitizers.was_interrupted(log, status):
-                return log, status
-            sanitizers.check_setup(self.target.path, log)
-        raise sanitizers.start_failure(self.target.path, log, status)
+        each = self.leaks and self.leaks_after_each and variables.keys().isdisjoint(_RECORDINGS)
+        flags = [f"-timeout={limit}", f"-rss_limit_mb={RSS_LIMIT_MB}", f"-detect_leaks={each:d}"]
+        env = sanitizers.environment(variables, options)
+        return Child([str(self.target.path), *flags, *arguments], env)
+
+    def execute(
+        self, arguments: Sequence[str], started: str, prepare: Callable[[], object] = tuple
+    ) -> Ending:
+        """Runs one process, which prints `started` once it is under way.
+
+        It is run again, each time after `prepare`, if it does not start, and if it meets a timeout
+        that a pause or a busy machine may have caused.
+        """
+        limit, tried_before, failed_starts = self.timeout, False, 0
+        while True:
+            prepare()
+            with self._start(limit, arguments) as child:
+                patience = 2 * limit + _REPORT_SECONDS
+                log, status = child.read_all(self.deadline, patience, _NEEDED_LINES)
+            if started not in log or sanitizers.was_interrupted(log, status):
+                sanitizers.check_setup(self.target.path, log)
+                failed_starts += 1
+                if failed_starts == sanitizers.START_ATTEMPTS:
+                    raise sanitizers.start_failure(self.target.path, log, status)
+                continue
+            if lost := _LOST_PROFILE.search(log) if "LLVM_PROFILE_FILE" in self.variables else None:
+                raise SetupError(f"{self.target}: {lost[1]}; TMPDIR names another folder")
+            fairer = child.run_time.fairer_limit(log, limit, self.timeout, tried_before)
+            if not fairer and (status is not None or tried_before):
+                return Ending(log, status, child.run_time.total)
+            limit, tried_before = fairer or limit, True
+
+    def _fewest_that_fail(self, paths: Sequence[str], ending: Ending) -> Ending:
+        """For a process that failed on its way out, when any of its inputs may be to blame."""
+        passing = 0
+        while ending.got_through() and (failing := len(ending.logs())) > passing + 1:
+            middle = (passing + failing) // 2
+            trial = self.execute(paths[:middle], "Running: ")
+            passing, ending = (middle, ending) if trial.status == 0 else (passing, trial)
+        return ending
 
     def _run_until_failure(self, paths: Sequence[str]) -> list[Outcome]:
-        log, status = self.execute(paths, "Running: ")
-        parts = _RUNNING.split(log)
-        logs = dict(zip(parts[1::2], parts[2::2]))
-        names = [Path(path).name for path in paths]
-        last = names.index(parts[-2]) if logs else 0
-        outcomes = [_survival(logs.get(name, "")) for name in names[: last + 1]]
-        if status == 0:
-            return outcomes
-        if last and _EXECUTED.search(parts[-1]):
-            # It failed on its way out, so any of the inputs may be to blame.
-            half = len(outcomes) // 2
-            return self._run_until_failure(paths[:half])
-        return outcomes[:-1] + [failure(self.target, outcomes[-1].log or log, status)]
+        ending = self.execute(paths, "Running: ")
+        if ending.status != 0:
+            ending = self._fewest_that_fail(paths, ending)
+        outcomes = [_survival(log, ending.run_time) for log in ending.logs()]
+        if ending.status != 0 or not ending.got_through():
+            outcomes[-1] = failure(self.target, outcomes[-1].log or ending.log, ending.status)
+        return outcomes
 
     def run_each(self, batch: Sequence[bytes]) -> Iterator[Outcome]:
         """The outcome of each input in turn. What follows a failure runs only on demand."""
@@ -205,3 +263,14 @@ def refusal(verdict: Verdict, catalog: Catalog) -> str:
         if len(verdict.item.data) <= verdict.target.max_len:
             return inputs.why_no_program(verdict.item, catalog)
     return f"{verdict.target} refuses it: {verdict.outcome.refused}"
+
+
+def why_untested(verdict: Verdict, catalog: Catalog) -> str:
+    """For a run with no finding: why that says nothing of its input, or else nothing."""
+    if verdict.outcome.refused:
+        return refusal(verdict, catalog)
+    if verdict.outcome.cut_short:
+        return f"the run was cut short: {verdict.outcome.cut_short}"
+    return "the input is empty, so nothing runs" * (
+        verdict.target.is_ours and not verdict.item.data
+    )

@@ -17,12 +17,16 @@ _DEFAULTS = {
     "ASAN_OPTIONS": "detect_stack_use_after_return=1:handle_sigill=1",
     "LSAN_OPTIONS": "",
     "MSAN_OPTIONS": "handle_sigill=1",
+    "TSAN_OPTIONS": "",
     "UBSAN_OPTIONS": "",
 }
 # We read the reports, so these win over the user's options.
-_REQUIRED = "log_path=stderr:color=never:print_summary=1:stack_trace_format=DEFAULT:exitcode=77"
-_REQUIRED_OF_UBSAN = "halt_on_error=1:print_stacktrace=1"
-_TARGET_VARIABLES = ("DESCRIBE", "EXPLAIN", "PCAP", "PLUGINS", "TRACE", "TRANSITIONS")
+_REQUIRED = (
+    "log_path=stderr:color=never:print_summary=1:stack_trace_format=DEFAULT:exitcode=77"
+    ":halt_on_error=1"
+)
+_REQUIRED_OF_UBSAN = "print_stacktrace=1"
+_TARGET_VARIABLES = "CALLS COUNTS DESCRIBE EXPLAIN PCAP PLUGINS TRACE TRANSITIONS".split()
 
 _FIXED_ADDRESSES = (
     "if address randomization is too wide for this clang, allow `setarch -R` "
@@ -45,11 +49,12 @@ _REMEDIES = (
     (r"runtime does not come first|incompatible ASan runtimes", "unset LD_PRELOAD"),
     (r"error while loading shared libraries", "install that library (ci/setup does), or rebuild"),
     (
-        r"Flag parsing failed|Invalid value for|expected '='|failed to (read|parse) (supp|opt)",
+        r"Flag parsing failed|ERROR: Invalid value for [\w ]+ option|Sanitizer: ERROR: expected '='"
+        r"|(Sanitizer:|ERROR:) [Ff]ailed to (read|parse) (supp|opt)",
         "correct ASAN_OPTIONS, LSAN_OPTIONS, MSAN_OPTIONS or UBSAN_OPTIONS",
     ),
 )
-_BROKEN = re.compile(r"^rocefuzz: broken set-up: (.*)", re.MULTILINE)
+_BROKEN = re.compile(r"rocefuzz: broken set-up: (.*)")
 
 
 def environment(extra: Mapping[str, str], options: str = "symbolize=0") -> dict[str, str]:

@@ -14,11 +14,11 @@ from typing import Mapping, Sequence
 
 from rocefuzz import llvm
 from rocefuzz.errors import SetupError, UserError
+from rocefuzz.sources import PAGES_MARKER
 
 KINDS = ("lines", "branches", "functions")
 
 _NOT_OURS = r"\.pb-c\.[ch]$|^/usr/"
-_MARKER = ".rocefuzz-coverage"
 
 
 @dataclass(frozen=True)
@@ -100,11 +100,11 @@ class Profile:
 
     def write_html(self, folder: Path) -> None:
         """Replaces the pages of an earlier run, but nothing else."""
-        if (folder / _MARKER).exists():
+        if (folder / PAGES_MARKER).exists():
             shutil.rmtree(folder / "coverage", ignore_errors=True)
         elif folder.exists() and any(folder.iterdir()):
             raise UserError(f"--html {folder} holds other files; name a new or empty folder")
         folder.mkdir(parents=True, exist_ok=True)
-        (folder / _MARKER).touch()
+        (folder / PAGES_MARKER).touch()
         pages = ["-format=html", "-show-branches=count", f"-output-dir={folder}"]
         self._run("llvm-cov", "show", *pages, *self._sources)

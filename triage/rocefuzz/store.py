@@ -19,16 +19,16 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Iterator, Mapping
 
-from rocefuzz import console, files
+from rocefuzz import console, files, sources
 from rocefuzz.errors import UserError
 from rocefuzz.layout import TARGET_PREFIX, Build
 from rocefuzz.mutes import Mutes
+from rocefuzz.replay import TIMEOUT_SECONDS
 from rocefuzz.reports import Bucket, Member, Report, Status, bucket_id, group, title
 from rocefuzz.targets import Target
 
 VERSION = 1
-MARKER = "campaign.json"
-RECORD = "bucket.json"
+MARKER, RECORD = sources.CAMPAIGN_MARKER, sources.BUCKET_RECORD
 #: Later inputs of a bucket are only counted.
 MAX_INPUTS_A_TARGET = 100
 
@@ -79,6 +79,8 @@ class Record:
     minimized_fully: bool = False
     #: Set if its input did not reproduce it. That such an input passes proves no fix.
     flaky: bool = False
+    #: For a timeout: the limit in seconds under which it was found.
+    timeout: int = TIMEOUT_SECONDS
 
     def to_json(self) -> bytes:
         fields = {"version": VERSION, "title": title(self.report), **asdict(self)}
@@ -100,11 +102,20 @@ def _read_versioned(path: Path) -> dict[str, Any]:
     return fields
 
 
+def _target_of(crash_input: Path) -> str:
+    return crash_input.name.removeprefix(TARGET_PREFIX).rpartition("-")[0]
+
+
 def _now() -> str:
     return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
 
 
-def repro_command(path: Path, origin: Origin, stored_target: str) -> str:
+def timeout_for(report: Report, timeout: int) -> int:
+    """The limit that it takes to see a fault again which was found under `timeout`."""
+    return timeout if report.kind == "timeout" or timeout > TIMEOUT_SECONDS else TIMEOUT_SECONDS
+
+
+def repro_command(path: Path, origin: Origin, stored_target: str, timeout: int) -> str:
     """The command that replays `path`, with no flag that it can do without."""
     binary = Path(origin.path)
     name = binary.name.removeprefix(TARGET_PREFIX)
@@ -115,6 +126,8 @@ def repro_command(path: Path, origin: Origin, stored_target: str) -> str:
         flags += ["--target", name]
     for plugin in origin.plugins:
         flags += ["--plugin", Path(plugin)]
+    if timeout != TIMEOUT_SECONDS:
+        flags += ["--timeout", timeout]
     return console.command_line("repro", path, *flags)
 
 
@@ -151,6 +164,20 @@ class Store:
 
     def folder(self, record: Record) -> Path:
         return self.root / "buckets" / record.id
+
+    def files(self) -> list[Path]:
+        """What it has stored, other than its corpus."""
+        own = (self.root / MARKER, self._mutes, self.root / "history.jsonl")
+        return [*own, *self.root.glob("buckets/**/*")]
+
+    def unrecorded_inputs(self, target_name: str) -> list[Path]:
+        """A target's crash inputs whose bucket's record is damaged or gone."""
+        kept = self.root.glob(f"buckets/*/inputs/{TARGET_PREFIX}*")
+        return [
+            path
+            for path in sorted(kept)
+            if path.parents[1].name not in self.records and _target_of(path) == target_name
+        ]
 
     def load(self) -> None:
         """Reads the buckets. One that is damaged is left out, with a note."""
@@ -215,7 +242,12 @@ class Store:
                 self.update(record, state=State.FIXED)
 
     def add(
-        self, report: Report, log: str, target: Target | None = None, data: bytes | None = None
+        self,
+        report: Report,
+        log: str,
+        target: Target | None = None,
+        data: bytes | None = None,
+        timeout: int = TIMEOUT_SECONDS,
     ) -> tuple[Record, bool]:
         """Counts a finding and keeps its input. Says whether the bucket is new or back again."""
         with self._lock:
@@ -223,6 +255,7 @@ class Store:
             record = self.records.get(bucket) or Record(bucket, replace(report, copies=1), _now())
             first = bucket not in self.records
             if first:
+                record.timeout = timeout_for(report, timeout)
                 text = log.encode(errors="replace")
                 files.write_atomically(self.folder(record) / "report.txt", text)
             first_of_target = target is not None and target.name not in record.origins
@@ -275,9 +308,8 @@ class Store:
 
     def inputs(self, record: Record, target_name: str) -> list[Path]:
         """A bucket's inputs for one target: the minimized one, then the others by size."""
-        prefix = f"{TARGET_PREFIX}{target_name}"
-        kept = self.folder(record).glob("inputs/*")
-        own = [path for path in kept if path.name.rpartition("-")[0] == prefix]
+        kept = self.folder(record).glob(f"inputs/{TARGET_PREFIX}*")
+        own = [path for path in kept if _target_of(path) == target_name]
         minimized = self.folder(record) / "minimized"
         first = [minimized] if record.minimized_for == target_name and minimized.is_file() else []
         return first + sorted(own, key=lambda path: (path.stat().st_size, path.name))
@@ -307,7 +339,7 @@ class Store:
             member.program = text.read_text(errors="replace") if labelled else ""
             stored = name if f'target: "{name}"' in member.program else ""
             member.target = name
-            member.reproduce = repro_command(path, record.origins[name], stored)
+            member.reproduce = repro_command(path, record.origins[name], stored, record.timeout)
             member.status = Status.FLAKY if record.flaky else Status.REPRODUCES
             if record.state is State.FIXED:
                 member.status = Status.NO_LONGER_REPRODUCES

@@ -29,6 +29,8 @@ class Target:
     name: str
     path: Path
     plugins: tuple[Path, ...]
+    #: Whether it is built on our harness. If not, it is any libFuzzer binary.
+    is_ours: bool
     takes_programs: bool
     sanitizer: str
     commit: str
@@ -84,6 +86,7 @@ def describe(path: Path, plugins: Sequence[Path] = ()) -> Target:
         name=path.name.removeprefix(TARGET_PREFIX),
         path=path.absolute(),
         plugins=tuple(plugins),
+        is_ours=bool(said),
         takes_programs=said.get("input") == "program",
         sanitizer=(said.get("sanitizer") if said else _linked_sanitizer(path)) or "none",
         commit=said.get("commit") or "unknown",
@@ -122,6 +125,10 @@ class Catalog:
     @functools.cached_property
     def paths(self) -> dict[str, Path]:
         return self.build.targets()
+
+    def files(self) -> list[Path]:
+        """The binaries that a command may run."""
+        return [*self.paths.values(), *self._described, *self.plugins]
 
     def _path(self, word: str) -> Path:
         built_in = self.paths.get(word.removeprefix(TARGET_PREFIX))

@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from pathlib import Path
+from typing import Mapping
 
-from rocefuzz import minimizer, programs
+from rocefuzz import console, minimizer, plain_run, programs
+from rocefuzz.console import counted
 from rocefuzz.errors import UserError
 from rocefuzz.layout import is_executable
-from rocefuzz.processes import Deadline
-from rocefuzz.replay import Runner
-from rocefuzz.store import Origin, Record, Store
+from rocefuzz.replay import Outcome, Runner
+from rocefuzz.store import Origin, Record, State, Store
 from rocefuzz.targets import Catalog, Target, describe
 
 _TRIES_FOR_A_FLAKY_INPUT = 3
+# Each costs a whole timeout.
+_MAX_MUTED_HANGS = 3
 
 
 def like_original(name: str, origin: Origin, catalog: Catalog) -> Target | None:
@@ -31,33 +35,57 @@ def like_original(name: str, origin: Origin, catalog: Catalog) -> Target | None:
     return None
 
 
-def recheck(
-    store: Store,
-    record: Record,
-    targets: dict[str, Target | None],
-    deadline: Deadline,
-    timeout: int,
-) -> None:
-    """Replays a bucket's inputs on `targets`, by name, and notes if it is fixed or still there.
+def keep(store: Store, runner: Runner, outcome: Outcome, data: bytes | None) -> list[Record]:
+    """Stores an outcome's findings. Returns the buckets that are new, or back again."""
+    added = [
+        store.add(report, outcome.log, runner.target, data, runner.timeout)
+        for report in outcome.findings.values()
+    ]
+    return [record for record, news in added if news]
 
-    It is fixed only if every input passes. One that is refused, hits another bucket or has no
-    target proves nothing.
+
+def replay_bucket(store: Store, record: Record, name: str, runner: Runner) -> list[Outcome]:
+    """Replays a bucket's inputs for the target `name`. Whatever they hit now is stored as seen."""
+    batch = [path.read_bytes() for path in store.inputs(record, name)]
+    outcomes: list[Outcome] = []
+    muted, hangs = store.mutes().ids(), 0
+    for data, outcome in zip(batch, runner.run_each(batch)):
+        outcomes.append(outcome)
+        others = {id: report for id, report in outcome.findings.items() if id != record.id}
+        keep(store, runner, replace(outcome, findings=others), data)
+        if record.id in outcome.findings:
+            store.still_there(record)
+        if any(report.kind == "timeout" for report in outcome.findings.values()):
+            hangs += 1
+            if hangs == _MAX_MUTED_HANGS or not muted.issuperset(outcome.findings):
+                break
+    if left := len(batch) - len(outcomes):
+        console.note(f"{record.id} still hangs; {counted(left, 'more input')} not replayed")
+    return outcomes
+
+
+def recheck(store: Store, record: Record, runners: Mapping[str, Runner | None]) -> str:
+    """Replays a bucket's inputs on the targets that found them, by name, and notes a fix.
+
+    It is fixed only if every input passes. One that has no target proves nothing. Nor does one that
+    is refused or cut short: the result then says why, unless the bucket is known to be fixed.
     """
-    passed, unproven = 0, record.flaky
-    for name in list(record.origins):
-        batch = [path.read_bytes() for path in store.inputs(record, name)]
-        target = targets.get(name)
-        if target is None:
-            unproven = unproven or bool(batch)
+    outcomes: list[Outcome] = []
+    unproven = record.flaky
+    for name, runner in runners.items():
+        if runner is None:
+            unproven = unproven or bool(store.inputs(record, name))
             continue
-        for outcome in Runner(target, deadline, timeout).run_each(batch):
-            if record.id in outcome.findings:
-                store.still_there(record)
-                return
-            passed += outcome.passed
-            unproven = unproven or not outcome.passed
-    if passed and not unproven:
+        outcomes += replay_bucket(store, record, name, runner)
+        if any(outcome.side_failed for outcome in outcomes):
+            plain_run.check(runner.target, runner.timeout)
+    if outcomes and all(outcome.passed for outcome in outcomes) and not unproven:
         store.mark_fixed(record)
+    if record.state is State.FIXED or any(outcome.findings for outcome in outcomes):
+        return ""
+    reasons = [f"is refused: {outcome.refused}" for outcome in outcomes if outcome.refused]
+    reasons += [f"is cut short: {outcome.cut_short}" for outcome in outcomes if outcome.cut_short]
+    return f"bucket {record.id} may still stand, for its input {reasons[0]}" if reasons else ""
 
 
 def minimize_bucket(store: Store, record: Record, runner: Runner, catalog: Catalog) -> str:

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from rocefuzz import inputs, programs, replay
 from rocefuzz.errors import SetupError
 from rocefuzz.inputs import Input
-from rocefuzz.processes import Deadline, Stopped
 from rocefuzz.targets import Catalog, Target
 
 _PATIENCE_SECONDS = 2
@@ -37,7 +36,7 @@ def opinion(item: Input, catalog: Catalog) -> Opinion:
         target = _judge(item, catalog)
         if target is None:
             return Opinion()
-        outcome = replay.Runner(target, Deadline(_PATIENCE_SECONDS), leaks=False).run(item.data)
-    except (SetupError, Stopped):
+        outcome = replay.Runner(target, timeout=_PATIENCE_SECONDS, leaks=False).run(item.data)
+    except SetupError:
         return Opinion()
     return Opinion(outcome.refused, outcome.cut_short, target.operations)

@@ -14,7 +14,8 @@ extern "C" {
 #define RF_VERBS_SERVER_ADDRESS "192.0.2.2"
 
 /* Each is the main function of a process of its own, and is called once for each input. After a
- * status of 0, an object that it has left is a finding. */
+ * status of 0, an object that it has left is a finding. Another status is one if nothing but the
+ * order or the timing of the run has caused it. */
 int rf_verbs_client(void);
 int rf_verbs_server(void);
 
@@ -35,6 +36,11 @@ enum {
 
 /* Optional: define it as the kinds of fault that the mutator is to leave out. */
 extern const unsigned rf_verbs_without;
+
+/* Optional: define either as another limit on one run. The first counts the sides' calls and the
+ * device's pieces of work; the second, each byte that is read, sent or written. */
+extern const unsigned long long rf_verbs_max_calls;
+extern const unsigned long long rf_verbs_max_bytes;
 
 #ifdef __cplusplus
 }

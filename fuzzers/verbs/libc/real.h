@@ -57,14 +57,17 @@ static inline bool rf_vb_needs_mode(int open_flags)
     return (open_flags & O_CREAT) || (open_flags & O_TMPFILE) == O_TMPFILE;
 }
 
-/* Turns a negative errno into -1, and sets errno. */
-static inline long rf_vb_result(long result)
+static inline long rf_vb_result_of(const char *call, long result)
 {
     if (result >= 0)
         return result;
+    rf_vb_note_error(call, (int)-result);
     errno = (int)-result;
     return -1;
 }
+
+/* Turns a negative errno into -1, and sets errno. */
+#define rf_vb_result(result) rf_vb_result_of(__func__, result)
 
 /* In nanoseconds; NULL, and a time beyond any run, give ROCE_NEVER. */
 uint64_t rf_vb_span(const struct timespec *time);

@@ -5,16 +5,17 @@ from __future__ import annotations
 import base64
 import collections
 import contextlib
+import operator
 import os
 import re
 import shutil
-import signal
 import time
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Callable, Sequence
 
 from rocefuzz import files, replay, sanitizers
+from rocefuzz.campaign import figures
 from rocefuzz.campaign.lane import Lane, whole_files
 from rocefuzz.errors import UserError
 from rocefuzz.processes import Child, Deadline
@@ -38,6 +39,7 @@ _OUR_FLAGS = {
     "artifact_prefix": "findings go to --out",
     "exact_artifact_path": "findings go to --out",
     "features_dir": "rocefuzz sets it",
+    "stop_file": "rocefuzz sets it",
     "fork": "use --jobs",
     "jobs": "use --jobs",
     "workers": "use --jobs",
@@ -50,8 +52,10 @@ _OUR_FLAGS = {
     "verbosity": "rocefuzz reads libFuzzer's progress",
     "help": "run the target itself with it",
 }
-_STATUS = re.compile(r"#(\d+)\s+(\w+)\s+(?:cov: (\d+))?")
+# The target's own output may have left a line open before any of these.
+_STATUS = re.compile(r"#(\d+)\t([A-Za-z]+) +(?:cov: (\d+) )?(?:ft|corp): ")
 _FINAL_RUNS = re.compile(r"stat::number_of_executed_units: (\d+)")
+_STARTED = re.compile(r"INFO: (seed corpus:|A corpus is not provided)")
 _COUNTERS = re.compile(r"INFO: Loaded \d+ modules +\((\d+) inline")
 _PARENT = re.compile(r"base unit: ([0-9a-f]{40})")
 _UNKNOWN_FLAG = re.compile(r"WARNING: unrecognized flag '(.*?)'")
@@ -59,8 +63,10 @@ _NO_PART_OF_A_REPORT = ("INFO: ", "stat::")
 _INPUT_IN_LOG = "Base64: "
 _KEPT_LINES = 5000
 _MAX_LINE_BYTES = 1 << 16
-_STOP_SECONDS = 0.3
-_SILENCE_SECONDS = 15
+# The run time that a process gets for its last input after Ctrl-C; for a report; and for its exit.
+_STOP_SECONDS = 3
+_REPORT_SECONDS = 15
+_LEAK_SEARCH_SECONDS = 300
 # A process with a sample gives way soon, so that the rest of the corpus gets its turn.
 _RUNS_FOR_EACH_SAMPLED_INPUT = 200
 
@@ -98,6 +104,10 @@ class Crash:
     outcome: replay.Outcome
     #: None if libFuzzer could not tell which input was to blame.
     data: bytes | None
+    #: For a timeout: how long the input had really run, without pauses and waits for a core.
+    ran: float | None = None
+    #: Whether it came on the process's way out, as a leak does that no single run showed.
+    at_exit: bool = False
 
 
 class Scratch:
@@ -107,10 +117,12 @@ class Scratch:
         self.root = root
         self.sample, self.found = root / "sample", root / "found"
         self.features, self.crashes = root / "features", root / "crashes"
+        self.counts, self.stop = root / "counts", root / "stop"
 
     def create(self) -> None:
         for folder in (self.sample, self.found, self.features, self.crashes):
             folder.mkdir(parents=True, exist_ok=True)
+        figures.create_counts(self.counts)
 
     def remove(self) -> None:
         shutil.rmtree(self.root, ignore_errors=True)
@@ -127,7 +139,9 @@ class Fuzzer:
         self._lane, self._scratch, self._settings = lane, scratch, settings
         self._lines: collections.deque[str] = collections.deque(maxlen=_KEPT_LINES)
         self._started = False
+        self._finished = False
         self._runs = 0
+        self._counts: Sequence[int] = [0] * len(figures.ENDINGS)
         self._loaded: int | None = None
         self._parent = ""
         self._in_dump = False
@@ -156,6 +170,7 @@ class Fuzzer:
             f"-rss_limit_mb={replay.RSS_LIMIT_MB}",
             f"-max_len={lane.target.max_len}",
             f"-artifact_prefix={scratch.crashes}/",
+            f"-stop_file={scratch.stop}",
             f"-runs={min(limits, default=-1)}",
             "-print_final_stats=1",
             *TUNING,
@@ -164,23 +179,32 @@ class Fuzzer:
             *folders,
         ]
 
-    def _count(self, runs: int, edges: int = 0) -> None:
-        now = time.monotonic()
+    def _count(self, runs: int = 0, edges: int = 0) -> None:
+        now, counts = time.monotonic(), figures.read_counts(self._scratch.counts)
+        _, failed, refused, cut_short = map(operator.sub, counts, self._counts)
+        runs = max(runs, self._runs, sum(counts))
         with self._lane.lock:
-            figures = self._lane.figures
-            figures.runs += runs - self._runs
-            figures.seconds += now - self._counted_until
-            figures.edges = max(figures.edges, edges)
-        self._runs, self._counted_until = runs, now
+            total = self._lane.figures
+            total.processes += runs > 0 and not self._runs
+            total.runs += runs - self._runs
+            total.side_failures += failed
+            total.refused += refused
+            total.cut_short += cut_short
+            total.seconds += now - self._counted_until
+            total.edges = max(total.edges, edges)
+        self._runs, self._counts, self._counted_until = runs, counts, now
 
     def _read_line(self, line: str) -> None:
-        if status := _STATUS.match(line):
+        if status := _STATUS.search(line):
             self._count(int(status[1]), int(status[3] or 0))
+            self._finished = status[2] == "DONE"
             if status[2] == "INITED":
-                self._loaded = self._runs
-        elif final := _FINAL_RUNS.match(line):
+                self._loaded = int(status[1])
+                with self._lane.lock:
+                    self._lane.figures.loads += 1
+        elif final := _FINAL_RUNS.search(line):
             self._count(int(final[1]))
-        elif counters := _COUNTERS.match(line):
+        elif counters := _COUNTERS.search(line):
             self._lane.figures.all_edges = int(counters[1])
         elif parent := _PARENT.search(line):
             self._parent = parent[1]
@@ -194,31 +218,39 @@ class Fuzzer:
                 self._logged_input = None if self._only_slow else data
         elif unknown := _UNKNOWN_FLAG.match(line):
             raise UserError(f"libFuzzer has no flag {unknown[1]}; `TARGET -help=1` lists them")
-        elif line.startswith(("INFO: seed corpus:", "INFO: A corpus is not provided")):
+        elif _STARTED.search(line):
             self._started = True
         elif line and not self._in_dump and not line.startswith(_NO_PART_OF_A_REPORT):
             self._lines.append(line)
 
-    def _watch(self, child: Child, turn: Deadline, campaign: Deadline) -> bool:
-        """Reads the process's output to its end. Returns whether we ended it."""
+    def _patience(self, interrupt: Deadline) -> float:
+        """How much run time it gets once it is asked to stop, which it does between two runs."""
+        if self._finished:
+            return _LEAK_SEARCH_SECONDS
+        if self._loaded is None and self._lane.figures.loads:
+            return 0  # These inputs have all been run before.
+        # A run that hangs must get to its timeout, at which libFuzzer looks only now and then.
+        hang = 2 * self._settings.timeout + (1 if self._loaded is None else _REPORT_SECONDS)
+        return _STOP_SECONDS if interrupt.passed() else hang
+
+    def _watch(self, child: Child, turn: Deadline, interrupt: Deadline) -> bool:
+        """Reads the process's output to its end. Returns whether we had to kill it."""
         rest = b""
-        grace: Deadline | None = None
-        last_call: Deadline | None = None
+        asked_at: float | None = None
         while (chunk := child.read()) is not None:
             *lines, rest = (rest[-_MAX_LINE_BYTES:] + chunk).split(b"\n")
             for line in lines:
                 self._read_line(os.fsdecode(line))
-            if grace is None and turn.passed():
-                # It stops after the current input; one that hangs must still get to be reported.
-                child.send(signal.SIGUSR1)
-                grace = Deadline(2 * self._settings.timeout + _SILENCE_SECONDS)
-            if last_call is None and campaign.passed():
-                last_call = Deadline(_STOP_SECONDS)
-            if (grace and grace.passed()) or (last_call and last_call.passed()):
-                child.kill()
-                return True
+            if asked_at is None and turn.passed():
+                # After a signal libFuzzer would skip its exit, and with that the search for leaks.
+                self._scratch.stop.symlink_to(self._scratch.counts)
+                asked_at = child.run_time.total
+            elif asked_at is not None:
+                if child.run_time.total - asked_at >= self._patience(interrupt):
+                    child.kill()
+                    return True
         self._read_line(os.fsdecode(rest))
-        return grace is not None and child.wait() == -signal.SIGUSR1
+        return False
 
     def _crash_input(self, status: int) -> bytes | None:
         """On a full disk libFuzzer cannot write the input, but a short one is in its log too."""
@@ -228,33 +260,43 @@ class Fuzzer:
         return next(iter(self._scratch.crash_inputs()), None)
 
     def run(
-        self, turn: Deadline, campaign: Deadline, make_room: Callable[[], None]
+        self, turn: Deadline, interrupt: Deadline, make_room: Callable[[], None]
     ) -> Crash | None:
         """Fuzzes until the turn ends or the target crashes, and hands new inputs to the lane."""
         lane, scratch = self._lane, self._scratch
         scratch.create()
         sample, whole = lane.sample()
-        env = sanitizers.environment(lane.target.variables())
-        with Child(self._command(sample, whole), env) as child:
-            ended_by_us = self._watch(child, turn, campaign)
+        variables = {**lane.target.variables(), "ROCEFUZZ_COUNTS": str(scratch.counts)}
+        with Child(self._command(sample, whole), sanitizers.environment(variables)) as child:
+            killed = self._watch(child, turn, interrupt)
             status = child.wait()
         make_room()
+        self._count()
         log = "".join(f"{line}\n" for line in self._lines)
-        interrupted = sanitizers.was_interrupted(log, status)
-        data = None if interrupted else self._crash_input(status)
-        stopped = ended_by_us or status == 0 or interrupted
+        terminated = sanitizers.was_interrupted(log, status)
+        data = None if terminated else self._crash_input(status)
         if sample is None:
             lane.rescan()
         else:
             lane.adopt(whole_files(scratch.found), scratch.features)
         mutations = None if self._loaded is None else self._runs - self._loaded
-        if data is None and stopped and (self._started or turn.passed()):
-            lane.survived(mutations or 0)
-            return None
-        if data is None and not self._started:
-            sanitizers.check_setup(lane.target.path, log)
-            self.start_failure = sanitizers.start_failure(lane.target.path, log, status)
-            return None
-        outcome = replay.failure(lane.target, log, status)
+        if data is None:
+            stuck = killed and mutations is not None
+            if stuck and interrupt.passed():
+                lane.figures.interrupted_runs += 1
+            if not self._started and not killed:
+                sanitizers.check_setup(lane.target.path, log)
+                self.start_failure = sanitizers.start_failure(lane.target.path, log, status)
+                return None
+            if (
+                terminated
+                or (status == 0 and self._finished)
+                or (killed and (not stuck or interrupt.passed()))
+            ):
+                lane.survived(mutations or 0)
+                return None
+        outcome = replay.failure(lane.target, log, None if killed else status)
+        if self._finished:
+            return Crash(outcome, data, at_exit=True)
         lane.crashed(mutations, "" if data is None else files.digest(data), self._parent)
-        return Crash(outcome, data)
+        return Crash(outcome, data, child.run_time.before_timeout(log))

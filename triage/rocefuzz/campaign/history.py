@@ -7,14 +7,17 @@ import json
 import time
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Iterable, Iterator, Sequence
+from typing import Any, Iterable, Iterator, Sequence
 
+from rocefuzz.campaign.figures import ENDINGS
 from rocefuzz.campaign.lane import Lane
+from rocefuzz.errors import UserError
 
 VERSION = 1
 _SHORTEST_GAP_SECONDS = 1
 # The gaps grow with the run, so that a week takes only about a thousand samples of each target.
 _GAP_SHARE = 0.01
+_SUMMED = ("tried", *ENDINGS)
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,11 @@ class Sample:
     #: The inputs that this run had tried by then.
     tried: int
     corpus: int
+    #: How those runs had ended.
+    normal: int = 0
+    failed: int = 0
+    refused: int = 0
+    cut_short: int = 0
 
 
 _TYPES = {"str": str, "int": int, "float": float}
@@ -42,7 +50,8 @@ def _parse(lines: Iterable[bytes]) -> Iterator[Sample]:
             fields = json.loads(line)
             if fields["version"] == VERSION:
                 types = Sample.__annotations__
-                yield Sample(**{name: _TYPES[types[name]](fields[name]) for name in types})
+                known = types.keys() & fields.keys()
+                yield Sample(**{name: _TYPES[types[name]](fields[name]) for name in known})
 
 
 class History:
@@ -57,34 +66,48 @@ class History:
         self._before = max((sample.seconds for sample in self.samples), default=0)
         self._began = time.monotonic()
         self._due: float = _SHORTEST_GAP_SECONDS
+        #: Why the latest samples could not be written, if they could not.
+        self.error: UserError | None = None
 
     def last_run_seconds(self) -> float:
         earlier = [sample.seconds for sample in self.samples if sample.run < self._run - 1]
         return self._before - max(earlier, default=0)
+
+    def totals(self) -> list[dict[str, Any]]:
+        """Each target's figures, over all runs of the campaign."""
+        rows: dict[str, dict[str, Any]] = {}
+        for end in {(sample.target, sample.run): sample for sample in self.samples}.values():
+            row = rows.setdefault(end.target, {"name": end.target, "runs": 0})
+            row["runs"] += end.tried
+            row.update({name: row.get(name, 0) + getattr(end, name) for name in ENDINGS})
+            if end.edges or "edges" not in row:
+                row.update(edges=end.edges, all_edges=end.all_edges, corpus=end.corpus)
+        return [rows[name] for name in sorted(rows)]
 
     def _append(self, samples: Sequence[Sample]) -> None:
         text = "".join(json.dumps({"version": VERSION, **asdict(one)}) + "\n" for one in samples)
         try:
             with open(self._path, "a") as file:
                 file.write("\n" * self._line_is_open + text)
-            self._line_is_open = False
-        except OSError:  # A full disk is for the supervisor to tell, once the findings are safe.
+            self._line_is_open, self.error = False, None
+        except OSError as error:  # That is told at the end, once the findings are safe.
             self._line_is_open = True
+            self.error = UserError(f"cannot write {self._path}: {error.strerror}")
 
     def note(self, lanes: Sequence[Lane], last: bool = False) -> None:
-        """Samples each target that has run, if that is due."""
+        """Samples each target that has run, if that is due; and at `last`, all."""
         elapsed = time.monotonic() - self._began
         if elapsed < self._due and not last:
             return
         self._due = elapsed + max(_SHORTEST_GAP_SECONDS, elapsed * _GAP_SHARE)
         moment = self._run, round(self._before + elapsed, 2), round(time.time(), 2)
-        self._append(
-            [
-                Sample(lane.target.name, *moment, now.edges, now.all_edges, now.runs, lane.size())
-                for lane in lanes
-                if (now := lane.figures).edges
-            ]
-        )
+        samples = []
+        for lane in lanes:
+            now = lane.figures
+            if now.edges or last:
+                progress = now.edges, now.all_edges, now.runs, lane.size()
+                samples.append(Sample(lane.target.name, *moment, *progress, **now.endings()))
+        self._append(samples)
 
     def absorb(self, others: Sequence[History]) -> None:
         """Adds campaigns that ran side by side, as one run. Doing so again adds nothing."""
@@ -104,6 +127,8 @@ class History:
                 run=self._run,
                 seconds=round(self._before + elapsed, 2),
                 edges=max(peer.edges for peer in peers.values()),
-                tried=sum(peer.tried for peer in peers.values()),
+                **{name: sum(getattr(peer, name) for peer in peers.values()) for name in _SUMMED},
             )
         self._append(list(merged.values()))
+        if self.error:
+            raise self.error

@@ -17,44 +17,17 @@ import random
 import re
 import shutil
 import threading
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Iterable, Sequence
+from typing import Collection, Iterable
 
 from rocefuzz import files
+from rocefuzz.campaign.figures import Figures
 from rocefuzz.targets import Target
 
 _MIN_SAMPLE = 16
 _SMOOTHING = 0.3
 _MAX_FAILED_LOADS = 10
 _DIGEST = re.compile(r"[0-9a-f]{40}")
-
-
-@dataclass
-class Figures:
-    """What the progress table shows."""
-
-    runs: int = 0
-    #: The process time that those runs took.
-    seconds: float = 0
-    edges: int = 0
-    all_edges: int = 0
-    crashes: int = 0
-
-    @property
-    def rate(self) -> int:
-        return round(self.runs / self.seconds) if self.seconds else 0
-
-    @staticmethod
-    def total(parts: Sequence[Figures]) -> Figures:
-        """The figures of campaigns that share a corpus."""
-        return Figures(
-            runs=sum(part.runs for part in parts),
-            seconds=sum(part.seconds for part in parts),
-            edges=max((part.edges for part in parts), default=0),
-            all_edges=max((part.all_edges for part in parts), default=0),
-            crashes=sum(part.crashes for part in parts),
-        )
 
 
 def whole_files(folder: Path) -> dict[str, bytes]:
@@ -100,8 +73,22 @@ class Lane:
             if _DIGEST.fullmatch(path.name) and path.is_file() and not path.stat().st_size:
                 path.unlink()
 
+    def remove_torn(self, known: Collection[str]) -> int:
+        """Removes and counts the new files that libFuzzer has failed to write whole."""
+        fresh = [self.corpus / name for name in os.listdir(self.corpus) if name not in known]
+        named = [path for path in fresh if _DIGEST.fullmatch(path.name)]
+        torn = [path for path in named if files.digest(path.read_bytes()) != path.name]
+        for path in torn:
+            path.unlink()
+        return len(torn)
+
     def add_seed(self, data: bytes) -> None:
-        (self.seeds / files.digest(data)).write_bytes(data)
+        if data:
+            (self.seeds / files.digest(data)).write_bytes(data)
+
+    def newest_first(self) -> list[Path]:
+        with self.lock:
+            return list(reversed(self._pool.values()))
 
     def size(self) -> int:
         return len(set(os.listdir(self.corpus)) | set(os.listdir(self.seeds)))
@@ -152,6 +139,11 @@ class Lane:
                 files.write_atomically(self.corpus / name, found[name], staging=self.work)
                 self._pool[name] = self.corpus / name
 
+    def forgive(self, data: bytes) -> None:
+        """Takes back a crash that was none."""
+        with self.lock:
+            self._crashers.discard(files.digest(data))
+
     def survived(self, mutations: int) -> None:
         with self.lock:
             self._failed_loads = 0
@@ -160,7 +152,6 @@ class Lane:
     def crashed(self, mutations: int | None, culprit: str, parent: str) -> None:
         """Notes a crash after some mutations or, for None, while the corpus was loading."""
         with self.lock:
-            self.figures.crashes += 1
             known = min(self._expected_runs, 4 * max(len(self._pool), _MIN_SAMPLE))
             self._expected_runs = known + _SMOOTHING * ((mutations or 0) - known)
             self._crashes_by_parent[parent] += 1

@@ -8,6 +8,7 @@ import time
 from typing import TYPE_CHECKING, Sequence
 
 from rocefuzz import console
+from rocefuzz.campaign.figures import ENDING_HEADS
 from rocefuzz.campaign.lane import Lane
 
 if TYPE_CHECKING:
@@ -18,11 +19,14 @@ _LONGEST_GAP_SECONDS = 60
 
 
 def lane_table(lanes: Sequence[Lane], mark_running: bool = False) -> str:
-    heads = ("target", "runs", "runs/s", "edges covered", "corpus", "crashes", "buckets")
+    """The live table leaves out how the runs ended, to fit on a terminal."""
+    endings = () if mark_running else ENDING_HEADS
+    heads = ("target", "runs", *endings, "runs/s", "edges covered", "corpus", "crashes", "buckets")
     rows = [
         (
             f"{lane.target}{' *' if mark_running and lane.running else '  ' * mark_running}",
             f"{lane.figures.runs:,}",
+            *(f"{count:,}" for _, count in zip(endings, lane.figures.endings().values())),
             f"{lane.figures.rate:,}",
             f"{lane.figures.edges:,} of {lane.figures.all_edges:,}",
             f"{lane.size():,}",

@@ -30,26 +30,20 @@ def _picture(samples: Sequence[Sample], store: Store) -> tuple[str, str]:
     return plot.svg(samples), ""
 
 
-def _rows(samples: Sequence[Sample]) -> list[tuple[str, ...]]:
-    rows: list[tuple[str, ...]] = []
-    for name in sorted({sample.target for sample in samples}):
-        ends = list({sample.run: sample for sample in samples if sample.target == name}.values())
-        last, tried = ends[-1], sum(end.tried for end in ends)
-        edges = f"{last.edges:,} of {last.all_edges:,}"
-        rows.append((f"fuzz_{name}", f"{tried:,}", edges, f"{last.corpus:,}"))
-    return rows
-
-
-def write(store: Store) -> Path | None:
-    """Returns the page's path. Failing to write it is no reason to stop: it can be made again."""
+def write(store: Store, shortfalls: Sequence[str] = ()) -> Path:
+    """Returns the page's path. `shortfalls` say why the last run has no verdict."""
     from rocefuzz.render.page import render_campaign
 
-    page = store.root / "report.html"
+    history, page = History(store.root), store.root / "report.html"
+    picture = _picture([sample for sample in history.samples if sample.edges], store)
+    html = render_campaign(Triage(store.buckets()), history.totals(), shortfalls, *picture)
+    files.write_atomically(page, html.encode(errors="replace"))
+    return page
+
+
+def refresh(store: Store) -> None:
+    """Failing is no reason to stop a campaign: the page is written again at its end."""
     try:
-        samples = History(store.root).samples
-        html = render_campaign(Triage(store.buckets()), _rows(samples), *_picture(samples, store))
-        files.write_atomically(page, html.encode(errors="replace"))
+        write(store)
     except (UserError, OSError) as error:
         console.note(f"The report is not written: {error}")
-        return None
-    return page

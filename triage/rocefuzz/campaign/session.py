@@ -5,7 +5,9 @@ from __future__ import annotations
 import contextlib
 import shutil
 import signal
+import sys
 import tempfile
+from dataclasses import dataclass
 from typing import Callable, Iterator, Sequence
 
 from rocefuzz import console
@@ -15,7 +17,7 @@ from rocefuzz.campaign.lane import Lane
 from rocefuzz.campaign.progress import Progress, clock, lane_table
 from rocefuzz.campaign.supervisor import Supervisor
 from rocefuzz.console import counted
-from rocefuzz.errors import FOUND, NOTHING_FOUND
+from rocefuzz.errors import BAD_CALL, FOUND, NOTHING_FOUND, UserError
 from rocefuzz.processes import Deadline
 from rocefuzz.reports import Triage
 from rocefuzz.store import Store
@@ -55,8 +57,8 @@ def supervise(
     limit: float | None,
     history: History | None,
     chores: Sequence[Callable[[], None]] = (),
-) -> None:
-    """Runs the campaign until it ends, or a signal ends it."""
+) -> BaseException | None:
+    """Runs the campaign until it ends, or a signal ends it. Returns the error, if it met one."""
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, lambda *_: supervisor.stop())
@@ -76,27 +78,78 @@ def supervise(
     finally:
         supervisor.stop()
         supervisor.join()
+    return supervisor.error or (history.error if history else None)
 
 
-def conclude(
-    lanes: Sequence[Lane], store: Store, seconds: float, error: BaseException | None
-) -> int:
-    """Writes the report and prints the summary. Returns the exit status, or raises `error`."""
+@dataclass
+class Result:
+    """One run of a campaign, as far as it has come."""
+
+    lanes: Sequence[Lane]
+    store: Store
+    seconds: float = 0
+    #: A line for each stored bucket that may still stand, but could not be replayed.
+    doubts: Sequence[str] = ()
+    error: BaseException | None = None
+
+    def shortfalls(self) -> list[str]:
+        """Why this run cannot vouch for its targets."""
+        reasons = [(lane.target, lane.figures.shortfall()) for lane in self.lanes]
+        return [*(f"{target} {why}" for target, why in reasons if why), *self.doubts]
+
+
+def _print_json(result: Result, triage: Triage, shortfalls: Sequence[str]) -> None:
+    from rocefuzz.render import render_json
+
+    targets = [
+        {
+            "name": lane.target.name,
+            "runs": lane.figures.runs,
+            **lane.figures.endings(),
+            "edges": lane.figures.edges,
+            "all_edges": lane.figures.all_edges,
+            "corpus": lane.size(),
+        }
+        for lane in result.lanes
+    ]
+    found = sorted(result.store.seen)
+    sys.stdout.write(render_json(triage, targets=targets, found=found, shortfalls=shortfalls))
+
+
+def _print_summary(result: Result, triage: Triage, failing: int, complete: bool) -> None:
+    print(lane_table(result.lanes))
+    if triage.buckets:
+        console.print_buckets(triage)
+        print()
+    muted = len(result.store.seen) - failing
+    verdict = "Nothing found" if complete else "No verdict"
+    verdict = f"Found {counted(failing, 'bucket')}" if failing else verdict
+    but = f", apart from {counted(muted, 'muted bucket')}," if muted else ""
+    runs = counted(sum(lane.figures.runs for lane in result.lanes), "run")
+    where = console.safe(result.store.root)
+    print(f"{verdict}{but} in {clock(result.seconds)} and {runs}. The campaign is in {where}.")
+
+
+def conclude(result: Result, as_json: bool) -> int:
+    """Writes the report and prints the summary. Returns the exit status, or raises the error."""
+    store, error = result.store, result.error
     if error and not store.seen:
         raise error
-    buckets = store.buckets()
-    failing = [bucket for bucket in buckets if bucket.id in store.seen and not bucket.muted]
-    print(lane_table(lanes))
-    if buckets:
-        console.print_buckets(Triage(buckets))
-        print()
-    muted = len(store.seen) - len(failing)
-    found = f"Found {counted(len(failing), 'bucket')}" if failing else "Nothing found"
-    but = f", apart from {counted(muted, 'muted bucket')}," if muted else ""
-    runs = counted(sum(lane.figures.runs for lane in lanes), "run")
-    print(f"{found}{but} in {clock(seconds)} and {runs}. The campaign is in {store.root}.")
-    if page := report.write(store):
-        print(f"Its report is {page}.")
+    triage, shortfalls, page = Triage(store.buckets()), result.shortfalls(), None
+    failing = sum(bucket.id in store.seen and not bucket.muted for bucket in triage.buckets)
+    try:
+        page = report.write(store, shortfalls)
+    except (UserError, OSError) as failure:
+        error = error or failure
+    if as_json:
+        _print_json(result, triage, shortfalls)
+    else:
+        _print_summary(result, triage, failing, complete=not shortfalls and not error)
+        if page:
+            print(console.safe(f"Its report is {page}."))
+    sys.stdout.flush()
     if error:
         raise error
-    return FOUND if failing else NOTHING_FOUND
+    for line in shortfalls:
+        console.note(f"rocefuzz fuzz: {line}")
+    return FOUND if failing else BAD_CALL if shortfalls else NOTHING_FOUND

@@ -8,11 +8,12 @@ import functools
 import itertools
 import threading
 import time
+from dataclasses import replace
 from typing import Callable, Sequence
 
 from rocefuzz import sanitizers, upkeep
-from rocefuzz.campaign.fuzzer import Fuzzer, Scratch, Settings
-from rocefuzz.campaign.lane import Lane, whole_files
+from rocefuzz.campaign.fuzzer import Crash, Fuzzer, Scratch, Settings
+from rocefuzz.campaign.lane import Lane
 from rocefuzz.campaign.reserve import Reserve
 from rocefuzz.errors import UserError
 from rocefuzz.processes import Deadline, Stopped
@@ -27,6 +28,10 @@ _FIRST_TURN_SECONDS = 20
 _LONGEST_TURN_SECONDS = 600
 _SHORTEST_TURN_SECONDS = 0.2
 _MINIMIZE_SECONDS = 30
+# Buckets from before the search share this part of its time, for their minimization.
+_SHARE_OF_OLD_BUCKETS = 0.2
+_LEAK_HUNT_SECONDS = 30
+_NOISE_SECONDS = 0.5
 
 
 class Supervisor:
@@ -39,18 +44,20 @@ class Supervisor:
         catalog: Catalog,
         settings: Settings,
         jobs: int,
-        end: Deadline,
+        seconds: float | None,
     ) -> None:
+        """The clock starts now, and runs for `seconds` or without end."""
         self.lanes = lanes
         #: Lines for the user, which the main thread takes.
         self.news: collections.deque[str] = collections.deque()
         self.error: BaseException | None = None
         self._store, self._catalog, self._settings = store, catalog, settings
-        self._end = end
-        self._span = end.left()
+        self._interrupt = Deadline()
+        self._end = Deadline(seconds, self._interrupt)
+        self._span = self._end.left()
         # The last moments are for stopping, and for minimizing what was found just before.
         self._search_span = self._span - min(1.0, self._span / 20)
-        self._search = Deadline(self._search_span, end)
+        self._search = Deadline(self._search_span, self._end)
         self._began = time.monotonic()
         self._chores: collections.deque[Callable[[], None]] = collections.deque()
         self._lock = threading.Lock()
@@ -60,16 +67,19 @@ class Supervisor:
 
     def start(self) -> None:
         self._reserve.take()
-        for lane in self.lanes:
-            for folder in sorted(lane.work.glob("process-*")):
-                self._chores.append(functools.partial(self._recover, lane, Scratch(folder)))
-        for record in self._store.records.values():
-            self._chores.append(functools.partial(self._recheck, record))
+        share = Deadline(self._span * _SHARE_OF_OLD_BUCKETS, self._end)
+        for record in map(self._store.records.__getitem__, sorted(self._store.seen)):
+            lanes = [lane for lane in self.lanes if lane.target.name in record.origins]
+            for lane in lanes:
+                lane.buckets.add(record.id)
+            lanes = [lane for lane in lanes if self._store.inputs(record, lane.target.name)]
+            if lanes and not record.minimized_fully:
+                self._chores.append(functools.partial(self._minimize, record, lanes[0], share))
         for thread in self._threads:
             thread.start()
 
     def stop(self) -> None:
-        self._end.expire()
+        self._interrupt.expire()
 
     def wait(self, seconds: float) -> bool:
         """Waits a while for the campaign's end, saving counts. Returns whether it has ended."""
@@ -142,8 +152,8 @@ class Supervisor:
         """Runs one process. Returns the error, if it did not start."""
         scratch = Scratch(lane.work / f"process-{time.time_ns()}-{next(self._numbers)}")
         fuzzer = Fuzzer(lane, scratch, self._settings)
-        if crash := fuzzer.run(turn, self._end, self._check_disk):
-            self._keep(lane, crash.outcome, crash.data)
+        if crash := fuzzer.run(turn, self._interrupt, self._check_disk):
+            self._judge(lane, crash)
         scratch.remove()
         if self._settings.runs is not None and lane.figures.runs >= self._settings.runs:
             lane.retired = lane.retired or "its -runs are done"
@@ -151,14 +161,46 @@ class Supervisor:
             self.news.append(f"{lane.target} is left out from here on: {lane.retired}")
         return fuzzer.start_failure
 
-    def _keep(self, lane: Lane, outcome: Outcome, data: bytes | None) -> None:
-        for report in outcome.findings.values():
-            record, news = self._store.add(report, outcome.log, lane.target, data)
-            lane.buckets.add(record.id)
-            if news:
-                self._announce(record, lane)
-                if data is not None:
-                    self._chores.append(functools.partial(self._minimize, record, lane))
+    def _judge(self, lane: Lane, crash: Crash) -> None:
+        """Stores a crash, unless it is a timeout that a replay shows to be false."""
+        outcome, data = crash.outcome, crash.data
+        if crash.at_exit:
+            data = self._find_leaker(lane, outcome)
+        elif data is not None and crash.ran is not None:
+            try:
+                again = self._runner(lane, self._interrupt).run(data)
+            except Stopped:
+                lane.figures.interrupted_runs += 1
+                raise  # The next run of the campaign takes the input over.
+            # One that hangs only after earlier inputs has run far longer than it does alone.
+            if not again.findings and crash.ran < 2 * again.seconds + _NOISE_SECONDS:
+                lane.forgive(data)
+                self.news.append(f"{lane.target}: a pause or a busy machine held up one run")
+                return
+            outcome = again if again.findings else outcome
+        with lane.lock:
+            lane.figures.crashes += 1
+        for record in upkeep.keep(self._store, self._runner(lane, self._end), outcome, data):
+            self._announce(record, lane)
+            if data is not None:
+                self._chores.append(functools.partial(self._minimize, record, lane, self._end))
+        lane.buckets.update(outcome.findings)
+
+    def _find_leaker(self, lane: Lane, outcome: Outcome) -> bytes | None:
+        """An input of the corpus that leaks as a process did, where a bucket still lacks one."""
+        records = map(self._store.records.get, outcome.findings)
+        if all(record and self._store.inputs(record, lane.target.name) for record in records):
+            return None
+        runner = self._runner(lane, Deadline(_LEAK_HUNT_SECONDS, self._interrupt))
+        batch = []
+        for path in lane.newest_first():
+            with contextlib.suppress(FileNotFoundError):  # Another process has a smaller one.
+                batch.append(path.read_bytes())
+        with contextlib.suppress(Stopped):
+            for data, found in zip(batch, replace(runner, leaks_after_each=False).run_each(batch)):
+                if found.findings.keys() & outcome.findings.keys():
+                    return data
+        return None
 
     def _announce(self, record: Record, lane: Lane) -> None:
         seconds = time.monotonic() - self._began
@@ -167,43 +209,10 @@ class Supervisor:
             f"{what} {record.id} from {lane.target} after {seconds:.1f} s: {title(record.report)}"
         )
 
-    def _runner(self, lane: Lane, seconds: float | None = None) -> Runner:
-        return Runner(lane.target, Deadline(seconds, self._end), self._settings.timeout)
+    def _runner(self, lane: Lane, deadline: Deadline) -> Runner:
+        return Runner(lane.target, deadline, self._settings.timeout)
 
-    def _minimize(self, record: Record, lane: Lane) -> None:
-        runner = self._runner(lane, min(_MINIMIZE_SECONDS, self._span / 2))
+    def _minimize(self, record: Record, lane: Lane, end: Deadline) -> None:
+        runner = self._runner(lane, Deadline(min(_MINIMIZE_SECONDS, self._span / 2), end))
         result = upkeep.minimize_bucket(self._store, record, runner, self._catalog)
         self.news.append(f"bucket {record.id}: {result}")
-
-    def _recover(self, lane: Lane, scratch: Scratch) -> None:
-        """Takes over what a process had found when its campaign was killed."""
-        lane.adopt(whole_files(scratch.found))
-        for data in scratch.crash_inputs():
-            self._keep(lane, self._runner(lane).run(data), data)
-        scratch.remove()
-
-    def _recheck(self, record: Record) -> None:
-        lanes = {
-            lane.target.name: lane
-            for lane in self.lanes
-            if (origin := record.origins.get(lane.target.name))
-            and origin.sanitizer == lane.target.sanitizer
-            and len(origin.plugins) <= len(lane.target.plugins)
-        }
-        if not lanes:
-            return
-        before = record.state
-        targets = {
-            name: lanes[name].target
-            if name in lanes
-            else upkeep.like_original(name, origin, self._catalog)
-            for name, origin in list(record.origins.items())
-        }
-        upkeep.recheck(self._store, record, targets, self._end, self._settings.timeout)
-        if record.state is not before:
-            self.news.append(f"{record.state.value}: bucket {record.id}: {title(record.report)}")
-        lane = next((lanes[name] for name in lanes if self._store.inputs(record, name)), None)
-        if lane and record.id in self._store.seen:
-            lane.buckets.add(record.id)
-            if not record.minimized_fully:
-                self._minimize(record, lane)

@@ -11,10 +11,12 @@ import argparse
 import sys
 from typing import Iterable
 
-from rocefuzz import console, files, options, replay, upkeep
+from rocefuzz import console, files, options, render, upkeep
+from rocefuzz.campaign.history import History
 from rocefuzz.errors import NOTHING_FOUND, UserError
 from rocefuzz.mutes import BUCKET_ID
 from rocefuzz.processes import Deadline, in_parallel, usable_cores
+from rocefuzz.replay import Runner
 from rocefuzz.reports import Triage, title
 from rocefuzz.store import Record, Store
 from rocefuzz.targets import Catalog
@@ -26,7 +28,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
     action.add_argument("--mute", metavar="ID", help="a bucket's id, or its unique start")
     action.add_argument("--unmute", metavar="ID")
     action.add_argument("--json", action="store_true", help="list them as `triage --json` does")
-    options.add_timeout(parser, replay.TIMEOUT_SECONDS)
+    parser.add_argument("--sarif", type=options.path, metavar="FILE", help="write SARIF 2.1.0")
+    parser.add_argument(
+        "--timeout",
+        type=options.positive,
+        metavar="SECONDS",
+        help="an input that runs longer is a finding (default: as when it was found)",
+    )
     options.add_target_flags(parser)
 
 
@@ -53,26 +61,32 @@ def _change_mutes(store: Store, args: argparse.Namespace) -> None:
     print(f"{bucket} is muted in {mutes.path}")
 
 
-def _recheck_all(store: Store, catalog: Catalog, timeout: int) -> None:
+def _recheck_all(store: Store, catalog: Catalog, timeout: int | None) -> None:
     deadline = Deadline()
 
     def recheck(record: Record) -> None:
-        origins = record.origins.items()
-        targets = {name: upkeep.like_original(name, origin, catalog) for name, origin in origins}
-        for name in (name for name, target in targets.items() if target is None):
-            console.note(
-                f"{record.id} is not replayed on fuzz_{name}: there is no build of it with the "
-                f"sanitizer {record.origins[name].sanitizer} and its plugins"
-            )
-        upkeep.recheck(store, record, targets, deadline, timeout)
+        runners: dict[str, Runner | None] = {}
+        for name, origin in list(record.origins.items()):
+            target = upkeep.like_original(name, origin, catalog)
+            runners[name] = Runner(target, deadline, timeout or record.timeout) if target else None
+            if target is None:
+                console.note(
+                    f"{record.id} is not replayed on fuzz_{name}: there is no build of it with the "
+                    f"sanitizer {origin.sanitizer} and its plugins"
+                )
+        if doubt := upkeep.recheck(store, record, runners):
+            console.note(doubt)
 
-    rechecks = in_parallel(recheck, store.records.values(), usable_cores(), deadline)
-    list(console.metered("Replaying buckets", rechecks, len(store.records)))
+    records = list(store.records.values())
+    rechecks = in_parallel(recheck, records, usable_cores(), deadline)
+    list(console.metered("Replaying buckets", rechecks, len(records)))
 
 
 def run(args: argparse.Namespace) -> int:
     store = Store(args.out, args.mutes)
     changing = args.mute is not None or args.unmute is not None
+    if changing and args.sarif:
+        raise UserError("--sarif goes with a listing, not with --mute or --unmute")
     if not store.exists() and not (changing and args.mutes):
         raise UserError(f"{args.out} holds no campaign; name one with --out")
     if changing:
@@ -81,16 +95,21 @@ def run(args: argparse.Namespace) -> int:
         _change_mutes(store, args)
         return NOTHING_FOUND
     catalog = options.catalog(args)
+    if args.sarif:
+        files.protect_inputs(args.sarif, [*store.files(), *catalog.files()])
     try:
         with store.writing():
             _recheck_all(store, catalog, args.timeout)
-    except (files.Busy, PermissionError):
+    except (UserError, OSError) as error:
+        if not (isinstance(error, files.Busy) or files.is_read_only(error)):
+            raise
         console.note(f"{args.out} is in use or read-only, so its buckets are listed as stored")
         store.load()
+    triage = Triage(store.buckets())
+    if args.sarif:
+        files.write_atomically(args.sarif, render.render_sarif(triage).encode(errors="replace"))
     if args.json:
-        from rocefuzz.render import render_json
-
-        sys.stdout.write(render_json(Triage(store.buckets())))
+        sys.stdout.write(render.render_json(triage, targets=History(store.root).totals()))
     else:
-        console.print_buckets(Triage(store.buckets()))
+        console.print_buckets(triage)
     return NOTHING_FOUND

@@ -54,12 +54,13 @@ def _compare(export: source.Export, device: str | None) -> verdict.Verdict:
 
 def run(args: argparse.Namespace) -> int:
     catalog = options.catalog(args)
-    paths = inputs.expand(args.inputs)
+    listing = inputs.find(args.inputs)
     toolchain.compiler()
-    statuses = {NOTHING_FOUND}
-    for path in paths:
+    statuses = {BAD_CALL if listing.unreadable() else NOTHING_FOUND}
+    for found in listing.sources:
+        path = found.path
         try:
-            export = source.export(inputs.load(path, catalog), catalog)
+            export = source.export(inputs.load(found, catalog), catalog)
         except SetupError:
             raise
         except UserError as error:

@@ -1,10 +1,11 @@
-"""Merges corpora into the smallest set that keeps every edge and protocol transition.
+"""Merges corpora into the smallest set that keeps all the coverage that libFuzzer counts.
 
     rocefuzz corpus minimize TARGET DIR... -o DIR
 
-It then shrinks the kept programs where coverage allows. The folders are only read, and the output
-appears whole or not at all; after a kill, the same command resumes. Crashing, slow and unreadable
-files are copied to DIR.set-aside and listed. The exit status is 1 if one crashed.
+It then shrinks the kept programs where coverage allows. The folders and archives are only read, and
+the output appears whole or not at all; after a kill, the same command resumes. Crashing, slow and
+unreadable files are copied to DIR.set-aside and listed. The exit status is 1 if one crashed. If
+inputs cannot run for a reason of set-up, it is 2, and nothing is written.
 """
 
 from __future__ import annotations
@@ -15,13 +16,25 @@ import shutil
 from pathlib import Path
 from typing import Iterable, Mapping, Sequence
 
-from rocefuzz import console, distiller, features, files, inputs, intake, options, replay
+from rocefuzz import (
+    console,
+    corpora,
+    distiller,
+    features,
+    files,
+    intake,
+    options,
+    plain_run,
+    replay,
+)
 from rocefuzz.console import counted
 from rocefuzz.distiller import Distiller, Journal
-from rocefuzz.errors import FOUND, NOTHING_FOUND, SetupError, UserError
+from rocefuzz.errors import BAD_CALL, FOUND, NOTHING_FOUND, SetupError, UserError
 from rocefuzz.processes import usable_cores
+from rocefuzz.replay import Outcome
 from rocefuzz.reports import Triage, group
 from rocefuzz.slurm import distilling, scheduler
+from rocefuzz.sources import MAX_FILE_BYTES
 from rocefuzz.targets import Catalog, Target
 
 _UNREADABLE = "unreadable"
@@ -32,9 +45,14 @@ _PUBLISHED = "published"
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("action", choices=["minimize"])
     parser.add_argument("name", metavar="TARGET", help="a name, or a target's path")
-    parser.add_argument("folders", nargs="+", type=options.path, metavar="DIR")
+    parser.add_argument("folders", nargs="+", type=options.corpus, metavar="DIR")
     options.add_output(parser, "DIR", "a new or empty folder for the result")
     parser.add_argument("--no-shrink", action="store_true", help="keep whole inputs; much faster")
+    parser.add_argument(
+        "--edges-only",
+        action="store_true",
+        help="do not keep how often an edge is taken; the result is several times smaller",
+    )
     options.add_jobs(parser)
     options.add_timeout(parser, replay.TIMEOUT_SECONDS)
     options.add_slurm(parser)
@@ -46,19 +64,20 @@ class _SetAside:
 
     def __init__(self, output: Path) -> None:
         self.folder = output.with_name(f"{output.name}.set-aside")
+        self.listing = self.folder / "list.txt"
         self.rows: list[tuple[str, str, str]] = []
         self.crashers: list[Path] = []
 
     def add(self, kind: str, source: Path | None, data: bytes | None, reason: str) -> None:
         copy = self.folder / kind / files.digest(data or b"")
-        if data is not None:
+        if data is not None and not (copy.is_file() and copy.read_bytes() == data):
             files.write_atomically(copy, data)
         if kind == distiller.CRASH:
             self.crashers.append(copy)
         self.rows.append((kind, str(source or files.shown(copy)), reason))
 
     def tell(self) -> None:
-        listing = self.folder / "list.txt"
+        listing = self.listing
         heads = ("set aside as", "file", "cause")
         files.write_atomically(listing, console.table(heads, self.rows, left=3).encode())
         print("\n" + console.table(heads, self.rows[:_LISTED], left=3), end="")
@@ -78,6 +97,8 @@ def _is_ours(output: Path, work: Path) -> bool:
 def _check_output(output: Path, work: Path, folders: Sequence[Path]) -> None:
     if any(output.is_relative_to(folder.resolve()) for folder in folders):
         raise UserError(f"{output} is in a folder that is to be read; choose one outside")
+    if any(folder.resolve().is_relative_to(work) for folder in folders):
+        raise UserError(f"{work} is to be read, but would be overwritten; choose another output")
     if output.is_dir() and _is_ours(output, work):
         return
     if output.exists() and (not output.is_dir() or any(output.iterdir())):
@@ -86,26 +107,35 @@ def _check_output(output: Path, work: Path, folders: Sequence[Path]) -> None:
 
 def _load(
     folders: Sequence[Path], target: Target, catalog: Catalog, aside: _SetAside
-) -> dict[bytes, Path]:
-    """The distinct inputs, each with the first file that held it."""
-    sources: dict[bytes, Path] = {}
-    own = filter(None, (inputs.corpus_folder(folder, target, catalog) for folder in folders))
-    for path in (path for folder in own for path in files.walk(folder)):
-        raw = None
-        try:
-            raw = inputs.read_bytes(path)
-            sources.setdefault(inputs.from_bytes(path, raw, catalog).data, path)
-        except SetupError:
-            raise
-        except UserError as error:
-            aside.add(_UNREADABLE, path, raw, str(error).removeprefix(f"{path}:").strip())
-    if not sources and not aside.rows:
+) -> dict[bytes, list[Path]]:
+    """The distinct inputs, each with the files that hold it."""
+    given = corpora.read(folders, [target], catalog)
+    files.protect_inputs(aside.listing, given.listing.on_disk)
+    given.listing.tell()
+    for source, message in given.malformed.items():
+        raw = source.read() if source.file.stat().st_size <= MAX_FILE_BYTES else None
+        aside.add(_UNREADABLE, source.path, raw, message.removeprefix(f"{source.path}:").strip())
+    sources: dict[bytes, list[Path]] = {}
+    for item in given.inputs[target.name]:
+        sources.setdefault(item.data, []).append(item.path)
+    if not sources:
+        given.require_well_formed()
         raise UserError(f"the folders hold no input for {target}")
     return sources
 
 
+def _require_setup(rejects: Mapping[bytes, str], sources: Mapping[bytes, Sequence[Path]]) -> None:
+    """Raises SetupError if sound inputs were refused: the result would lack them."""
+    stuck = [data for data, flaw in rejects.items() if Outcome(refused=flaw).needs_other_setup]
+    if stuck:
+        raise SetupError(
+            f"{counted(len(stuck), 'input')} cannot run here, so no corpus is written. "
+            f"{sources[stuck[0]][0]}: {rejects[stuck[0]]}"
+        )
+
+
 def _set_aside(
-    rejects: Mapping[bytes, str], sources: Mapping[bytes, Path], aside: _SetAside
+    rejects: Mapping[bytes, str], sources: Mapping[bytes, Sequence[Path]], aside: _SetAside
 ) -> None:
     reasons = {
         distiller.CRASH: "it gives a finding",
@@ -115,7 +145,9 @@ def _set_aside(
         # Of the forms that shrinking made, only a crash is worth telling.
         if data in sources or flaw == distiller.CRASH:
             kind = flaw if flaw in reasons else _UNREADABLE
-            aside.add(kind, sources.get(data), data, reasons.get(flaw, flaw))
+            holders: Sequence[Path | None] = sources.get(data, ())
+            for source in holders or [None]:
+                aside.add(kind, source, data, reasons.get(flaw, flaw))
 
 
 def _publish(kept: Sequence[bytes], work: Path, output: Path) -> None:
@@ -136,13 +168,19 @@ def _amount(batch: Sequence[bytes]) -> str:
 
 
 def _distill(
-    still: Distiller, batch: Iterable[bytes], shrink: bool, delegate: distiller.Delegate | None
+    still: Distiller,
+    sources: Mapping[bytes, Sequence[Path]],
+    shrink: bool,
+    delegate: distiller.Delegate | None,
 ) -> tuple[list[bytes], int]:
     """The inputs to keep, and how many features they have."""
-    still.survey(sorted(batch, key=lambda data: (len(data), data)), delegate)
+    still.survey(sorted(sources, key=lambda data: (len(data), data)), delegate)
+    _require_setup(still.rejects, sources)
     kept = features.cover(still.masks)
     covered = features.size(features.union(still.masks.values()))
-    if shrink:
+    if still.masks and not covered:
+        raise SetupError(f"{still.runner.target} gives no coverage; build it for fuzzing")
+    if shrink and kept:
         console.note(f"{_amount(kept)} have all the coverage; shrinking them")
         kept = still.shrink(kept, delegate)
     return kept, covered
@@ -158,24 +196,33 @@ def run(args: argparse.Namespace) -> int:
     _check_output(output, work, args.folders)
     aside = _SetAside(output)
     sources = _load(args.folders, target, catalog, aside)
+    plain_run.check(target, args.timeout)
     work.mkdir(parents=True, exist_ok=True)
     with files.locked(work):
         runner = replay.Runner(target, timeout=args.timeout)
-        journal, jobs, cluster = Journal(work, runner), args.jobs, None
+        journal, jobs, cluster = Journal(work, runner, not args.edges_only), args.jobs, None
         if sbatch_options is not None:
             cluster = distilling.Cluster(journal, runner, catalog, args.jobs, sbatch_options)
             jobs = min(jobs, usable_cores())
         still = Distiller(runner, journal, catalog.schema if target.takes_programs else None, jobs)
         kept, covered = _distill(still, sources, not args.no_shrink, cluster)
         _set_aside(still.rejects, sources, aside)
-        _publish(kept, work, output)
-        whole = _amount(list(sources))
-        print(f"{args.output}: {_amount(kept)} keep all {covered:,} features of {whole}")
+        if kept:
+            _publish(kept, work, output)
+            whole, count = _amount(list(sources)), sum(map(len, sources.values()))
+            whole += f" in {count:,} files" * (count > len(sources))
+            print(
+                console.safe(
+                    f"{args.output}: {_amount(kept)} keep all {covered:,} features of {whole}"
+                )
+            )
         if aside.rows:
             aside.tell()
         if aside.crashers:
-            taken = intake.take_in(aside.crashers, catalog, jobs, args.timeout)
+            taken = intake.take_in(intake.find(aside.crashers), catalog, jobs, args.timeout)
             print()
             console.print_buckets(Triage(group(one.member for one in taken.findings), taken.notes))
         shutil.rmtree(work, ignore_errors=True)
-    return FOUND if aside.crashers else NOTHING_FOUND
+    if not kept:
+        console.note(f"rocefuzz corpus: no input is usable, so {args.output} is not written")
+    return FOUND if aside.crashers else NOTHING_FOUND if kept else BAD_CALL

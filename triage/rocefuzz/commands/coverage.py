@@ -16,12 +16,15 @@ import tempfile
 from pathlib import Path
 from typing import Iterator, Sequence
 
-from rocefuzz import builder, console, files, inputs, layout, options, replay, source_coverage
+from rocefuzz import builder, console, corpora, files, layout, options, replay, source_coverage
+from rocefuzz.corpora import Corpora
 from rocefuzz.errors import FOUND, NOTHING_FOUND, SetupError, UserError
 from rocefuzz.inputs import Input
 from rocefuzz.layout import TARGET_PREFIX, Build
 from rocefuzz.processes import Deadline, in_groups, in_parallel
+from rocefuzz.replay import Verdict
 from rocefuzz.source_coverage import Counts
+from rocefuzz.sources import Listing
 from rocefuzz.targets import Catalog, Target
 
 _INPUTS_A_TASK = 256
@@ -32,7 +35,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("targets", nargs="*", metavar="TARGET", help="a name, or a target's path")
     parser.add_argument(
         "--corpus",
-        type=options.path,
+        type=options.corpus,
         action="append",
         default=[],
         metavar="DIR",
@@ -66,43 +69,51 @@ def _coverage_build(args: argparse.Namespace) -> Build:
     return builder.build(checkout, "coverage", names or list(known), args.jobs)
 
 
-def _inputs(target: Target, catalog: Catalog, folders: Sequence[Path]) -> list[Input]:
-    chosen = [inputs.corpus_folder(folder, target, catalog) for folder in folders]
-    shipped = catalog.build.corpus(target.name, "seeds", "grown", "regressions")
-    paths = [path for folder in filter(None, chosen or shipped) for path in files.walk(folder)]
-    return [inputs.load(path, catalog) for path in paths]
+def _inputs(targets: Sequence[Target], catalog: Catalog, args: argparse.Namespace) -> Corpora:
+    if not args.corpus:
+        return Corpora(Listing(), {one.name: corpora.shipped(one, catalog) for one in targets})
+    given = corpora.read(args.corpus, targets, catalog)
+    given.require_well_formed()
+    given.listing.tell()
+    pages = args.html.resolve()
+    if any(source.file.resolve().is_relative_to(pages) for source in given.listing.sources):
+        raise UserError(f"--html {args.html} holds inputs; name a new or empty folder")
+    return given
 
 
-def _replay(target: Target, items: Sequence[Input], folder: Path, deadline: Deadline) -> list[Path]:
-    """Leaves the profile of the inputs that pass in `folder`, and returns the others."""
+def _replay(
+    target: Target, items: Sequence[Input], folder: Path, deadline: Deadline
+) -> list[Verdict]:
+    """Leaves the profile of the inputs that give no finding in `folder`."""
     variables = {
         "LLVM_PROFILE_FILE": str(folder / "%p.profraw"),
         "ROCEFUZZ_TRANSITIONS": str(folder / "transitions"),
     }
     runner = replay.Runner(target, deadline, variables=variables)
-    failed: list[Path] = []
+    failed: list[Verdict] = []
     while True:
         # A process that dies takes its profile along, so the survivors run again by themselves.
         for path in folder.iterdir():
             path.unlink()
-        outcomes = list(zip(items, list(runner.run_each([item.data for item in items]))))
-        items = [item for item, outcome in outcomes if not outcome.findings]
-        if len(items) == len(outcomes):
-            return failed
-        failed += [item.path for item, outcome in outcomes if outcome.findings]
+        outcomes = list(runner.run_each([item.data for item in items]))
+        verdicts = [Verdict(item, target, outcome) for item, outcome in zip(items, outcomes)]
+        items = [verdict.item for verdict in verdicts if not verdict.outcome.findings]
+        if len(items) == len(verdicts):
+            return failed + verdicts
+        failed += [verdict for verdict in verdicts if verdict.outcome.findings]
 
 
 def _replay_all(
-    corpora: Sequence[tuple[Target, list[Input]]], scratch: Path, jobs: int
-) -> list[Path]:
+    targets: Sequence[Target], given: Corpora, scratch: Path, jobs: int
+) -> list[Verdict]:
     deadline = Deadline()
     tasks = [
         (target, group, Path(tempfile.mkdtemp(dir=scratch)), deadline)
-        for target, items in corpora
-        for group in in_groups(items, _INPUTS_A_TASK)
+        for target in targets
+        for group in in_groups(given.inputs[target.name], _INPUTS_A_TASK)
     ]
     done = in_parallel(lambda task: _replay(*task), tasks, jobs, deadline)
-    return [path for paths in console.metered("Batches", done, len(tasks)) for path in paths]
+    return [one for verdicts in console.metered("Batches", done, len(tasks)) for one in verdicts]
 
 
 def _transitions(scratch: Path) -> dict[str, int]:
@@ -141,26 +152,25 @@ def _print(by_file: dict[str, Counts], transitions: dict[str, int], as_json: boo
 
 
 def run(args: argparse.Namespace) -> int:
-    for folder in (folder for folder in args.corpus if not folder.exists()):
-        raise UserError(f"--corpus {folder}: no such folder")
     catalog = options.catalog(args, _coverage_build(args))
     targets = catalog.select(args.targets)
     for target in targets:
         source_coverage.check_instrumented(target.path)
-    corpora = [(target, _inputs(target, catalog, args.corpus)) for target in targets]
-    count = sum(len(items) for _, items in corpora)
-    if not count:
+    given = _inputs(targets, catalog, args)
+    if not any(given.inputs.values()):
         raise UserError("there is no input to measure; name a folder of them with --corpus")
     with tempfile.TemporaryDirectory(prefix="rocefuzz-") as folder:
         scratch = Path(folder)
-        failed = _replay_all(corpora, scratch, args.jobs)
+        verdicts = _replay_all(targets, given, scratch, args.jobs)
+        failed = [verdict.item.path for verdict in verdicts if verdict.outcome.findings]
         for path in failed:
             console.note(f"{path} gives a finding, and is left out")
-        if len(failed) < count:
+        corpora.tell_refused(verdicts, catalog)
+        if count := sum(not (one.outcome.findings or one.outcome.refused) for one in verdicts):
             binaries = [*(target.path for target in targets), *catalog.plugins]
             profile = source_coverage.Profile(scratch, binaries)
             profile.write_html(args.html)
             _print(profile.by_file(), _transitions(scratch), args.json)
             pages = files.shown(args.html / "index.html")
-            console.note(f"Measured {console.counted(count - len(failed), 'input')}; see {pages}")
+            console.note(f"Measured {console.counted(count, 'input')}; see {pages}")
     return FOUND if failed else NOTHING_FOUND

@@ -23,13 +23,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     catalog = options.catalog(args)
-    files.protect_inputs(args.output, [args.text])
-    text = programs.decode_text(inputs.read_bytes(args.text))
+    listing = inputs.find_one(args.text, catalog, args.output)
+    (source,) = listing.sources
+    text = programs.decode_text(source.read())
     if text is None:
         raise UserError(
             f"{args.text}: not text; if it is a binary program, `rocefuzz show` reads it"
         )
-    item = inputs.from_text(args.text, text, catalog)
+    item = inputs.from_text(source.path, text, catalog)
     program = inputs.program_of(item, catalog)
     if program is not None:
         if catalog.chosen and not program.target:

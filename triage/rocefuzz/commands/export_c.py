@@ -24,8 +24,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     catalog = options.catalog(args)
-    item = inputs.load_one(args.input, catalog)
-    files.protect_inputs(args.output, [item.path])
+    item = inputs.load_one(args.input, catalog, args.output)
     export = source.export(item, catalog)
     files.write_atomically(args.output, export.source.encode())
     for what in export.left_out:

@@ -2,26 +2,29 @@
 
 It goes on after a crash, minimizes each new bucket's input, and ends with a table of the buckets
 and the commands that reproduce them. Using the same --out again resumes. Words after `--` go to
-libFuzzer. The exit status is 1 if a bucket that is not muted was hit or still reproduces.
+libFuzzer. The exit status is 1 if a bucket that is not muted was hit or still reproduces. It is 2
+if a workload fails without any fault, or if a target was not really tested.
 """
 
 from __future__ import annotations
 
 import argparse
+import os
 import random
 import shutil
 import time
-from typing import Iterator
+from typing import Sequence
 
-from rocefuzz import console, files, inputs, options, symbolizer
+from rocefuzz import console, corpora, files, options, symbolizer
 from rocefuzz.campaign import report, session
 from rocefuzz.campaign.fuzzer import Settings
 from rocefuzz.campaign.history import History
 from rocefuzz.campaign.lane import Lane
+from rocefuzz.campaign.preflight import Preflight
 from rocefuzz.campaign.supervisor import Supervisor
 from rocefuzz.console import counted
+from rocefuzz.corpora import Corpora
 from rocefuzz.errors import UserError
-from rocefuzz.processes import Deadline
 from rocefuzz.slurm import fuzzing, scheduler
 from rocefuzz.store import Store
 from rocefuzz.targets import Catalog, Target
@@ -32,7 +35,7 @@ TAKES_REST = True
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("targets", nargs="*", metavar="TARGET", help="a name, or a target's path")
     parser.add_argument(
-        "--time", type=options.seconds, metavar="SECONDS", help="wall time for the whole command"
+        "--time", type=options.seconds, metavar="SECONDS", help="wall time for the search"
     )
     options.add_jobs(parser)
     options.add_store_flags(
@@ -41,71 +44,81 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--seed", type=int, metavar="N", help="the seed of all random choices")
     parser.add_argument(
         "--corpus",
-        type=options.path,
+        type=options.corpus,
         action="append",
         default=[],
         metavar="DIR",
-        help="start from these inputs too; the folder is only read (may be repeated)",
+        help="start from this folder or archive too, which is only read (may be repeated)",
     )
     parser.add_argument(
         "--empty-corpus", action="store_true", help="leave out the seeds and corpus that we ship"
     )
+    parser.add_argument("--json", action="store_true", help="print JSON in place of the summary")
     options.add_slurm(parser)
     options.add_target_flags(parser)
 
 
-def _seeds(target: Target, catalog: Catalog, args: argparse.Namespace) -> Iterator[bytes]:
-    shipped = catalog.build.corpus(target.name, "seeds", "grown", "regressions")
-    own = [inputs.corpus_folder(folder, target, catalog) for folder in args.corpus]
-    for folder in [*([] if args.empty_corpus else shipped), *filter(None, own)]:
-        for path in files.walk(folder):
-            data = inputs.load(path, catalog).data
-            if 0 < target.max_len < len(data):
-                console.note(f"{path} is left out: {target} takes {target.max_len:,} bytes at most")
-            elif data:
-                yield data
+def _given(
+    targets: Sequence[Target], store: Store, catalog: Catalog, args: argparse.Namespace
+) -> Corpora:
+    """The inputs of --corpus, of which the campaign may replace none."""
+    given = corpora.read(args.corpus, targets, catalog)
+    given.require_well_formed()
+    if not store.exists():
+        grown = [store.corpus(target).resolve() for target in targets]
+        for path in given.listing.on_disk:
+            if any(map(path.resolve().is_relative_to, grown)):
+                raise UserError(f"{path} is only to be read, so --out cannot be {store.root}")
+        for name in ("report.html", "history.jsonl"):
+            files.protect_inputs(store.root / name, given.listing.on_disk)
+    given.listing.tell()
+    return given
 
 
-def _lane(
-    target: Target, store: Store, catalog: Catalog, args: argparse.Namespace, end: Deadline
-) -> Lane:
-    lane = Lane(target, store.corpus(target), store.lane_work(target.name), args.seed)
-    lane.tidy()
-    for data in _seeds(target, catalog, args):
-        if end.passed():
-            break
-        lane.add_seed(data)
-    lane.rescan()
-    return lane
+def _search(result: session.Result, preflight: Preflight, args: argparse.Namespace) -> None:
+    store, lanes, began = result.store, result.lanes, time.monotonic()
+    before = [set(os.listdir(lane.corpus)) for lane in lanes]
+    settings = Settings.parse(args.rest)
+    supervisor = Supervisor(lanes, store, preflight.catalog, settings, args.jobs, args.time)
+    refresh = session.every(report.REFRESH_SECONDS, lambda: report.refresh(store))
+    result.error = session.supervise(supervisor, args.time, History(store.root), [refresh])
+    result.seconds = time.monotonic() - began
+    if torn := sum(map(Lane.remove_torn, lanes, before)):
+        lost = f"{counted(torn, 'new input')} could not be written to {store.root / 'corpus'}"
+        result.error = result.error or UserError(f"{lost}; its disk or your quota may be full")
 
 
 def run(args: argparse.Namespace) -> int:
-    began, end = time.monotonic(), Deadline(args.time)
     settings = Settings.parse(args.rest)
     sbatch_options = scheduler.sbatch_options(args)
     catalog = options.catalog(args)
     targets = catalog.select(args.targets)
     symbolizer.shared()
-    for folder in args.corpus:
-        if not folder.exists():
-            raise UserError(f"--corpus {folder}: no such folder")
     args.seed = random.randrange(1 << 31) if args.seed is None else args.seed
     store = Store(args.out, args.mutes)
+    given = _given(targets, store, catalog, args)
     with store.writing(), session.temporary_files_in(store):
         if sbatch_options is not None:
-            campaign = fuzzing.Campaign(store, catalog, targets, args)
-            return campaign.run(lambda target: _seeds(target, catalog, args), sbatch_options)
-        lanes = [_lane(target, store, catalog, args, end) for target in targets]
+            return fuzzing.Campaign(store, catalog, targets, args).run(given, sbatch_options)
+        lanes = [Lane(t, store.corpus(t), store.lane_work(t.name), args.seed) for t in targets]
         store.begin_run()
         console.note(
             f"Fuzzing {', '.join(target.name for target in targets)} on "
             f"{counted(args.jobs, 'core')} (sanitizer {targets[0].sanitizer}, "
             f"commit {targets[0].commit}, --seed {args.seed})"
         )
-        supervisor = Supervisor(lanes, store, catalog, settings, args.jobs, end)
-        refresh = session.every(report.REFRESH_SECONDS, lambda: report.write(store))
-        session.supervise(supervisor, args.time, History(store.root), [refresh])
-        status = session.conclude(lanes, store, time.monotonic() - began, supervisor.error)
+        result = session.Result(lanes, store)
+        preflight = Preflight(lanes, store, catalog, settings.timeout, args.jobs)
+        try:
+            preflight.prepare(given, shipped=not args.empty_corpus)
+            preflight.recover()
+            result.doubts = preflight.recheck()
+            _search(result, preflight, args)
+        except KeyboardInterrupt:
+            pass  # The summary says that nothing was tested.
+        except UserError as error:
+            result.error = error
+        status = session.conclude(result, args.json)
         for lane in lanes:
             shutil.rmtree(lane.seeds)
     return status

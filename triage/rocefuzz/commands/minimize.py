@@ -39,13 +39,11 @@ def _in_form_of(output: Path, data: bytes, schema: Schema | None) -> bytes:
 def run(args: argparse.Namespace) -> int:
     end = Deadline(args.time)
     catalog = options.catalog(args)
-    item = inputs.load_one(args.input, catalog)
-    files.protect_inputs(args.output, [item.path])
+    item = inputs.load_one(args.input, catalog, args.output)
     verdict = replay.judge([item], catalog, Deadline(), args.timeout)[0]
     if not verdict.outcome.findings:
         why = f"it gives no finding ({verdict.target.identity()}), so there is nothing to keep"
-        refused = verdict.outcome.refused
-        raise UserError(f"{item.path}: {replay.refusal(verdict, catalog) if refused else why}")
+        raise UserError(f"{item.path}: {replay.why_untested(verdict, catalog) or why}")
     bucket, report = next(iter(verdict.outcome.findings.items()))
     schema = catalog.schema if verdict.target.takes_programs else None
     console.note(f"Minimizing within bucket {bucket}: {title(report)}")

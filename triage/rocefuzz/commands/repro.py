@@ -1,7 +1,8 @@
-"""Replays inputs: binary or text programs, or folders of them.
+"""Replays inputs: binary or text programs, or folders or archives of them.
 
 Each input gets one line on standard output; a sanitizer's report goes to standard error. The exit
-status is 1 if any input gave a finding, or else 2 if any was unreadable or refused.
+status is 1 if any input gave a finding, or else 2 if any was unreadable or refused, or if nearly
+all runs were cut short.
 """
 
 from __future__ import annotations
@@ -9,15 +10,15 @@ from __future__ import annotations
 import argparse
 import sys
 from dataclasses import replace
-from pathlib import Path
 from typing import Iterator, Sequence
 
-from rocefuzz import console, debugger, files, inputs, options, programs, replay
+from rocefuzz import console, debugger, files, inputs, options, plain_run, programs, replay
 from rocefuzz.errors import BAD_CALL, FOUND, NOTHING_FOUND, SetupError, UserError
 from rocefuzz.inputs import Input
 from rocefuzz.processes import Deadline, in_groups
 from rocefuzz.replay import Runner, Verdict
 from rocefuzz.reports import title
+from rocefuzz.sources import Source
 from rocefuzz.targets import Catalog
 
 _INPUTS_AT_ONCE = 256
@@ -32,10 +33,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
     options.add_target_flags(parser)
 
 
-def _load(paths: Sequence[Path], catalog: Catalog, statuses: set[int]) -> Iterator[Input]:
-    for path in paths:
+def _load(found: Sequence[Source], catalog: Catalog, statuses: set[int]) -> Iterator[Input]:
+    for source in found:
         try:
-            item = inputs.load(path, catalog)
+            item = inputs.load(source, catalog)
             inputs.candidates(item, catalog)
             yield item
         except SetupError:
@@ -45,14 +46,18 @@ def _load(paths: Sequence[Path], catalog: Catalog, statuses: set[int]) -> Iterat
             statuses.add(BAD_CALL)
 
 
-def _recorded(verdict: Verdict, args: argparse.Namespace) -> Verdict:
+def _recorded(verdict: Verdict, args: argparse.Namespace, statuses: set[int]) -> Verdict:
     runner = Runner(verdict.target, timeout=args.timeout)
     outcome = runner.record(verdict.item.data, args.trace, bool(args.pcap))
     sys.stdout.write(console.safe(outcome.trace))
     if args.pcap and not outcome.pcap:
         console.note(f"{verdict.target} records no packets, so {args.pcap} is not written")
+        statuses.add(BAD_CALL)
     elif args.pcap:
         files.write_atomically(args.pcap, outcome.pcap)
+    if verdict.outcome.findings and not outcome.findings:
+        console.note(f"{verdict.item.path}: note: the run that was recorded gave no finding")
+        return verdict
     return replace(verdict, outcome=outcome)
 
 
@@ -66,31 +71,39 @@ def _tell(verdict: Verdict, catalog: Catalog, alone: bool) -> int:
     if alone and program is not None:
         for part in programs.hidden_parts(program):
             console.note(f"{path}: note: {part}")
-    if not verdict.item.data:
-        console.note(f"{path}: note: the input is empty, so nothing runs")
     if outcome.findings:
         console.note(outcome.log.rstrip())
     results = [f"{title(report)}, bucket {id}" for id, report in outcome.findings.items()]
-    cut = f", but the run was cut short: {outcome.cut_short}" if outcome.cut_short else ""
-    for result in results or [f"nothing found{cut}"]:
+    untested = replay.why_untested(verdict, catalog)
+    failed = f"; {outcome.side_failed}" if outcome.side_failed else ""
+    for result in results or [f"no verdict: {untested}" if untested else f"nothing found{failed}"]:
         print(console.safe(f"{path}: {result} ({verdict.target.identity()})"))
     return FOUND if results else NOTHING_FOUND
 
 
 def run(args: argparse.Namespace) -> int:
     catalog = options.catalog(args)
-    paths = inputs.expand(args.inputs)
-    if len(paths) > 1 and (args.pcap or args.gdb):
-        raise UserError(f"{'--gdb' if args.gdb else '--pcap'} takes one input, not {len(paths)}")
+    listing = inputs.find(args.inputs)
+    found = listing.sources
+    if len(found) > 1 and (args.pcap or args.gdb):
+        raise UserError(f"{'--gdb' if args.gdb else '--pcap'} takes one input, not {len(found)}")
     if args.pcap:
-        files.protect_inputs(args.pcap, paths)
-    statuses: set[int] = set()
-    for group in in_groups(paths, _INPUTS_AT_ONCE):
+        files.protect_inputs(args.pcap, [*listing.on_disk, *catalog.files()])
+    statuses = {BAD_CALL if listing.unreadable() else NOTHING_FOUND}
+    untested, suspects = 0, {}
+    for group in in_groups(found, _INPUTS_AT_ONCE):
         items = list(_load(group, catalog, statuses))
         for verdict in replay.judge(items, catalog, Deadline(), args.timeout):
             if (args.trace or args.pcap) and not verdict.outcome.refused:
-                verdict = _recorded(verdict, args)
-            statuses.add(_tell(verdict, catalog, len(paths) == 1))
-            if args.gdb and BAD_CALL not in statuses:
+                verdict = _recorded(verdict, args, statuses)
+            statuses.add(_tell(verdict, catalog, len(found) == 1))
+            untested += bool(replay.why_untested(verdict, catalog))
+            if verdict.outcome.side_failed or verdict.outcome.cut_short:
+                suspects[verdict.target.path] = verdict.target
+            if args.gdb and not verdict.outcome.refused:
                 debugger.debug(verdict)
-    return FOUND if FOUND in statuses else max(statuses)
+    if FOUND in statuses:
+        return FOUND
+    for target in suspects.values():
+        plain_run.check(target, args.timeout)
+    return BAD_CALL if untested >= replay.NEARLY_ALL * len(found) else max(statuses)

@@ -55,17 +55,17 @@ def _text(item: Input, catalog: Catalog) -> str:
 
 def run(args: argparse.Namespace) -> int:
     catalog = options.catalog(args)
-    paths = inputs.expand(args.inputs)
-    status = NOTHING_FOUND
-    for path in paths:
+    listing = inputs.find(args.inputs)
+    status = BAD_CALL if listing.unreadable() else NOTHING_FOUND
+    for source in listing.sources:
         try:
-            text = _text(inputs.load(path, catalog), catalog)
+            text = _text(inputs.load(source, catalog), catalog)
         except SetupError:
             raise
         except UserError as error:
             console.note(f"rocefuzz show: {error}")
             status = BAD_CALL
             continue
-        name = str(path).replace("\n", " ")
-        sys.stdout.write(console.safe(f"# {name}\n{text}\n" if len(paths) > 1 else text))
+        name = str(source.path).replace("\n", " ")
+        sys.stdout.write(console.safe(f"# {name}\n{text}\n" if len(listing.sources) > 1 else text))
     return status

@@ -1,15 +1,16 @@
 """Sorts crash inputs and logs into one bucket for each bug.
 
-A PATH is a file, a folder or `-`. Inputs are replayed three times, and marked if they are flaky or
-no longer reproduce. Logs may hold reports of the sanitizers, libFuzzer, assertions, gdb or the
-kernel, in any number and in most states of repair. The exit status is 0 if all could be read.
+A PATH is a file, a folder, a .zip or tar archive, or `-`. Inputs are replayed three times, and
+marked if they are flaky or no longer reproduce. With --target, every file that is no log is an
+input. Logs may hold reports of the sanitizers, libFuzzer, assertions, gdb or the kernel, in any
+number and in most states of repair. The exit status is 0 if all could be read and run.
 """
 
 from __future__ import annotations
 
 import argparse
 import contextlib
-import os
+import re
 import sys
 from dataclasses import replace
 from pathlib import Path
@@ -20,8 +21,12 @@ from rocefuzz.errors import BAD_CALL, NOTHING_FOUND, UserError
 from rocefuzz.intake import Finding
 from rocefuzz.mutes import Mutes
 from rocefuzz.reports import Bucket, Status, Triage, group
+from rocefuzz.sources import Listing
 from rocefuzz.store import Store
 from rocefuzz.targets import Catalog
+
+_OUR_OUTPUT = re.compile(rb'<title>rocefuzz \w+: |"driver": \{\s*"name": "rocefuzz"')
+_HEAD_BYTES = 4096
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -49,12 +54,13 @@ def _illustrate(findings: Sequence[Finding], catalog: Catalog, args: argparse.Na
         member.trace = runner.record(verdict.item.data).trace
 
 
-def _remember(store: Store, bucket: Bucket, findings: Sequence[Finding]) -> None:
+def _remember(store: Store, bucket: Bucket, findings: Sequence[Finding], timeout: int) -> None:
     for finding in sorted(findings, key=lambda finding: finding.verdict is None):
         # A report that was cut short has an id of its own, but belongs here.
         report = replace(bucket.report, copies=finding.member.report.copies)
         if verdict := finding.verdict:
-            record, _ = store.add(report, verdict.outcome.log, verdict.target, verdict.item.data)
+            log, data = verdict.outcome.log, verdict.item.data
+            record, _ = store.add(report, log, verdict.target, data, timeout)
         else:
             record, _ = store.add(report, report.text)
     statuses = {finding.member.status for finding in findings}
@@ -63,19 +69,34 @@ def _remember(store: Store, bucket: Bucket, findings: Sequence[Finding]) -> None
     bucket.state = record.state.value
 
 
-def _paths(args: argparse.Namespace, outputs: Sequence[Path]) -> list[Path]:
-    for output in outputs:
-        files.protect_inputs(output, args.paths)
-    # The page of an earlier run, in a folder that is being read, would count every report twice.
-    ours = {os.path.abspath(output) for output in outputs}
-    return [path for path in intake.expand(args.paths) if os.path.abspath(path) not in ours]
+def _is_earlier_output(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with open(path, "rb") as file:
+        return bool(_OUR_OUTPUT.search(file.read(_HEAD_BYTES)))
+
+
+def _find(args: argparse.Namespace, catalog: Catalog, store: Store | None) -> Listing:
+    """The files to read, of which no output may replace one."""
+    listing = intake.find(args.paths)
+    others = [*args.paths, *catalog.files(), *filter(None, [args.mutes])]
+    others += store.files() if store else []
+    for output in (path for path in (args.html, args.sarif) if path):
+        files.protect_inputs(output, others)
+        if not _is_earlier_output(output):
+            files.protect_inputs(output, listing.on_disk)
+            continue
+        # Read as a log, it would count every report twice.
+        for source in [source for source in listing.sources if output.samefile(source.file)]:
+            listing.sources.remove(source)
+            listing.leave_out([(source.path, "an earlier run's output, which this one replaces")])
+    return listing
 
 
 def _triage(args: argparse.Namespace, store: Store | None) -> tuple[Triage, list[str]]:
     catalog = options.catalog(args)
     mutes = store.mutes() if store else Mutes(args.mutes) if args.mutes else None
-    paths = _paths(args, [path for path in (args.html, args.sarif) if path])
-    taken = intake.take_in(paths, catalog, args.jobs, args.timeout)
+    taken = intake.take_in(_find(args, catalog, store), catalog, args.jobs, args.timeout)
     by_member = {id(finding.member): finding for finding in taken.findings}
     buckets = group(finding.member for finding in taken.findings)
     muted = mutes.ids() if mutes else set()
@@ -86,12 +107,12 @@ def _triage(args: argparse.Namespace, store: Store | None) -> tuple[Triage, list
         _illustrate(findings, catalog, args)
         bucket.muted = bucket.id in muted
         if store:
-            _remember(store, bucket, findings)
+            _remember(store, bucket, findings, args.timeout)
     return Triage(buckets, taken.notes), taken.failures
 
 
 def run(args: argparse.Namespace) -> int:
-    if args.html and args.html == args.sarif:
+    if args.html and args.sarif and args.html.resolve() == args.sarif.resolve():
         raise UserError("--html and --sarif name the same file")
     store = Store(args.out, args.mutes) if args.out else None
     with store.writing() if store else contextlib.nullcontext():

@@ -10,13 +10,14 @@ from ..reports import ID_VERSION, Bucket, Member, Triage
 FORMAT_VERSION = 1
 
 
-def render_json(triage: Triage) -> str:
-    """The whole triage. It is ASCII, so it is safe on a terminal too."""
+def render_json(triage: Triage, **more: object) -> str:
+    """The whole triage, and `more` fields. It is ASCII, so it is safe on a terminal too."""
     document = {
         "version": FORMAT_VERSION,
         "id_version": ID_VERSION,
         "buckets": [_bucket(bucket) for bucket in triage.buckets],
         "unbucketed": [asdict(note) for note in triage.notes],
+        **more,
     }
     return json.dumps(document, indent=2) + "\n"
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Sequence
+from typing import Mapping, Sequence
 
 import jinja2
 
@@ -16,9 +16,15 @@ def render_html(triage: Triage) -> str:
     return _render("page.html", triage, subject="triage")
 
 
-def render_campaign(triage: Triage, rows: Sequence[Sequence[str]], plot: str, no_plot: str) -> str:
+def render_campaign(
+    triage: Triage,
+    targets: Sequence[Mapping[str, object]],
+    shortfalls: Sequence[str],
+    plot: str,
+    no_plot: str,
+) -> str:
     """The same below a table of targets, and the trusted SVG `plot` or the reason for none."""
-    values = {"rows": rows, "plot": plot, "no_plot": no_plot}
+    values = {"targets": targets, "shortfalls": shortfalls, "plot": plot, "no_plot": no_plot}
     return _render("campaign.html", triage, subject="campaign", **values)
 
 

@@ -61,7 +61,11 @@ class Cluster:
             path = job.folder / "pieces" / f"{number:09}-{name}"
             files.write_atomically(path, json.dumps(pieces[name]()).encode())
         target = self.runner.target
-        settings = {"stage": stage, "timeout": self.runner.timeout}
+        settings = {
+            "stage": stage,
+            "timeout": self.runner.timeout,
+            "hit_counts": self.journal.hit_counts,
+        }
         order = Order(KIND, settings, subject, self.tasks, [target.name])
         job.submit(order, [target], self.catalog, self.options)
 
@@ -70,7 +74,7 @@ def work(task: Task) -> None:
     """Does every Nth piece. Each is saved as it is finished."""
     (target,), settings = task.targets, task.order.settings
     runner = Runner(target, timeout=settings["timeout"])
-    journal = Journal(task.folder.parent, runner)
+    journal = Journal(task.folder.parent, runner, settings["hit_counts"])
     schema = task.catalog.schema if target.takes_programs else None
     still = Distiller(runner, journal, schema, task.cores)
 

@@ -11,20 +11,24 @@ import contextlib
 import json
 import math
 import os
+import sys
 import time
 from dataclasses import asdict
 from pathlib import Path
-from typing import Callable, Iterable, Sequence
+from typing import Sequence
 
 from rocefuzz import console, files
 from rocefuzz.campaign import session
+from rocefuzz.campaign.figures import Figures
 from rocefuzz.campaign.fuzzer import Settings
 from rocefuzz.campaign.history import History
-from rocefuzz.campaign.lane import Figures, Lane
+from rocefuzz.campaign.lane import Lane
+from rocefuzz.campaign.preflight import Preflight
 from rocefuzz.campaign.progress import Progress
 from rocefuzz.campaign.supervisor import Supervisor
+from rocefuzz.corpora import Corpora
 from rocefuzz.errors import UserError
-from rocefuzz.processes import Deadline, usable_cores
+from rocefuzz.processes import usable_cores
 from rocefuzz.slurm.job import Job, Order
 from rocefuzz.slurm.task import Task
 from rocefuzz.store import Origin, Store
@@ -52,7 +56,7 @@ def _publish_figures(lanes: Sequence[Lane], store: Store) -> None:
 def work(task: Task) -> None:
     """One task's campaign. A task that Slurm starts again resumes it, with a new seed."""
     asked = task.order.settings
-    end, gap = Deadline(asked["time"]), _exchange_seconds(asked["time"])
+    gap = _exchange_seconds(asked["time"])
     restarts = int(os.environ.get("SLURM_RESTART_COUNT", 0))
     seed = asked["seed"] + task.index + restarts * task.order.tasks
     store = Store(task.folder / "tasks" / str(task.index))
@@ -76,13 +80,14 @@ def work(task: Task) -> None:
 
         console.note(f"Task {task.index} on {os.uname().nodename}, with the seed {seed}")
         settings = Settings.parse([f"-reload={gap}", *asked["flags"]])
-        supervisor = Supervisor(lanes, store, task.catalog, settings, task.cores, end)
+        Preflight(lanes, store, task.catalog, settings.timeout, task.cores).recover()
         exchange()
+        supervisor = Supervisor(lanes, store, task.catalog, settings, task.cores, asked["time"])
         chores = [session.every(gap, exchange)]
-        session.supervise(supervisor, asked["time"], History(store.root), chores)
+        error = session.supervise(supervisor, asked["time"], History(store.root), chores)
         _publish_figures(lanes, store)
-    if supervisor.error:
-        raise supervisor.error
+    if error:
+        raise error
 
 
 def _gather_figures(job: Job, lanes: Sequence[Lane]) -> None:
@@ -129,17 +134,20 @@ class Campaign:
             for one in self._targets
         ]
 
-    def _submit(self, seeds: Callable[[Target], Iterable[bytes]], options: Sequence[str]) -> None:
+    def _preflight(self, lanes: Sequence[Lane], settings: Settings) -> Preflight:
+        cores = min(self._args.jobs, usable_cores())
+        return Preflight(lanes, self._store, self._catalog, settings.timeout, cores)
+
+    def _submit(self, given: Corpora, options: Sequence[str]) -> None:
         job, args = self._job, self._args
         if job.array:
             console.note(f"Merging what {job} found on {job.order().subject}")
             _merge(job, self._store)
             self._store.seen.clear()
         job.remove()
-        for lane in self._lanes():
-            lane.tidy()
-            for data in seeds(lane.target):
-                lane.add_seed(data)
+        self._store.begin_run()
+        preflight = self._preflight(self._lanes(), Settings.parse(args.rest))
+        preflight.prepare(given, shipped=not args.empty_corpus)
         settings = {
             "time": args.time,
             "seed": args.seed,
@@ -149,7 +157,6 @@ class Campaign:
         }
         names = [target.name for target in self._targets]
         limit = [f"--time={math.ceil(args.time / 60) + _SPARE_MINUTES}"] if args.time else []
-        self._store.begin_run()
         order = Order(KIND, settings, self._subject, args.jobs, names)
         job.submit(order, self._targets, self._catalog, [*limit, *options])
 
@@ -165,33 +172,37 @@ class Campaign:
             self._job.wait(tick, progress.say)
         _gather_figures(self._job, lanes)
 
-    def _settle(self, lanes: Sequence[Lane]) -> BaseException | None:
+    def _settle(self, result: session.Result) -> None:
         """A campaign with no search: it replays the buckets, and what lost tasks left behind."""
+        lanes, settings = result.lanes, Settings.parse(self._job.order().settings["flags"])
         for lane in lanes:
             lane.retired = "the job has ended"
-        settings = Settings.parse(self._job.order().settings["flags"])
-        cores = min(self._args.jobs, usable_cores())
-        supervisor = Supervisor(lanes, self._store, self._catalog, settings, cores, Deadline())
-        session.supervise(supervisor, None, None)
-        return supervisor.error
+        preflight = self._preflight(lanes, settings)
+        preflight.recover()
+        result.doubts = preflight.recheck()
+        supervisor = Supervisor(lanes, self._store, self._catalog, settings, preflight.jobs, None)
+        result.error = session.supervise(supervisor, None, None)
 
-    def run(self, seeds: Callable[[Target], Iterable[bytes]], options: Sequence[str]) -> int:
+    def run(self, given: Corpora, options: Sequence[str]) -> int:
         job, began = self._job, time.monotonic()
-        if not (job.array and job.reattach(self._subject)):
-            self._submit(seeds, options)
+        # With --json, standard output holds nothing else.
+        with contextlib.redirect_stdout(sys.stderr if self._args.json else sys.stdout):
+            if not (job.array and job.reattach(self._subject)):
+                self._submit(given, options)
         lanes = self._lanes()
         self._wait(lanes)
         name, mishaps = str(job), job.mishaps()
         all_failed = len(mishaps) == job.order().tasks
         _merge(job, self._store)
-        error = self._settle(lanes)
+        result = session.Result(lanes, self._store)
+        self._settle(result)
         if all_failed and not self._store.seen:
-            error = UserError(f"no task of {name} ran to its end; {mishaps[0]}")
+            result.error = UserError(f"no task of {name} ran to its end; {mishaps[0]}")
         else:
             for line in mishaps:
                 console.note(f"{name}: {line}")
-        longest = max(time.monotonic() - began, History(self._store.root).last_run_seconds())
+        result.seconds = max(time.monotonic() - began, History(self._store.root).last_run_seconds())
         try:
-            return session.conclude(lanes, self._store, longest, error)
+            return session.conclude(result, self._args.json)
         finally:
             job.remove()

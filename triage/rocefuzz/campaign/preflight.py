@@ -1,0 +1,123 @@
+"""What a campaign runs before its clock starts.
+
+That is each target's run without faults, the inputs of the stored buckets, and the user's corpus.
+So none of these uses up the time for the search, and none is left out for want of time.
+"""
+
+from __future__ import annotations
+
+import functools
+from dataclasses import dataclass, field
+from typing import Callable, Sequence, TypeVar
+
+from rocefuzz import console, corpora, plain_run, upkeep
+from rocefuzz.campaign.fuzzer import Scratch
+from rocefuzz.campaign.lane import Lane, whole_files
+from rocefuzz.corpora import Corpora
+from rocefuzz.inputs import Input
+from rocefuzz.processes import Deadline, in_groups, in_parallel
+from rocefuzz.programs import NO_STEPS
+from rocefuzz.replay import Runner, Verdict
+from rocefuzz.reports import title
+from rocefuzz.store import Record, State, Store
+from rocefuzz.targets import Catalog, Target
+
+_INPUTS_A_TASK = 256
+
+T = TypeVar("T")
+
+
+@dataclass
+class Preflight:
+    lanes: Sequence[Lane]
+    store: Store
+    catalog: Catalog
+    timeout: int
+    jobs: int
+    _deadline: Deadline = field(default_factory=Deadline)
+
+    def _runner(self, target: Target) -> Runner:
+        return Runner(target, self._deadline, self.timeout)
+
+    def _do(self, what: str, tasks: Sequence[Callable[[], T]]) -> list[T]:
+        """Also tells of each bucket that comes or changes its state meanwhile."""
+        before = {id: record.state for id, record in self.store.records.items()}
+        done = in_parallel(lambda task: task(), tasks, self.jobs, self._deadline)
+        results = list(console.metered(what, done, len(tasks)))
+        for id, record in self.store.records.items():
+            if record.state is not before.get(id):
+                console.note(f"{record.state.value}: bucket {id}: {title(record.report)}")
+        return results
+
+    def _run_plainly(self, target: Target) -> None:
+        outcome = plain_run.check(target, self.timeout)
+        upkeep.keep(self.store, self._runner(target), outcome, NO_STEPS)
+
+    def _replay(self, target: Target, items: Sequence[Input]) -> list[Verdict]:
+        runner, verdicts = self._runner(target), []
+        for item, outcome in zip(items, runner.run_each([item.data for item in items])):
+            upkeep.keep(self.store, runner, outcome, item.data)
+            verdicts.append(Verdict(item, target, outcome))
+        return verdicts
+
+    def _recover(self, lane: Lane) -> None:
+        for path in self.store.unrecorded_inputs(lane.target.name):
+            self._replay(lane.target, [Input(path, path.read_bytes())])
+        for scratch in map(Scratch, sorted(lane.work.glob("process-*"))):
+            lane.adopt(whole_files(scratch.found))
+            self._replay(lane.target, [Input(scratch.root, one) for one in scratch.crash_inputs()])
+            scratch.remove()
+
+    def recover(self) -> None:
+        """Takes over what a killed campaign had found, and the inputs of damaged buckets."""
+        self._do("Recovering", [functools.partial(self._recover, lane) for lane in self.lanes])
+
+    def _recheck(self, record: Record) -> str:
+        fuzzed = {lane.target.name: lane.target for lane in self.lanes}
+        if fuzzed.keys().isdisjoint(record.origins):
+            return ""
+        runners: dict[str, Runner | None] = {}
+        for name, origin in list(record.origins.items()):
+            target = fuzzed.get(name)
+            if target and (
+                target.sanitizer != origin.sanitizer or len(target.plugins) < len(origin.plugins)
+            ):
+                # What fails on this build is a finding, but only the original can show a fix.
+                upkeep.replay_bucket(self.store, record, name, self._runner(target))
+                target = None
+            target = target or upkeep.like_original(name, origin, self.catalog)
+            runners[name] = self._runner(target) if target else None
+        return upkeep.recheck(self.store, record, runners)
+
+    def recheck(self) -> list[str]:
+        """Replays the buckets. Returns a line for each that may stand, but cannot be replayed."""
+        muted, records = self.store.mutes().ids(), list(self.store.records.values())
+        # What has just been found needs no second look.
+        records = [r for r in records if r.id not in self.store.seen or r.state is not State.NEW]
+        tasks = [functools.partial(self._recheck, record) for record in records]
+        doubts = zip(records, self._do("Replaying buckets", tasks))
+        return [doubt for record, doubt in doubts if doubt and record.id not in muted]
+
+    def prepare(self, given: Corpora, shipped: bool) -> None:
+        """Gives the lanes our own corpus if `shipped`, and the user's inputs that run and pass.
+
+        Raises SetupError for a workload that fails by itself.
+        """
+        plain = [functools.partial(self._run_plainly, lane.target) for lane in self.lanes]
+        self._do("Running without faults", plain)
+        lanes = {lane.target.name: lane for lane in self.lanes}
+        tasks = [
+            functools.partial(self._replay, lanes[name].target, group)
+            for name, items in given.inputs.items()
+            for group in in_groups(items, _INPUTS_A_TASK)
+        ]
+        verdicts = [one for some in self._do("Running --corpus", tasks) for one in some]
+        corpora.tell_refused(verdicts, self.catalog)
+        for one in verdicts:
+            if not one.outcome.findings and not one.outcome.refused:
+                lanes[one.target.name].add_seed(one.item.data)
+        for lane in self.lanes:
+            lane.tidy()
+            for item in corpora.shipped(lane.target, self.catalog) if shipped else ():
+                lane.add_seed(item.data)
+            lane.rescan()
