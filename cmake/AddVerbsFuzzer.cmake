@@ -58,7 +58,12 @@ function(rocefuzz_write_verbs_script file name)
   list(TRANSFORM owners APPEND
        "(.data .data.[!r]* .data.r[!e]* .data.re[!l]* .data.rel .data.rel.local* .bss .bss.* COMMON)")
   list(JOIN owners "\n    " globals)
-  file(GENERATE OUTPUT ${file} CONTENT "SECTIONS {
+  # These are the harness's, unless the workload has something of its own by such a name.
+  set(provided err errx verr verrx error error_at_line)
+  list(TRANSFORM provided REPLACE "(.+)" "PROVIDE_HIDDEN(\\1 = rf_vb_\\1)$<SEMICOLON>")
+  list(JOIN provided "\n" provided)
+  file(GENERATE OUTPUT ${file} CONTENT "${provided}
+SECTIONS {
   .rf_vb_text : {
     rf_vb_text_harness = .;
     *librocefuzz_verbs.a:*(.text .text.*)

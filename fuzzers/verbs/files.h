@@ -83,7 +83,9 @@ bool rf_vb_serves_path(const struct rf_vb_task *task, int at, const char *path);
 int rf_vb_sysfs_open(struct rf_vb_task *task, int at, const char *path);
 /* The type bits of st_mode. */
 int rf_vb_sysfs_kind(const struct rf_vb_side *side, int at, const char *path);
-/* The next entry of an open folder, or NULL. The folder owns it. */
+bool rf_vb_sysfs_is_folder(const struct rf_vb_file *file);
+/* The next entry of an open folder, or NULL. The run owns it. */
 struct dirent *rf_vb_sysfs_next(struct rf_vb_file *folder);
+void rf_vb_sysfs_rewind(struct rf_vb_file *folder);
 
 #endif

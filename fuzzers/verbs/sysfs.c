@@ -164,6 +164,16 @@ int rf_vb_sysfs_open(struct rf_vb_task *task, int at, const char *path)
     return rf_vb_file_install(&entry->file);
 }
 
+bool rf_vb_sysfs_is_folder(const struct rf_vb_file *file)
+{
+    return file->type == &entry_type && find_folder(((const struct entry *)file)->path);
+}
+
+void rf_vb_sysfs_rewind(struct rf_vb_file *folder)
+{
+    ((struct entry *)folder)->listed = NULL;
+}
+
 struct dirent *rf_vb_sysfs_next(struct rf_vb_file *folder)
 {
     struct entry *entry = (struct entry *)folder;
@@ -172,6 +182,7 @@ struct dirent *rf_vb_sysfs_next(struct rf_vb_file *folder)
     if (entry->listed || !found || !found[1])
         return NULL;
     entry->listed = rf_scratch(folder->side->world->run, sizeof(*entry->listed));
+    entry->listed->d_ino = 1; /* code may skip an entry with 0 */
     snprintf(entry->listed->d_name, sizeof(entry->listed->d_name), "%s", found[1]);
     return entry->listed;
 }

@@ -1,8 +1,12 @@
 /* A workload that uses the less usual forms of the calls that are served. If REFUSED names a
  * function, the client calls that instead, with its channel as the first argument. With
- * OVERFLOW, it asks a fortified call for more than its buffer holds. */
+ * OVERFLOW, it asks a fortified call for more than its buffer holds. GIVE_UP names a call that
+ * prints an error and exits. */
+#include <dirent.h>
 #include <dlfcn.h>
+#include <err.h>
 #include <errno.h>
+#include <error.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <pthread.h>
@@ -120,6 +124,36 @@ static void find_the_device(void)
     MUST(!stat("/proc/self", &status) && S_ISDIR(status.st_mode));
 }
 
+static void list_devices(void)
+{
+    struct dirent64 **entries;
+    DIR *folder = fdopendir(open("/sys/class/infiniband", O_RDONLY | O_DIRECTORY));
+
+    MUST(folder && readdir(folder) && !readdir(folder));
+    rewinddir(folder);
+    MUST(strcmp(readdir(folder)->d_name, "rxe0") == 0 && !closedir(folder));
+    MUST(!fdopendir(rf_verbs_channel()) && errno == ENOTDIR);
+    MUST(scandir64("/sys/class/infiniband", &entries, NULL, alphasort64) == 1);
+    MUST(strcmp(entries[0]->d_name, "rxe0") == 0);
+    free(entries[0]);
+    free(entries);
+}
+
+static void say_goodbye(int status, void *side)
+{
+    printf("the %s ends with %d\n", (const char *)side, status);
+}
+
+static void give_up(const char *how)
+{
+    MUST(!on_exit(say_goodbye, "client"));
+    errno = ENOMEM;
+    if (strcmp(how, "err") == 0)
+        err(3, "step %d", 7);
+    error(0, 0, "still here");
+    error_at_line(3, errno, "kin.c", 1, "step %d", 7);
+}
+
 static void greet(void)
 {
     struct pollfd fds[] = {{rf_verbs_channel(), POLLIN, 0}};
@@ -136,11 +170,15 @@ static void greet(void)
 int rf_verbs_client(void)
 {
     const char *refused = getenv("REFUSED");
+    const char *giving_up = getenv("GIVE_UP");
 
     if (refused)
         ((void (*)(int))dlsym(RTLD_DEFAULT, refused))(rf_verbs_channel());
     greet();
+    if (giving_up)
+        give_up(giving_up);
     find_the_device();
+    list_devices();
     wait_in_vain();
     use_c11_threads();
     /* The fuzzer has a handler of its own, which a side neither sees nor replaces. */

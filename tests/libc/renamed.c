@@ -14,6 +14,7 @@
 #define DEVICE "/sys/class/infiniband/rxe0"
 #define SHOW(call) printf("%s gives %ld\n", #call, (long)(call))
 
+int error(int number);
 int store_client(void);
 int store_server(void);
 
@@ -83,6 +84,7 @@ int rf_verbs_client(void)
         make_mistake(mistake);
     use_the_channel();
     read_sysfs();
+    SHOW(error(7));
     return store_client();
 }
 

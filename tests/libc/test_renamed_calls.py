@@ -55,7 +55,7 @@ def test_the_trace_is_the_same_with_and_without_fortifying(run, rocefuzz, tmp_pa
 
 def test_each_renamed_call_succeeds(run):
     results = re.findall(r" gives (-?\d+)$", run("fortified").stdout, re.M)
-    assert len(results) == 21 and min(map(int, results)) > 0
+    assert len(results) == 22 and min(map(int, results)) > 0
 
 
 @pytest.mark.parametrize("build", BUILDS)
@@ -75,6 +75,17 @@ def test_the_less_usual_forms_of_served_calls_are_served(run):
     assert done.returncode == 0, done.stderr
     drawn = re.findall(r"drawn: \d+", done.stdout)
     assert len(drawn) >= 2 and len(set(drawn)) == 1
+
+
+@pytest.mark.parametrize("call", ["err", "error_at_line"])
+def test_a_call_that_prints_and_exits_ends_only_its_side(run, call):
+    done = run("kin", GIVE_UP=call, ROCEFUZZ_TRACE="-")
+    assert "step 7: Cannot allocate memory" in done.stderr and "target exited" not in done.stderr
+    assert "the client ends with 3" in done.stdout and "a note exit 3" in done.stdout
+
+
+def test_a_library_keeps_its_own_function_named_error(run):
+    assert "error(7) gives 8" in run("plain").stdout
 
 
 @pytest.mark.parametrize(

@@ -18,6 +18,7 @@ OTHER_CALLS = {
     "only their names are alike": """__cyg_profile_func_exit __mq_open_2 __res_send _obstack_free
         pclose psignal""",
 }
+HARNESS_NEEDS_NOT = {**OTHER_CALLS, "no workload can link it since glibc 2.26": "cfree"}
 EXEC_NEEDS_NOT = {
     **OTHER_CALLS,
     "they work on a stream, which is real once it is open": "fread* __fread_* _IO_fread",
@@ -44,7 +45,7 @@ def test_no_call_passes_the_verbs_harness_under_another_name(build_dir):
     defined = {name for name, _ in variants.symbols(archive, "--extern-only")}
     assert {"read", "__wrap_malloc", "asprintf"} <= defined
     names = [name.removeprefix("__wrap_") for name in defined]
-    assert unexplained(target, names, OTHER_CALLS) == {}
+    assert unexplained(target, names, HARNESS_NEEDS_NOT) == {}
 
 
 def test_no_sanitizer_replaces_a_function_of_the_verbs_harness(build_dir):

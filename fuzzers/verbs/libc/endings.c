@@ -82,8 +82,38 @@ int __cxa_thread_atexit_impl(void (*call)(void *), void *argument, void *module)
 
 /* Sides */
 
+static int statuses[RF_NODES]; /* with which each side is ending */
+
+struct status_handler {
+    void (*call)(int status, void *argument);
+    void *argument;
+    const int *status;
+};
+
+static void call_with_status(void *argument)
+{
+    const struct status_handler *handler = argument;
+
+    handler->call(*handler->status, handler->argument);
+}
+
+RF_VB_REPLACEABLE int on_exit(void (*call)(int status, void *argument), void *argument)
+{
+    RF_VB_CALL(task);
+
+    if (!task)
+        return RF_VB_REAL(on_exit)(call, argument);
+
+    struct status_handler *handler = rf_scratch(rf_vb_run(task), sizeof(*handler));
+
+    *handler = (struct status_handler){call, argument, &statuses[task->side->node]};
+    add_handler(task, &task->side->exit_handlers, call_with_status, handler);
+    return 0;
+}
+
 void rf_vb_end_process(struct rf_vb_task *task, int status)
 {
+    statuses[task->side->node] = status;
     run_handlers(task, &task->destructors);
     run_handlers(task, &task->side->exit_handlers);
     rf_vb_exit(task, status);
