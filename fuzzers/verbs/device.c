@@ -192,19 +192,34 @@ static struct rf_vb_ring **find_ring(struct rf_vb_side *side, uint64_t offset)
     return link;
 }
 
-static void unmap(void *context, int fd, const struct roce_mapping *mapping)
+static void free_ring(struct rf_vb_ring **link)
 {
-    struct rf_vb_ring **link = find_ring(context, mapping->offset);
     struct rf_vb_ring *ring = *link;
 
-    (void)fd;
-    if (!ring)
-        return;
     *link = ring->next;
     if (ring->size < LEAST_MAPPED_RING)
         free(ring);
     else
         munmap(ring, ring->size);
+}
+
+static void unmap(void *context, int fd, const struct roce_mapping *mapping)
+{
+    struct rf_vb_side *side = context;
+    struct rf_vb_ring **link = find_ring(side, mapping->offset);
+
+    (void)fd;
+    /* A wr_id may be the only pointer to a block, for as long as its request is posted. */
+    if (*link && side->ended)
+        rf_vb_heap_keep(side, (*link)->bytes, (*link)->size - sizeof(**link));
+    else if (*link)
+        free_ring(link);
+}
+
+void rf_vb_rings_end(struct rf_vb_side *side)
+{
+    while (side->rings)
+        free_ring(&side->rings);
 }
 
 void *rf_vb_ring(struct rf_vb_side *side, uint64_t offset)

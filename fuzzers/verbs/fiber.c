@@ -21,6 +21,7 @@ enum {
     STACK_BYTES = 8 << 20,
     GUARD_BYTES = 1 << 20,
     SWITCH_FRAME_BYTES = 4096,
+    SAVED_REGISTERS = 16,
 };
 
 /* It lies above its stack. Fibers are never unmapped: making one costs more than a run. */
@@ -106,6 +107,40 @@ void rf_vb_fiber_release(struct rf_vb_fiber *fiber)
 const void *rf_vb_fiber_top(const struct rf_vb_fiber *fiber)
 {
     return fiber;
+}
+
+__attribute__((noinline, no_sanitize("address"))) static void
+visit_frames(const struct rf_vb_fiber *fiber, bool is_running,
+             void (*visit)(void *context, const void *start, size_t size), void *context)
+{
+    void *const *start = is_running ? __builtin_frame_address(0) : (void *)fiber->lowest_frame;
+
+    if (!start)
+        return;
+    /* Yielding saves registers just below its frame's address, and the rest in `place`. */
+    if (!is_running) {
+        start -= SAVED_REGISTERS;
+        visit(context, fiber->place, sizeof(fiber->place));
+    }
+    visit(context, start, (const char *)fiber - (const char *)start);
+#if __has_feature(address_sanitizer)
+    void *fakes = is_running ? __asan_get_current_fake_stack() : fiber->fake_frames;
+    void *frame;
+    void *end;
+
+    for (void *const *word = start; fakes && word < (void *const *)fiber; word++) {
+        if (__asan_addr_is_in_fake_stack(fakes, *word, &frame, &end))
+            visit(context, frame, (char *)end - (char *)frame);
+    }
+#endif
+}
+
+void rf_vb_fiber_visit(const struct rf_vb_fiber *fiber, bool is_running,
+                       void (*visit)(void *context, const void *start, size_t size), void *context)
+{
+    __builtin_unwind_init(); /* puts the running fiber's registers on its stack */
+    visit_frames(fiber, is_running, visit, context);
+    __asm__ volatile("" ::: "memory"); /* no tail call may take them off again */
 }
 
 void rf_vb_fiber_run(struct rf_vb_fiber *fiber)

@@ -2,6 +2,9 @@
 #ifndef RF_VERBS_FIBER_H
 #define RF_VERBS_FIBER_H
 
+#include <stdbool.h>
+#include <stddef.h>
+
 struct rf_vb_fiber;
 
 /* A fiber that will call entry, which must not return. The caller releases it, in any state, once
@@ -11,6 +14,10 @@ void rf_vb_fiber_release(struct rf_vb_fiber *fiber);
 
 /* The address above its stack. */
 const void *rf_vb_fiber_top(const struct rf_vb_fiber *fiber);
+
+/* Shows `visit` all the memory in which a fiber has its locals and registers. */
+void rf_vb_fiber_visit(const struct rf_vb_fiber *fiber, bool is_running,
+                       void (*visit)(void *context, const void *start, size_t size), void *context);
 
 /* Runs a fiber until it yields. Only the thread's own stack may call this. */
 void rf_vb_fiber_run(struct rf_vb_fiber *fiber);

@@ -2,6 +2,7 @@
  *
  * The linker sends the allocations of all statically linked code here: those we may free. What a
  * shared library allocates may be in a cache of its own, and is only hidden from LeakSanitizer. */
+#include "verbs/fiber.h"
 #include "verbs/libc/real.h"
 
 #include <malloc.h>
@@ -25,6 +26,12 @@ struct rf_vb_block {
     const struct rf_vb_side *side;
     bool reached;
     bool of_rdma_core;
+};
+
+struct rf_vb_root {
+    struct rf_vb_root *next;
+    const void *start;
+    size_t size;
 };
 
 static _Thread_local struct rf_vb_world *watched;
@@ -177,6 +184,41 @@ void rf_vb_heap_begin(struct rf_vb_world *world)
     watched = world;
 }
 
+void rf_vb_heap_keep(struct rf_vb_side *side, const void *start, size_t size)
+{
+    struct rf_vb_world *world = side->world;
+    struct rf_vb_root *root = rf_scratch(world->run, sizeof(*root));
+
+    *root = (struct rf_vb_root){world->roots, start, size};
+    world->roots = root;
+}
+
+/* A stack has red zones, and the next task will use it. */
+__attribute__((no_sanitize("address"))) static void keep_copy(void *side, const void *start,
+                                                              size_t size)
+{
+    const volatile uintptr_t *words = start;
+    uintptr_t *copy = rf_scratch(((struct rf_vb_side *)side)->world->run, size);
+
+    for (size_t i = 0; i < size / sizeof(*words); i++)
+        copy[i] = words[i];
+    rf_vb_heap_keep(side, copy, size);
+}
+
+void rf_vb_heap_keep_task(const struct rf_vb_task *task)
+{
+    struct rf_vb_side *side = task->side;
+    size_t size;
+    /* By the run's end, those of the running task are back in their place. */
+    const void *locals = rf_vb_locals_of(task, &size);
+
+    if (side->cut_off)
+        return;
+    rf_vb_heap_keep(side, locals, size);
+    rf_vb_heap_keep(side, task, sizeof(*task));
+    rf_vb_fiber_visit(task->fiber, task == side->world->running, keep_copy, side);
+}
+
 struct search {
     struct rf_vb_world *world;
     struct rf_vb_block *to_scan;
@@ -236,7 +278,7 @@ scan(struct search *search, const void *start, size_t size)
     }
 }
 
-/* Follows the globals, and the blocks that are reached already. */
+/* Follows the globals, the other roots, and the blocks that are reached already. */
 static void follow(struct search *search)
 {
     for (unsigned node = 0; node < RF_NODES; node++) {
@@ -250,6 +292,8 @@ static void follow(struct search *search)
             scan(search, start, size);
         }
     }
+    for (const struct rf_vb_root *root = search->world->roots; root; root = root->next)
+        scan(search, root->start, root->size);
     while (search->doubtful && search->to_scan) {
         const struct rf_vb_block *block = search->to_scan;
 

@@ -163,6 +163,8 @@ static void end_run(struct rf_run *run, void *state)
     for (unsigned node = 0; node < RF_NODES; node++)
         rf_vb_loans_end(&world->sides[node]);
     rf_vb_heap_end(world);
+    for (unsigned node = 0; node < RF_NODES; node++)
+        rf_vb_rings_end(&world->sides[node]);
     rf_vb_globals_reset();
 }
 

@@ -71,12 +71,13 @@ void rf_vb_side_end(struct rf_vb_side *side)
         return;
     side->ended = true;
     rf_vb_note_progress(world);
+    side->cut_off |= &rf_vb_allow_leftovers != NULL;
     for (struct rf_vb_task *task = world->tasks, *next; task; task = next) {
         next = task->next;
-        if (task->side == side && task != world->running) {
-            side->cut_off = true;
+        if (task->side == side && (task != world->running || side->exits_in_place))
+            rf_vb_heap_keep_task(task);
+        if (task->side == side && task != world->running)
             rf_vb_task_end(task, NULL);
-        }
     }
     for (int fd = RF_VB_FIRST_FD; fd < RF_VB_FIRST_FD + RF_VB_MAX_FILES; fd++)
         (void)rf_vb_file_close(side, fd);
@@ -94,10 +95,10 @@ void rf_vb_exit(struct rf_vb_task *task, int status)
     rf_note(rf_vb_run(task), side->node, "exit", &shown, 1);
     roce_uverbs_check_end(side->uverbs);
     rf_vb_note_exit(task, shown);
-    if (shown == 0 && !&rf_vb_allow_leftovers)
-        rf_vb_check_leftovers(side);
-    else
+    if (shown != 0)
         side->cut_off = true;
+    else if (!&rf_vb_allow_leftovers)
+        rf_vb_check_leftovers(side);
     rf_vb_side_end(side);
     __builtin_unreachable();
 }

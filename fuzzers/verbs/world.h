@@ -100,7 +100,8 @@ struct rf_vb_side {
     unsigned node;
     const char *name;
     bool ended;
-    bool cut_off; /* pointers of its tasks were lost, so no block of its is a leak */
+    bool cut_off; /* it has failed or was killed, or may leave all: no block of its is a leak */
+    bool exits_in_place; /* it has called exit, and so its callers still have their locals */
     uint64_t activity;
     uint64_t paused_until;
     uint64_t clock_skew;
@@ -182,6 +183,7 @@ struct rf_vb_world {
     struct rf_vb_block *heap[RF_VB_HEAP_BUCKETS];
     struct rf_vb_block *spare_blocks;
     size_t block_count;
+    struct rf_vb_root *roots;
 };
 
 /* The task whose own code is running on this thread; NULL while ours or anyone else's is. */
@@ -326,6 +328,8 @@ bool rf_vb_is_stalled(const struct rf_vb_world *world);
 
 void rf_vb_device_create(struct rf_vb_side *side);
 void rf_vb_device_destroy(struct rf_vb_side *side);
+/* Frees the rings that the side had at its end. */
+void rf_vb_rings_end(struct rf_vb_side *side);
 void rf_vb_guest_init(struct rf_vb_world *world);
 /* Shows the side what has come about, and returns when to do so again at the latest. */
 uint64_t rf_vb_publish(struct rf_vb_side *side);
@@ -359,6 +363,10 @@ bool rf_vb_is_thread_local(uint64_t address);
 /* heap.c */
 
 void rf_vb_heap_begin(struct rf_vb_world *world);
+/* No block is a leak to which this memory of an ended side points. It must last until the next. */
+void rf_vb_heap_keep(struct rf_vb_side *side, const void *start, size_t size);
+/* The same for all that a task holds as it stands, which its side's end is about to take. */
+void rf_vb_heap_keep_task(const struct rf_vb_task *task);
 /* Frees what the sides' ends would have. What they have lost is left for LeakSanitizer. */
 void rf_vb_heap_end(struct rf_vb_world *world);
 

@@ -143,6 +143,18 @@ def test_a_long_run_gets_to_its_end(repro, case):
     assert result.returncode == 0 and "nothing found (" in result.stdout, result.stderr
 
 
+@pytest.mark.parametrize("case", ["leaks-and-exits", "leaks-and-serves-on"])
+def test_a_side_that_exits_or_never_ends_can_still_leak(repro, case):
+    result = repro(case)
+    assert result.returncode == 1 and "memory-leak" in result.stdout
+
+
+@pytest.mark.parametrize("fake_stacks", "01")
+def test_what_such_a_side_still_holds_is_no_leak(repro, fake_stacks):
+    result = repro("holds-memory", ASAN_OPTIONS=f"detect_stack_use_after_return={fake_stacks}")
+    assert result.returncode == 0, result.stderr
+
+
 @pytest.mark.parametrize("case", ["never-receives", "ticks-over-a-deadlock"])
 def test_retries_and_timers_hide_no_deadlock(repro, case):
     result = repro(case)

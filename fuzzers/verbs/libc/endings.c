@@ -124,7 +124,7 @@ void exit(int status)
     struct rf_vb_task *task = rf_vb_enter();
 
     if (task) {
-        task->side->cut_off = true;
+        task->side->exits_in_place = true;
         rf_vb_end_process(task, status);
     }
     RF_VB_REAL(exit)(status);
@@ -136,7 +136,7 @@ void _exit(int status)
     struct rf_vb_task *task = rf_vb_enter();
 
     if (task) {
-        task->side->cut_off = true;
+        task->side->exits_in_place = true;
         rf_vb_exit(task, status);
     }
     RF_VB_REAL(_exit)(status);

@@ -24,7 +24,15 @@ struct epoll {
     struct interest *interests;
 };
 
-static const struct rf_vb_file_type epoll_type;
+/* What a side has given the kernel to keep is not lost when the side ends. */
+static void close_epoll(struct rf_vb_file *file)
+{
+    for (const struct interest *interest = ((struct epoll *)file)->interests;
+         interest && file->side->ended; interest = interest->next)
+        rf_vb_heap_keep(file->side, &interest->event.data, sizeof(interest->event.data));
+}
+
+static const struct rf_vb_file_type epoll_type = {.close = close_epoll};
 
 static uint32_t events_of(const struct rf_vb_file *file, unsigned depth);
 

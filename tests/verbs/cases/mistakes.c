@@ -98,6 +98,28 @@ static void leaves_memory(bool server)
     lost = NULL;
 }
 
+/* A stale pointer on a stack that is still there can hide one block, but not all. */
+static void lose_blocks(void)
+{
+    for (int i = 0; i < DEPTH; i++)
+        leaves_memory(false);
+}
+
+static void leaks_and_exits(bool server)
+{
+    if (!server)
+        lose_blocks();
+    exit(0);
+}
+
+static void leaks_and_serves_on(bool server)
+{
+    if (server)
+        lose_blocks();
+    if (server)
+        pause();
+}
+
 static void changes_buffer(bool server)
 {
     struct end end = open_plain();
@@ -269,6 +291,8 @@ const struct verbs_case mistakes[] = {
     {"leaves-pd", leaves_pd},
     {"leaves-channel", leaves_channel},
     {"leaves-memory", leaves_memory},
+    {"leaks-and-exits", leaks_and_exits},
+    {"leaks-and-serves-on", leaks_and_serves_on},
     {"changes-buffer", changes_buffer},
     {"clears-message", clears_message},
     {"clears-shared-message", clears_shared_message},

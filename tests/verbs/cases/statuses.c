@@ -4,6 +4,7 @@
 #include <arpa/inet.h>
 #include <poll.h>
 #include <stdio.h>
+#include <sys/epoll.h>
 #include <sys/timerfd.h>
 #include <time.h>
 
@@ -177,6 +178,39 @@ static void fails_at_once(bool server)
     quit_unless(!server, "set-up");
 }
 
+/* The client exits, and the server is still waiting, with blocks that they have in each place. */
+static void holds_memory(bool server)
+{
+    struct end end = {0};
+    char *volatile in_local = malloc(1);
+    struct epoll_event watched = {EPOLLIN, {.ptr = NULL}};
+    struct ibv_recv_wr wr = {0};
+    struct ibv_recv_wr *bad;
+    struct {
+        void *block;
+    } in_frame = {malloc(1)};
+
+    open_end(&end, rf_verbs_channel());
+    if (server) {
+        wr.wr_id = (uintptr_t)malloc(1);
+        watched.data.ptr = malloc(1);
+        MUST(!ibv_post_recv(end.qp, &wr, &bad));
+        MUST(!epoll_ctl(epoll_create1(0), EPOLL_CTL_ADD, end.channel->fd, &watched));
+        explicit_bzero(&wr, sizeof(wr));
+        explicit_bzero(&watched, sizeof(watched));
+        meet();
+    } else {
+        close_end(&end);
+    }
+    MUST(write(rf_verbs_channel(), &in_frame, 0) <= 0);
+    if (server)
+        pause();
+    else if (in_local)
+        exit(0);
+    free(in_local);
+    free(in_frame.block);
+}
+
 /* Long and endless runs */
 
 static void many_messages(bool server)
@@ -270,6 +304,7 @@ const struct verbs_case statuses[] = {
     {"looks-once", looks_once},
     {"rejects-data", rejects_data},
     {"fails-at-once", fails_at_once},
+    {"holds-memory", holds_memory},
     {"many-messages", many_messages},
     {"receives-after-a-minute", receives_after_a_minute},
     {"never-receives", never_receives},
