@@ -1,7 +1,7 @@
 name: Coverage of the corpus
 on:
   schedule:
-    - cron: '0 4 * * *'
+    - cron: '27 4 * * *'
   workflow_dispatch:
 permissions: read-all
 jobs:
@@ -10,4 +10,3 @@ jobs:
     with:
       mode: coverage
       sanitizer: coverage
-      seconds: 600

@@ -1,13 +1,13 @@
 name: Prune the corpus
 on:
   schedule:
-    - cron: '0 3 * * *'
+    - cron: '27 3 * * *'
   workflow_dispatch:
 permissions: read-all
+concurrency: corpus
 jobs:
   prune:
     uses: ./.github/workflows/fuzz.yml
     with:
       mode: prune
       sanitizer: address
-      seconds: 600

@@ -12,4 +12,3 @@ jobs:
     with:
       mode: code-change
       sanitizer: ${{ matrix.sanitizer }}
-      seconds: 600
