@@ -35,6 +35,7 @@ _USER_RUNTIME = _any_of(
     <signal\shandler\scalled> <null> \?\?
     _*(new_)?sem_\w*wait\w* _*futex_\w*wait\w* _*lll_lock_wait\w* _+pthread_\w+ pthread_\w*join\w*
     _*(clock_)?nanosleep(_nocancel)? u?sleep sched_yield _*epoll_p?wait syscall _+(p?poll|read)\w*
+    _*strerror(_[rl])? getenv _*d?ci?gettext
     _*funlockfile killpg sigaction _L_(un)?lock_\d+ _vg[rw]\w+ __gthread_\w+ _gfortran_\w+
     (__rustc::)?_*rust_\w+ alloc::(vec|raw_vec|alloc|boxed|sync|rc|string|collections)::.*
     core::(panic\w*|result|option|ops|slice|str|ptr|iter|cell|fmt|num|mem|future|cmp)::.*
@@ -67,7 +68,7 @@ _REPORTING = _any_of(
     opal_backtrace_\w+ show_stackframe MPL_backtrace_show MPIR_Assert_fail\w* error_sighandler
     ceph::__ceph_(assert|abort)\w* ceph::\w*BackTrace::\w+ handle_(oneshot_)?fatal_signal
     (google|absl(::lts_\w+)?)::(\w+::)?(LogMessage\w*::~?\w+|\w*Failure\w+|DumpStackTrace\w*)
-    (b?util|base)::debug::StackTrace::\w+ logging::LogMessage::~?\w+ folly::symbolizer::.*
+    (b?util|base)::debug::StackTrace::\w+ \w+::LogMessage(Fatal)?::~?\w+ folly::symbolizer::.*
     rte_dump_stack __rte_panic _(server|redis)(Assert\w*|Panic) logStackTrace sigsegvHandler
     gf_print_trace c10::(Error::Error|detail::torch\w+Fail) backward::.* __cxa_(re)?throw
     """

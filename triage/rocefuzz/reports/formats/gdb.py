@@ -20,6 +20,7 @@ _THREAD_HEADING = re.compile(
     r"Thread (\d+) \((?:Thread|LWP|process) [^#]{1,160}\):(?!.*#0 |.*Thread \d+ \()"
 )
 _LAST_FRAME = re.compile(r"#(\d{1,6}) (?!<signal)")
+_NEXT_FRAME = re.compile(r"#(\d{1,6}) (?:0x|<signal|[^\s#]+ \()")
 _ONE_FRAME_COMMAND = re.compile(r"\(gdb\) (?:up|down|f|frame)\b(?:(?!#\d+ 0x|\(gdb\)).){0,160}$")
 _TALK_OF_A_HANG = re.compile(r"Attaching to|\b(?:[gp]stack|[Hh]angs?|[Hh]ung|[Ss]tuck|[Dd]eadlock)")
 _TALK_OF_A_CRASH = re.compile(r"[Cc]rash|[Ss]eg(?:mentation )?fault|SEGV|[Cc]ore\b")
@@ -75,9 +76,10 @@ class _Backtraces(Format):
 def _goes_on(frame: re.Match[str], number: int) -> bool:
     """Whether the frame's caller follows, and it does not follow its callee. `up` prints one."""
     text, before = frame.string, text_before(frame.string, frame)
-    following = text[frame.end() : frame.end() + limits.FRAME_LENGTH]
+    following = _NEXT_FRAME.search(text, frame.end(), frame.end() + limits.FRAME_LENGTH)
     callee = _LAST_FRAME.findall(before)[-1:] == [str(number - 1)]
-    return f"#{number + 1} " in following and not (callee or _ONE_FRAME_COMMAND.search(before))
+    caller = following is not None and int(following[1]) == number + 1
+    return caller and not (callee or _ONE_FRAME_COMMAND.search(before))
 
 
 BACKTRACE = _Backtraces(

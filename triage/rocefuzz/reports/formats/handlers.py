@@ -16,7 +16,7 @@ from ..runtime import below_the_handler, own_frames
 from ..sections import Follows, Found, Piece, Section
 from .kernel import BARE_TRACE
 from .layouts import LAYOUTS
-from .words import SIGNAL_KINDS, SIGNAL_NUMBERS, leading_words
+from .words import EXPRESSION, SIGNAL_KINDS, SIGNAL_NUMBERS, leading_words
 
 #: Any cause has one of these in it. They are much faster to find.
 KEYWORDS = """
@@ -43,6 +43,10 @@ _SIGNAL_WORDS = {
     r"SIG(?:INT|QUIT|ALRM)\b": "hang",
 }
 _SIGNAL = re.compile("|".join(f"({words})" for words in _SIGNAL_WORDS))
+_ASSERTION = re.compile(
+    r"(?:[Aa]ssert(?:ion)?|ASSERT(?:ION)?)(?: ?[`'\"(](?P<quoted>.{1,256}?)['\")] (?:failed|FAILED)"
+    rf"| (?:[Ff]ail(?:ed|ure)|FAILED): (?P<open>{EXPRESSION})(?= ))"
+)
 _FATAL = re.compile(
     r"(?:Fatal|FATAL|PANIC)(?: [Ee]rror| ERROR)?(?:[:\]] | in \w+(?=\())"
     r"|\bF\d{4,8} [^\]]{1,160}\] "
@@ -99,10 +103,14 @@ def _is_a_break(between: str) -> bool:
 
 def _cause(before: str) -> tuple[str, str, int] | None:
     """The kind and the detail that the words before a stack tell of, and where they start."""
-    if signals := list(_SIGNAL.finditer(before)):
-        last = signals[-1]
-        first = next(s for s in signals if s.start() > last.start() - limits.FRAME_GAP)
-        return list(_SIGNAL_WORDS.values())[(last.lastindex or 1) - 1], "", first.start()
+    signals = list(_SIGNAL.finditer(before))
+    kind = list(_SIGNAL_WORDS.values())[(signals[-1].lastindex or 1) - 1] if signals else "abort"
+    if kind == "abort" and (assertion := _ASSERTION.search(before)):
+        expression = assertion["quoted"] or assertion["open"]
+        return "assertion", expression[: limits.NAME_LENGTH], assertion.start()
+    if signals:
+        first = next(s for s in signals if s.start() > signals[-1].start() - limits.FRAME_GAP)
+        return kind, "", first.start()
     if fatal := list(_FATAL.finditer(before)):
         return "fatal-error", leading_words(before[fatal[-1].end() :]), fatal[-1].start()
     words = _ANY_CAUSE.search(before, max(0, len(before) - limits.FRAME_GAP))

@@ -20,7 +20,7 @@ _PLACE = rf"(?P<file>{_SOURCE}):(?P<line>\d{{1,9}})"
 #: What a function's name starts with: a word, "(anonymous namespace)" or Rust's "<Type as".
 _NAME = r"(?=[A-Za-z_<~]|\(anonymous|\(unknown\)|\?\?)"
 #: A name that a sentence would not hold.
-_TECHNICAL = r"(?=\w{0,128}(?:_|::|\(|\+0x|[a-z][A-Z])|main\b|<|(?:void|bool|int) )"
+_TECHNICAL = r"(?=\w{0,128}(?:_|::|\(|\+0x|[a-z][A-Z]| at \S{1,256}:\d| in \.?/)|main\b|<|(?:void|bool|int) )"
 #: A file or a module, after the symbol.
 _AFTER = re.compile(
     rf"(?: const| \[clone [\w.]+\]| ?\+ ?(?:{_HEX}|\d+))*"
@@ -35,6 +35,7 @@ _MODULE = re.compile(
     r"(?<![^\s\[\"])([^\s()\[\]\"]*?[^\s()\[\]\":])(?: [\w.*]{1,40}:\d{1,5}(?: \[\w+\])?)?$"
     r"|(?<!\S)([./]\S+) $"
 )
+_BEFORE_AN_ADDRESS = re.compile(r"(?:(?:\+0x[0-9a-f]+|\+0|\()\) ?|\w)$")
 _OFFSET = re.compile(r"\+(?:0x[0-9a-f]+|0)$")
 _PARENTHESES = re.compile("[()]")
 _BRACKETS = re.compile(r"operator ?(?:\(\)|[-+*/%^&|~!=<>]{1,3}| \w+)|->|[ <>()]")
@@ -112,6 +113,11 @@ class Layout:
 
 class _BacktraceSymbols(Layout):
     """The mark is the address at a frame's end, so the rest is read backwards from it."""
+
+    def marks(self, text: str, low: int, high: int) -> Iterator[re.Match[str]]:
+        for mark in super().marks(text, low, high):
+            if _BEFORE_AN_ADDRESS.search(text, max(low, mark.start() - 24), mark.start()):
+                yield mark
 
     def _frame(self, mark: re.Match[str], earliest: int, end: int) -> Frame | None:
         before = mark.string[max(earliest, mark.start() - limits.FRAME_LENGTH) : mark.start()]
@@ -199,7 +205,7 @@ LAYOUTS = (
     # A file and a line first: "ring.c:21: flush", "ring.c:21 in flush(int)"
     Layout(
         ":",
-        rf"(?<![\w./+@~-]){_PLACE}(?::\d+)?(?::| in| -|,)? {_TECHNICAL}(?![\w:]+: )",
+        rf"(?<![\w./+@~-]){_PLACE}(?::\d+)?(?: in (?=\w)|(?::| -|,)? {_TECHNICAL})(?![\w:]+: )",
         weak=True,
     ),
     # Rust, Boost, Ceph and PETSc: "6: ring::flush", "6: 0x401a - ring::flush", "6# flush at r.c:21"
