@@ -73,7 +73,7 @@ static void check_retired(const struct rf_model *model, uint32_t sequence,
     if (status == ROCE_WC_SUCCESS)
         rf_check_unearned_success(model->run, "QP 0x%x request %u, %s, is %s", qp->number, sequence,
                                   opcode, send->failed ? "forbidden" : "unanswered");
-    rf_check_error_without_cause(model->run, "QP 0x%x request %u, %s: %s", qp->number, sequence,
+    rf_check_error_without_cause(model->run, "QP 0x%x request %u, %s: `%s`", qp->number, sequence,
                                  opcode, roce_wc_status_name(status));
 }
 
@@ -151,13 +151,13 @@ static void check_completion(const struct rf_model *model, const struct roce_wc 
                             wc->qp_num, roce_wc_opcode_name(wc->opcode), wc->wr_id,
                             roce_wc_status_name(wc->status));
     if (wc->status != expected.status)
-        rf_check_wrong_status(model->run, "QP 0x%x request 0x%" PRIx64 ": %s, not %s", qp->number,
+        rf_check_wrong_status(model->run, "QP 0x%x request 0x%" PRIx64 ": `%s`, not %s", qp->number,
                               wc->wr_id, roce_wc_status_name(wc->status),
                               roce_wc_status_name(expected.status));
 
     struct difference difference = compare(wc, &expected);
     if (difference.field)
-        rf_check_wrong_field(model->run, "QP 0x%x %s: %s is 0x%" PRIx64 ", not 0x%" PRIx64,
+        rf_check_wrong_field(model->run, "QP 0x%x %s: `%s` is 0x%" PRIx64 ", not 0x%" PRIx64,
                              qp->number, roce_wc_opcode_name(expected.opcode), difference.field,
                              difference.actual, difference.expected);
     if (lost != (cq->overflowed || cq->count >= cq->capacity))
@@ -173,7 +173,7 @@ static void check_poll(const struct rf_model *model, const struct roce_wc *wc)
         rf_check_wrong_poll(model->run, "CQ %u is empty", cq->object.handle);
     struct difference difference = compare(wc, &cq->oldest->wc);
     if (difference.field)
-        rf_check_wrong_poll(model->run, "CQ %u: %s is 0x%" PRIx64 ", not 0x%" PRIx64,
+        rf_check_wrong_poll(model->run, "CQ %u: `%s` is 0x%" PRIx64 ", not 0x%" PRIx64,
                             cq->object.handle, difference.field, difference.actual,
                             difference.expected);
 }
@@ -261,7 +261,7 @@ static void check_engine_event(const struct rf_model *model, const struct roce_e
         break;
     case ROCE_EVENT_ASYNC_HANDLER:
         if (object->destroyed || !(object->unhandled & MODEL_BIT(event->async)))
-            rf_check_handler_unexpected(model->run, "%s on object %u",
+            rf_check_handler_unexpected(model->run, "`%s` on object %u",
                                         roce_async_name(event->async), object->handle);
         break;
     case ROCE_EVENT_NOTIFY:
@@ -270,7 +270,7 @@ static void check_engine_event(const struct rf_model *model, const struct roce_e
         break;
     case ROCE_EVENT_ASYNC:
         if (!(object->events.allowed & MODEL_BIT(event->async)))
-            rf_check_event_unexpected(model->run, "%s on %s %u", roce_async_name(event->async),
+            rf_check_event_unexpected(model->run, "`%s` on %s %u", roce_async_name(event->async),
                                       roce_object_name(object->kind), object->handle);
         break;
     default:
@@ -297,11 +297,11 @@ static void check_state_explained(const struct rf_model *model, const struct rf_
 static void check_events_raised(const struct rf_model *model, const struct model_object *object)
 {
     if (object->events.due)
-        rf_check_event_missing(model->run, "%s on %s %u",
+        rf_check_event_missing(model->run, "`%s` on %s %u",
                                roce_async_name(__builtin_ctz(object->events.due)),
                                roce_object_name(object->kind), object->handle);
     if (object->unhandled)
-        rf_check_handler_missing(model->run, "%s on object %u",
+        rf_check_handler_missing(model->run, "`%s` on object %u",
                                  roce_async_name(__builtin_ctz(object->unhandled)), object->handle);
 }
 

@@ -39,11 +39,12 @@ static void check_result(const struct rf_model *model, const char *verb, int res
     uint32_t handle = model->object->handle;
 
     if (result >= 0 && errors)
-        rf_check_invalid_call_accepted(model->run, "%s on object %u", verb, handle);
+        rf_check_invalid_call_accepted(model->run, "`%s` on object %u", verb, handle);
     if (result < 0 && !errors)
-        rf_check_valid_call_refused(model->run, "%s on object %u: error %d", verb, handle, -result);
+        rf_check_valid_call_refused(model->run, "`%s` on object %u: error %d", verb, handle,
+                                    -result);
     if (result < 0 && !(errors & error_bit(result)))
-        rf_check_wrong_error(model->run, "%s on object %u: error %d", verb, handle, -result);
+        rf_check_wrong_error(model->run, "`%s` on object %u: error %d", verb, handle, -result);
 }
 
 static struct roce_qp_attr query(const struct model_qp *qp)
@@ -76,7 +77,7 @@ static void expect_value(const struct rf_model *model, const struct model_object
                          const char *name, uint64_t actual, uint64_t expected)
 {
     if (actual != expected)
-        rf_check_wrong_attribute(model->run, "%s %u has %s 0x%" PRIx64 ", not 0x%" PRIx64,
+        rf_check_wrong_attribute(model->run, "%s %u has `%s` 0x%" PRIx64 ", not 0x%" PRIx64,
                                  roce_object_name(object->kind), object->handle, name, actual,
                                  expected);
 }
@@ -244,7 +245,7 @@ static void check_engine_event(const struct rf_model *model, const struct roce_e
         break;
     case ROCE_EVENT_FREE:
         if (!model->object->destroyed)
-            rf_check_freed_too_soon(model->run, "the application still has %s %u",
+            rf_check_freed_too_soon(model->run, "the application still has `%s` %u",
                                     roce_object_name(model->object->kind), event->object);
         break;
     default:
@@ -287,7 +288,7 @@ static void check_nothing_lives(struct rf_run *run)
             size_t count = roce_engine_live_objects(rf_engine(run, node), kind);
 
             if (count > 0)
-                rf_check_object_left(run, "%zu of kind %s on node %u", count,
+                rf_check_object_left(run, "%zu of kind `%s` on node %u", count,
                                      roce_object_name(kind), node);
         }
     }

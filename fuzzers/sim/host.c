@@ -172,7 +172,7 @@ static void check_no_objects(const struct rf_node *node)
             rf_check_packet_left(node->run, "node=%u count=%zu", node->index, count);
         if (kind == ROCE_OBJECT_DEVICE)
             rf_check_device_left(node->run, "node=%u count=%zu", node->index, count);
-        rf_check_object_left(node->run, "node=%u kind=%s count=%zu", node->index,
+        rf_check_object_left(node->run, "node=%u kind=`%s` count=%zu", node->index,
                              roce_object_name(kind), count);
     }
 }

@@ -46,6 +46,9 @@ TWO_FAULTS = {
     "allocated here": (heap("parse ring.c:36"), heap("parse ring.c:37")),
     "locals": (local("name"), local("body")),
     "globals": (static("names"), static("bodies")),
+    "cases of a check": tuple(
+        LOGS["check-refcount"].replace("value=17", f"1 of kind `{kind}`") for kind in ("mr", "qp")
+    ),
     "warnings": (WARNING.format(702, "0x8a1"), WARNING.format(655, "0x3f0")),
     "bugs": (BUG.format(40, "0x11"), BUG.format(44, "0x52")),
 }

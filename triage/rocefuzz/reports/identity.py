@@ -71,7 +71,7 @@ class Signature(NamedTuple):
     detail: str
     frames: tuple[str, ...]
     other_frames: tuple[str, ...]
-    #: The buffer, or the line of a kernel's warning.
+    #: The buffer, a check's case, or the line of a kernel's warning.
     place: str = ""
     #: The faulting line within its function.
     line: str = ""
@@ -112,7 +112,7 @@ def signature(report: Report) -> Signature:
     if not has_one_place(report):
         return key
     top = faulting_frame(report)
-    place, line = report.buffer, report.told_apart_by
+    place, line = report.buffer or report.case, report.told_apart_by
     if report.kind in _NAMED_BY_LINE and top.line:
         place = f"{top.file.rpartition('/')[2]}:{top.line}"
     allocation = report.allocation[0] if report.allocation else Frame("")
@@ -172,7 +172,9 @@ def is_complete(report: Report) -> bool:
 def title(report: Report) -> str:
     """A line such as "stack-out-of-bounds read in rxe_post_send"."""
     key = signature(report)
-    what = " ".join(filter(None, (report.kind, key.access, report.detail)))
+    what = " ".join(
+        filter(None, (report.kind, key.access, report.detail, report.case and f"({report.case})"))
+    )
     where = " / ".join(stack[0] for stack in (key.frames, key.other_frames) if stack)
     return f"{what} in {where}" if where else what
 

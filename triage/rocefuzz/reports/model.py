@@ -78,6 +78,8 @@ class Report:
     buffer: str = ""
     #: Where that memory was allocated.
     allocation: tuple[Frame, ...] = ()
+    #: What a check's message has in backticks, such as a status or a kind of object.
+    case: str = ""
     #: Of a hang: the stack is one sample of running code, and may end in any of a loop's helpers.
     sampled: bool = False
     #: Its source lines, where they alone tell it from another report of the same triage.

@@ -113,7 +113,7 @@ static void judge_expected(struct rf_judge *judge, struct rf_endpoint *endpoint,
         rf_breach(judge, RF_RULE_bad_request_accepted, NULL, "%s", inspection.fault);
     if (!inspection.faulty &&
         (blames_headers(outcome) || (outcome == ROCE_OUTCOME_NOT_READY && !takes_receive)))
-        rf_breach(judge, RF_RULE_good_request_refused, packet, "the responder makes it %s",
+        rf_breach(judge, RF_RULE_good_request_refused, packet, "the responder makes it `%s`",
                   roce_outcome_name(outcome));
     if (outcome == ROCE_OUTCOME_OK && endpoint->service != RF_SERVICE_UD)
         rf_stream_request(judge, &receiving->stream, packet, receiving->stream.end);

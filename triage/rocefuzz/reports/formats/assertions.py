@@ -26,6 +26,7 @@ _NO_ARGUMENT = r'(?!.*0x\w+ "\w*$)'
 _IN_PARENTHESES = r"(?:[^()]|\((?:[^()]|\([^()]{0,80}\)){0,80}\)){1,256}"
 _DAMAGE = r"(?:invalid (?:next |old )?size|corrupted \w|memory corruption|unaligned )"
 _TYPE = r"(\w{1,64}(?:::\w{1,64}){0,8})(?=\W)"
+_CASE = re.compile(r"(?:(?!#0 |Sanitizer).){0,400}?`([\w .-]{1,64})`")
 #: In the report of a deadlock, the heading of the second stack that tells it from others.
 _JOINED_TASK = "which it joins, waits here:"
 #: UCX's "[host:41:0:41] ep.c:21  ", glog's "F0101 ... ep.cc:21] " and Ceph's "ep.cc: 21: ".
@@ -66,6 +67,7 @@ def _check(section: Section) -> Piece:
         "assertion",
         past_check_functions(own_frames(attached_stack(blamed))),
         detail=section.headline[1],
+        case=case[1] if (case := _CASE.match(section.body)) else "",
         other_frames=own_frames(attached_stack(joined)),
         text=section.excerpt,
     )
