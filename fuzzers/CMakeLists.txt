@@ -8,7 +8,7 @@ target_include_directories(rocefuzz_headers INTERFACE
   ${PROJECT_SOURCE_DIR}/engine/include)
 add_library(rocefuzz::headers ALIAS rocefuzz_headers)
 
-foreach(part sim program mutate oracles capture targets plugins verbs)
+foreach(part sim program mutate oracles capture targets plugins verbs sampler)
   if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${part}/CMakeLists.txt)
     add_subdirectory(${part})
   endif()

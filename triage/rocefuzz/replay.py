@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Callable, Iterator, Mapping, Sequence
 
-from rocefuzz import inputs, sanitizers, symbolizer
+from rocefuzz import inputs, sampling, sanitizers, symbolizer
 from rocefuzz.errors import SetupError
 from rocefuzz.inputs import Input
 from rocefuzz.processes import Child, Deadline, in_groups
@@ -190,7 +190,21 @@ class Runner:
         outcomes = [_survival(log, ending.run_time) for log in ending.logs()]
         if ending.status != 0 or not ending.got_through():
             outcomes[-1] = failure(self.target, outcomes[-1].log or ending.log, ending.status)
+            if any(report.kind == "timeout" for report in outcomes[-1].findings.values()):
+                outcomes[-1] = self._with_its_loop(outcomes[-1], paths[len(outcomes) - 1])
         return outcomes
+
+    def _with_its_loop(self, hang: Outcome, path: str) -> Outcome:
+        """A timeout, named by the calls that never return and not by where the alarm came."""
+        with sampling.variables(self.timeout) as variables:
+            kept = {
+                name: value for name, value in self.variables.items() if name not in _RECORDINGS
+            }
+            limit = 2 * self.timeout + _REPORT_SECONDS  # The sampler ends it long before.
+            with replace(self, variables={**kept, **variables})._start(limit, [path]) as child:
+                log, _ = child.read_all(self.deadline, limit)
+        calls = sampling.never_returned(log)
+        return failure(self.target, hang.log + calls, None) if calls else hang
 
     def run_each(self, batch: Sequence[bytes]) -> Iterator[Outcome]:
         """The outcome of each input in turn. What follows a failure runs only on demand."""
