@@ -6,9 +6,6 @@
 #include <inttypes.h>
 #include <sanitizer/asan_interface.h>
 
-RF_CHECK(deadlock, "misuse-deadlock")
-RF_CHECK(orphan, "misuse-wait-for-ended-server")
-RF_CHECK(unacknowledged, ROCE_CHECK_UNACKNOWLEDGED)
 RF_CHECK(left, "misuse-object-left")
 RF_CHECK(cq_overrun, ROCE_CHECK_CQ_OVERRUN)
 RF_CHECK(send_queue_overrun, ROCE_CHECK_SEND_QUEUE_OVERRUN)
@@ -20,9 +17,6 @@ RF_CHECK(unserved, "unserved-call")
 
 enum {
     TEXT_BYTES = 2048,
-    /* A loop may count its polls, and give up by itself. */
-    GRACE_ROUNDS = 1 << 20,
-    MAX_GRACES = 64,
 };
 
 static const char *stack_here(void)
@@ -141,135 +135,5 @@ void rf_vb_check_leftovers(const struct rf_vb_side *side)
             continue;
         snprintf(what, sizeof(what), "the %s on descriptor ", file->noun);
         report_left(side, what, RF_VB_FIRST_FD + i, file->destructor, &file->made);
-    }
-}
-
-/* Waits */
-
-static bool waits_for_acknowledgement(const struct rf_vb_task *task)
-{
-    return task->cond && task->destroyed.handle;
-}
-
-static bool waits_for_itself(const struct rf_vb_side *side)
-{
-    for (const struct rf_vb_task *task = side->world->tasks; task; task = task->next) {
-        if (task->side == side && !task->wait->local)
-            return false;
-    }
-    return true;
-}
-
-static void describe_waits(const struct rf_vb_world *world, const char *own_call, char *text)
-{
-    size_t used = 0;
-
-    for (const struct rf_vb_task *task = world->tasks; task && used < TEXT_BYTES;
-         task = task->next) {
-        const struct rf_vb_file *file = rf_vb_file(task->side, task->wait->fd);
-
-        used += snprintf(text + used, TEXT_BYTES - used, "%stask %u of the %s waits in %s",
-                         used ? "; " : "", task->number, task->side->name,
-                         task->accused ? own_call : task->wait->call);
-        if (file && used < TEXT_BYTES)
-            used += snprintf(text + used, TEXT_BYTES - used, " on the %s on descriptor %d",
-                             file->noun, task->wait->fd);
-        if (task->wait->cq && used < TEXT_BYTES)
-            used += snprintf(text + used, TEXT_BYTES - used, " on CQ #%u", task->wait->cq);
-    }
-}
-
-void rf_vb_report_wait(struct rf_vb_task *task)
-{
-    const struct roce_uverbs_object *object = &task->destroyed;
-    struct rf_run *run = rf_vb_run(task);
-    struct rf_vb_stack stack;
-    char waits[TEXT_BYTES];
-
-    rf_vb_stack_take(&stack);
-    if (waits_for_acknowledgement(task))
-        rf_check_unacknowledged(run,
-                                "in the %s, %s waits for ever: %s #%u has given %u events, and "
-                                "another number was acknowledged\n%s",
-                                task->side->name, roce_uverbs_destructor(object->kind),
-                                roce_uverbs_noun(object->kind), object->handle, object->events,
-                                rf_vb_stack_text(&stack));
-    describe_waits(task->side->world, rf_vb_stack_call(&stack, task->wait->call), waits);
-    if (rf_vb_peer(task->side)->ended && !waits_for_itself(task->side))
-        rf_check_orphan(run, "the server has ended and nothing is in flight, but %s\n%s", waits,
-                        rf_vb_stack_text(&stack));
-    rf_check_deadlock(run, "nothing is in flight: %s\n%s", waits, rf_vb_stack_text(&stack));
-}
-
-/* Where the main thread stands tells most. NULL if the side has no task. */
-static struct rf_vb_task *oldest_task(const struct rf_vb_side *side)
-{
-    struct rf_vb_task *found = NULL;
-
-    for (struct rf_vb_task *task = side->world->tasks; task; task = task->next) {
-        if (task->side == side && (!found || task->number < found->number))
-            found = task;
-    }
-    return found;
-}
-
-/* A thread that joins another tells less than that one. Joins may form a ring. */
-static struct rf_vb_task *follow_joins(struct rf_vb_task *task)
-{
-    for (unsigned i = 0; task && task->joins && !task->joins->over && i < RF_VB_MAX_TASKS; i++)
-        task = task->joins;
-    return task;
-}
-
-/* NULL if all is well: a server may wait for its next client for ever. */
-static struct rf_vb_task *find_culprit(const struct rf_vb_world *world)
-{
-    struct rf_vb_task *client = oldest_task(&world->sides[RF_VB_CLIENT]);
-    struct rf_vb_task *server = oldest_task(&world->sides[RF_VB_SERVER]);
-
-    for (struct rf_vb_task *task = world->tasks; task; task = task->next) {
-        if (waits_for_acknowledgement(task))
-            return task;
-    }
-    return follow_joins(server && waits_for_itself(server->side) ? server : client);
-}
-
-/* Lets the tasks that only poll or sleep go on for a long while. Returns whether one then acted. */
-static bool give_grace(struct rf_vb_world *world)
-{
-    uint64_t before = world->sides[RF_VB_CLIENT].activity + world->sides[RF_VB_SERVER].activity;
-
-    for (struct rf_vb_task *task = world->tasks; task; task = task->next) {
-        if (task->wait->earliest != ROCE_NEVER)
-            task->grace = GRACE_ROUNDS;
-    }
-    rf_vb_wake(world);
-    rf_run_until(world->run, rf_now(world->run) + RF_SETTLE_TIME);
-    return before != world->sides[RF_VB_CLIENT].activity + world->sides[RF_VB_SERVER].activity &&
-           !rf_vb_is_stalled(world);
-}
-
-/* With a turn to come, a task sleeps for longer than the run lasts, or goes round in a loop. */
-static bool may_go_on(const struct rf_vb_world *world)
-{
-    return (world->turn.running && !rf_vb_is_stalled(world)) || rf_sim_cut_reason(world->run);
-}
-
-void rf_vb_check_blocked(struct rf_vb_world *world)
-{
-    for (unsigned graces = 0; graces < MAX_GRACES; graces++) {
-        if (may_go_on(world) || !find_culprit(world))
-            return;
-        if (give_grace(world) || may_go_on(world))
-            continue;
-
-        struct rf_vb_task *culprit = find_culprit(world);
-
-        for (unsigned node = 0; node < RF_NODES; node++) {
-            if (!world->sides[node].ended)
-                roce_uverbs_check_end(world->sides[node].uverbs);
-        }
-        culprit->accused = true;
-        rf_vb_resume(culprit);
     }
 }

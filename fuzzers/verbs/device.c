@@ -33,6 +33,7 @@ static ssize_t write_command(struct rf_vb_file *file, const void *bytes, size_t 
     struct rf_vb_side *side = file->side;
 
     side->world->running->destroyed.handle = 0;
+    side->world->running->tasks_at_last_verb = side->world->task_count;
     side->new_stack = NULL;
 
     int error = roce_uverbs_write(side->uverbs, file->fd, bytes, length);

@@ -34,6 +34,7 @@ static void begin_call(void)
     RF_VB_CALL(task);
 
     rf_vb_moment(task);
+    task->tasks_at_last_verb = task->side->world->task_count;
 }
 
 static void polled(struct ibv_cq *cq, int count, const char *call, const void *frame)

@@ -56,10 +56,13 @@ struct rf_vb_task {
     bool uncancellable;
     bool unwinds; /* on its way out */
     const struct rf_vb_wait *wait;
-    bool accused;     /* it is resumed only to report its wait */
+    bool accused;     /* it is resumed only to give its stack */
     const void *cond; /* the condition variable or futex that it waits on */
     void *cond_mutex;
     struct rf_vb_task *joins; /* the last that it has waited for */
+    int *mutex_owner;         /* of the mutex that it waits for, if any */
+    unsigned
+        tasks_at_last_verb; /* the world's count, when it last posted, polled or gave a command */
     struct rf_vb_locals *locals;
     struct rf_vb_handler *destructors; /* of its thread_local variables */
     void *cleanup;                     /* the innermost of pthread_cleanup_push */
@@ -399,9 +402,12 @@ __attribute__((noreturn)) void rf_vb_unserved(struct rf_vb_task *task, const cha
 void rf_vb_check_memory(const struct rf_vb_side *side, const struct roce_memory_access *access,
                         bool writing);
 void rf_vb_check_leftovers(const struct rf_vb_side *side);
+void rf_vb_report_misuse(void *side, enum roce_misuse misuse, uint32_t handle, const char *text);
+
+/* deadlocks.c */
+
 /* For a run that has settled: nothing is in flight, and no timer is left. */
 void rf_vb_check_blocked(struct rf_vb_world *world);
 __attribute__((noreturn)) void rf_vb_report_wait(struct rf_vb_task *task);
-void rf_vb_report_misuse(void *side, enum roce_misuse misuse, uint32_t handle, const char *text);
 
 #endif

@@ -36,6 +36,10 @@ MISTAKES = [
     ("ignores-end", "misuse-wait-for-ended-server", "read, past the end", "ignores_end"),
     ("prompts", "unserved-call", "fgets on its standard input", "prompts"),
     ("joins-hanging-thread", "misuse-deadlock", "waits in pthread_join", "hangs_in_thread"),
+    ("joins-helper", "deadlock in joins_helper /", "serves_completions", "joins_helper"),
+    ("joins-helper-elsewhere", "deadlock in joins_helper_", "partner", "joins_helper_elsewhere"),
+    ("awaits-locked-server", "deadlock in locks_itself_out", "also, task 0", "locks_itself_out"),
+    ("sleeps-beside-worker", "misuse-deadlock", "in sleeps_beside_worker", "awaits_reply"),
     ("awaits-flag", "misuse-deadlock", "a loop that only reads memory", "awaits_flag"),
     ("spins-without-a-call", "timeout", "timeout after", "spins_without_a_call"),
 ]

@@ -84,9 +84,12 @@ static int lock(struct rf_vb_task *task, pthread_mutex_t *mutex, uint64_t timeou
     if (mutex->__data.__owner == self && kind == PTHREAD_MUTEX_ERRORCHECK)
         return EDEADLK;
     if (mutex->__data.__owner != self || kind != PTHREAD_MUTEX_RECURSIVE) {
+        task->mutex_owner = &mutex->__data.__owner;
+
         int error = await(task, "pthread_mutex_lock",
                           (struct watch){.word = &mutex->__data.__owner, .until = ZERO}, timeout);
 
+        task->mutex_owner = NULL;
         if (error)
             return error;
     }

@@ -273,6 +273,64 @@ static void joins_hanging_thread(bool server)
     MUST(!pthread_create(&thread, NULL, hangs_in_thread, NULL) && !pthread_join(thread, NULL));
 }
 
+static void *serves_completions(void *argument)
+{
+    struct end *end = argument;
+    struct ibv_cq *cq;
+    void *context;
+
+    ibv_get_cq_event(end->channel, &cq, &context);
+    return NULL;
+}
+
+/* These two leave the same idle thread behind, on two different paths. */
+#define FORGETS_ITS_HELPER(name)                                                                   \
+    static void name(bool server)                                                                  \
+    {                                                                                              \
+        struct end end = open_plain();                                                             \
+        pthread_t thread;                                                                          \
+        MUST(!pthread_create(&thread, NULL, serves_completions, &end));                            \
+        post_receive(&end);                                                                        \
+        MUST(server || !pthread_join(thread, NULL));                                               \
+        pause();                                                                                   \
+    }
+
+FORGETS_ITS_HELPER(joins_helper)
+FORGETS_ITS_HELPER(joins_helper_elsewhere)
+
+static void *locks_itself_out(void *argument)
+{
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+
+    pthread_mutex_lock(&lock);
+    pthread_mutex_lock(&lock);
+    return argument;
+}
+
+static void awaits_locked_server(bool server)
+{
+    struct end end = open_plain();
+    pthread_t thread;
+
+    MUST(!server || !pthread_create(&thread, NULL, locks_itself_out, NULL));
+    spin(&end);
+}
+
+static void *awaits_reply(void *end)
+{
+    spin(end);
+    return NULL;
+}
+
+static void sleeps_beside_worker(bool server)
+{
+    struct end end = open_plain();
+    pthread_t thread;
+
+    MUST(server || !pthread_create(&thread, NULL, awaits_reply, &end));
+    pause();
+}
+
 static void awaits_flag(bool server)
 {
     static volatile bool flags[2];
@@ -306,6 +364,10 @@ const struct verbs_case mistakes[] = {
     {"ignores-end", ignores_end},
     {"prompts", prompts},
     {"joins-hanging-thread", joins_hanging_thread},
+    {"joins-helper", joins_helper},
+    {"joins-helper-elsewhere", joins_helper_elsewhere},
+    {"awaits-locked-server", awaits_locked_server},
+    {"sleeps-beside-worker", sleeps_beside_worker},
     {"awaits-flag", awaits_flag},
     {"spins-without-a-call", spins_without_a_call},
     {NULL, NULL},

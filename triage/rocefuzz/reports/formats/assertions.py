@@ -27,8 +27,9 @@ _IN_PARENTHESES = r"(?:[^()]|\((?:[^()]|\([^()]{0,80}\)){0,80}\)){1,256}"
 _DAMAGE = r"(?:invalid (?:next |old )?size|corrupted \w|memory corruption|unaligned )"
 _TYPE = r"(\w{1,64}(?:::\w{1,64}){0,8})(?=\W)"
 _CASE = re.compile(r"(?:(?!#0 |Sanitizer).){0,400}?`([\w .-]{1,64})`")
-#: In the report of a deadlock, the heading of the second stack that tells it from others.
-_JOINED_TASK = "which it joins, waits here:"
+#: In the report of a deadlock, the headings of the other tasks' stacks. Only the first counts.
+_PARTNER = "its partner, task "
+_BYSTANDER = "also, task "
 #: UCX's "[host:41:0:41] ep.c:21  ", glog's "F0101 ... ep.cc:21] " and Ceph's "ep.cc: 21: ".
 _LOGGERS_PLACE = rf"(?=.*\d[\]:]? $)(?:.*[ \[])?{_FILE}: ?{_LINE}[\]:]? $"
 #: A broken reference count is the fault of whoever took or dropped the reference.
@@ -61,14 +62,14 @@ def _announced(keywords: str, headline: str, parse: Parser, lead: str = "") -> F
 
 
 def _check(section: Section) -> Piece:
-    blamed, _, joined = section.body.partition(_JOINED_TASK)
+    blamed, _, partner = section.body.partition(_BYSTANDER)[0].partition(_PARTNER)
     report = Report(
         "check",
         "assertion",
         past_check_functions(own_frames(attached_stack(blamed))),
         detail=section.headline[1],
         case=case[1] if (case := _CASE.match(section.body)) else "",
-        other_frames=own_frames(attached_stack(joined)),
+        other_frames=own_frames(attached_stack(partner)),
         text=section.excerpt,
     )
     return Piece("assertion", report)
