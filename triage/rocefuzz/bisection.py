@@ -13,7 +13,8 @@ from typing import Mapping
 from rocefuzz import builder, console, symbolizer, targets
 from rocefuzz.errors import SetupError, UserError
 from rocefuzz.replay import Runner
-from rocefuzz.reports import Report, title
+from rocefuzz.reports import Report, bucket_id, title
+from rocefuzz.reports.identity import signature
 
 _OLD, _NEW, _SKIP, _ABORT = 0, 1, 125, 255
 _TRIES = 3
@@ -52,7 +53,9 @@ class Trial:
     obstacle: str = ""
 
     def __str__(self) -> str:
-        titles = ", ".join(f"{title(report)} ({id})" for id, report in self.findings.items())
+        titles = ", ".join(
+            f"{title(report)} ({bucket_id(report)})" for report in self.findings.values()
+        )
         return self.obstacle or titles or "passes"
 
 
@@ -86,7 +89,8 @@ class Bisection:
         except SetupError as error:
             return Trial(obstacle=str(error))
         if outcome.findings or outcome.passed:
-            return Trial(outcome.findings)
+            # A commit may move the faulting line within its function.
+            return Trial({signature(one).anywhere.id: one for one in outcome.findings.values()})
         if outcome.refused:
             return Trial(obstacle=f"refuses the input: {outcome.refused}")
         return Trial(obstacle=f"cuts the run short: {outcome.cut_short}")

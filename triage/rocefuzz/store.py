@@ -13,6 +13,7 @@ from __future__ import annotations
 import contextlib
 import enum
 import json
+import shutil
 import threading
 import time
 from dataclasses import asdict, dataclass, field, replace
@@ -25,9 +26,11 @@ from rocefuzz.layout import TARGET_PREFIX, Build
 from rocefuzz.mutes import Mutes
 from rocefuzz.replay import TIMEOUT_SECONDS
 from rocefuzz.reports import Bucket, Member, Report, Status, bucket_id, group, title
+from rocefuzz.reports.buckets import tell_titles_apart
+from rocefuzz.reports.places import fuller_bucket
 from rocefuzz.targets import Target
 
-VERSION = 1
+VERSION = 2
 MARKER, RECORD = sources.CAMPAIGN_MARKER, sources.BUCKET_RECORD
 #: Later inputs of a bucket are only counted.
 MAX_INPUTS_A_TARGET = 100
@@ -81,6 +84,8 @@ class Record:
     flaky: bool = False
     #: For a timeout: the limit in seconds under which it was found.
     timeout: int = TIMEOUT_SECONDS
+    #: The ids that it had under version 1 of the scheme.
+    former_ids: list[str] = field(default_factory=list)
 
     def to_json(self) -> bytes:
         fields = {"version": VERSION, "title": title(self.report), **asdict(self)}
@@ -153,6 +158,19 @@ class Store:
     def mutes(self) -> Mutes:
         return Mutes(self._mutes)
 
+    def moved(self) -> dict[str, str]:
+        """Today's id for each that a bucket had under version 1 of the scheme."""
+        return {
+            old: record.id for record in list(self.records.values()) for old in record.former_ids
+        }
+
+    def _reports(self) -> dict[str, Report]:
+        return {record.id: record.report for record in list(self.records.values())}
+
+    def muted(self) -> set[str]:
+        """The ids of its buckets that are muted."""
+        return self.mutes().among(self._reports(), self.moved())
+
     def corpus(self, target: Target) -> Path:
         return self.root / "corpus" / target.name
 
@@ -205,6 +223,7 @@ class Store:
             self.load()
             try:
                 yield
+                self.mutes().migrate(self._reports(), self.moved())
             finally:
                 self.flush()
 
@@ -252,6 +271,8 @@ class Store:
         """Counts a finding and keeps its input. Says whether the bucket is new or back again."""
         with self._lock:
             bucket = bucket_id(report)
+            if bucket not in self.records:
+                bucket = fuller_bucket(report, self._reports()) or bucket
             record = self.records.get(bucket) or Record(bucket, replace(report, copies=1), _now())
             first = bucket not in self.records
             if first:
@@ -270,6 +291,33 @@ class Store:
             if first or first_of_target:
                 self.update(record)
             return record, self.still_there(record) or first
+
+    def move(self, record: Record, report: Report, log: str) -> None:
+        """Gives a bucket the id of `report`, and merges it with one that has that id already."""
+        old, bucket = self.folder(record), bucket_id(report)
+        heir = self.records.get(bucket)
+        if heir is None:
+            files.write_atomically(old / "report.txt", log.encode(errors="replace"))
+            fields = {"report": replace(report, copies=1), "former_ids": [record.id]}
+            self.update(record, flaky=False, **fields)
+            old.rename(old.with_name(bucket))
+            self.records[bucket] = self.records.pop(record.id)
+            self.update(record, id=bucket)
+            return
+        for name, origin in record.origins.items():
+            heir.origins.setdefault(name, origin)
+            for path in self.inputs(record, name):
+                copy = f"{TARGET_PREFIX}{name}-{files.digest(path.read_bytes())}"
+                files.write_atomically(self.folder(heir) / "inputs" / copy, path.read_bytes())
+        self.update(
+            heir,
+            hits=heir.hits + record.hits,
+            first_seen=min(heir.first_seen, record.first_seen),
+            last_seen=max(heir.last_seen, record.last_seen),
+            former_ids=[*heir.former_ids, record.id],
+        )
+        del self.records[record.id]
+        shutil.rmtree(old)
 
     def absorb(self, other: Store, origins: Mapping[str, Origin]) -> None:
         """Moves the buckets of another campaign here. `origins` stand in for its targets."""
@@ -347,7 +395,7 @@ class Store:
 
     def buckets(self) -> list[Bucket]:
         """The buckets as the renderers take them: those that need attention first."""
-        muted = self.mutes().ids()
+        muted = self.muted()
         buckets = []
         for record in list(self.records.values()):
             bucket = group([self._member(record)])[0]
@@ -357,6 +405,7 @@ class Store:
                 record.id in muted,
             )
             buckets.append(bucket)
+        tell_titles_apart(buckets)
         return sorted(
             buckets, key=lambda b: (b.state == State.FIXED, b.muted, b.severity.rank, b.title)
         )

@@ -48,7 +48,7 @@ def replay_bucket(store: Store, record: Record, name: str, runner: Runner) -> li
     """Replays a bucket's inputs for the target `name`. Whatever they hit now is stored as seen."""
     batch = [path.read_bytes() for path in store.inputs(record, name)]
     outcomes: list[Outcome] = []
-    muted, hangs = store.mutes().ids(), 0
+    hangs = 0
     for data, outcome in zip(batch, runner.run_each(batch)):
         outcomes.append(outcome)
         others = {id: report for id, report in outcome.findings.items() if id != record.id}
@@ -57,7 +57,7 @@ def replay_bucket(store: Store, record: Record, name: str, runner: Runner) -> li
             store.still_there(record)
         if any(report.kind == "timeout" for report in outcome.findings.values()):
             hangs += 1
-            if hangs == _MAX_MUTED_HANGS or not muted.issuperset(outcome.findings):
+            if hangs == _MAX_MUTED_HANGS or not store.muted().issuperset(outcome.findings):
                 break
     if left := len(batch) - len(outcomes):
         console.note(f"{record.id} still hangs; {counted(left, 'more input')} not replayed")

@@ -10,7 +10,7 @@ import functools
 from dataclasses import dataclass, field
 from typing import Callable, Sequence, TypeVar
 
-from rocefuzz import console, corpora, plain_run, upkeep
+from rocefuzz import console, corpora, migration, plain_run, upkeep
 from rocefuzz.campaign.fuzzer import Scratch
 from rocefuzz.campaign.lane import Lane, whole_files
 from rocefuzz.corpora import Corpora
@@ -68,6 +68,10 @@ class Preflight:
             self._replay(lane.target, [Input(scratch.root, one) for one in scratch.crash_inputs()])
             scratch.remove()
 
+    def _runner_for(self, record: Record, name: str) -> Runner | None:
+        target = next((lane.target for lane in self.lanes if lane.target.name == name), None)
+        return self._runner(target) if target else None
+
     def recover(self) -> None:
         """Takes over what a killed campaign had found, and the inputs of damaged buckets."""
         self._do("Recovering", [functools.partial(self._recover, lane) for lane in self.lanes])
@@ -91,7 +95,7 @@ class Preflight:
 
     def recheck(self) -> list[str]:
         """Replays the buckets. Returns a line for each that may stand, but cannot be replayed."""
-        muted, records = self.store.mutes().ids(), list(self.store.records.values())
+        muted, records = self.store.muted(), list(self.store.records.values())
         # What has just been found needs no second look.
         records = [r for r in records if r.id not in self.store.seen or r.state is not State.NEW]
         tasks = [functools.partial(self._recheck, record) for record in records]
@@ -103,6 +107,7 @@ class Preflight:
 
         Raises SetupError for a workload that fails by itself.
         """
+        migration.migrate(self.store, self._runner_for)
         plain = [functools.partial(self._run_plainly, lane.target) for lane in self.lanes]
         self._do("Running without faults", plain)
         lanes = {lane.target.name: lane for lane in self.lanes}

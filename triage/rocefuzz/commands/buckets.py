@@ -11,7 +11,7 @@ import argparse
 import sys
 from typing import Iterable
 
-from rocefuzz import console, files, options, render, upkeep
+from rocefuzz import console, files, migration, options, render, upkeep
 from rocefuzz.campaign.history import History
 from rocefuzz.errors import NOTHING_FOUND, UserError
 from rocefuzz.mutes import BUCKET_ID
@@ -48,15 +48,16 @@ def _resolve(word: str, known: Iterable[str], where: object) -> str:
 
 
 def _change_mutes(store: Store, args: argparse.Namespace) -> None:
-    mutes = store.mutes()
+    mutes, moved = store.mutes(), store.moved()
     if args.unmute is not None:
-        bucket = _resolve(args.unmute, mutes.ids(), mutes.path)
+        word = args.unmute if args.unmute in mutes.ids() else moved.get(args.unmute, args.unmute)
+        bucket = _resolve(word, mutes.ids(), mutes.path)
         mutes.unmute(bucket)
         print(f"{bucket} is no longer muted in {mutes.path}")
         return
     # A list that is kept apart from any campaign may name buckets that this one never saw.
     foreign = [args.mute] if args.mutes and BUCKET_ID.fullmatch(args.mute) else []
-    bucket = _resolve(args.mute, {*store.records, *foreign}, store.root)
+    bucket = _resolve(moved.get(args.mute, args.mute), {*store.records, *foreign}, store.root)
     mutes.mute(bucket, title(store.records[bucket].report) if bucket in store.records else "")
     print(f"{bucket} is muted in {mutes.path}")
 
@@ -64,12 +65,15 @@ def _change_mutes(store: Store, args: argparse.Namespace) -> None:
 def _recheck_all(store: Store, catalog: Catalog, timeout: int | None) -> None:
     deadline = Deadline()
 
+    def runner_for(record: Record, name: str) -> Runner | None:
+        target = upkeep.like_original(name, record.origins[name], catalog)
+        return Runner(target, deadline, timeout or record.timeout) if target else None
+
     def recheck(record: Record) -> None:
         runners: dict[str, Runner | None] = {}
         for name, origin in list(record.origins.items()):
-            target = upkeep.like_original(name, origin, catalog)
-            runners[name] = Runner(target, deadline, timeout or record.timeout) if target else None
-            if target is None:
+            runners[name] = runner_for(record, name)
+            if runners[name] is None:
                 console.note(
                     f"{record.id} is not replayed on fuzz_{name}: there is no build of it with the "
                     f"sanitizer {origin.sanitizer} and its plugins"
@@ -77,6 +81,7 @@ def _recheck_all(store: Store, catalog: Catalog, timeout: int | None) -> None:
         if doubt := upkeep.recheck(store, record, runners):
             console.note(doubt)
 
+    migration.migrate(store, runner_for)
     records = list(store.records.values())
     rechecks = in_parallel(recheck, records, usable_cores(), deadline)
     list(console.metered("Replaying buckets", rechecks, len(records)))

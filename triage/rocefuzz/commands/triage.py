@@ -16,7 +16,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Sequence
 
-from rocefuzz import console, files, inputs, intake, options, render, replay
+from rocefuzz import console, files, inputs, intake, migration, options, render, replay
 from rocefuzz.errors import BAD_CALL, NOTHING_FOUND, UserError
 from rocefuzz.intake import Finding
 from rocefuzz.mutes import Mutes
@@ -66,7 +66,7 @@ def _remember(store: Store, bucket: Bucket, findings: Sequence[Finding], timeout
     statuses = {finding.member.status for finding in findings}
     if Status.FLAKY in statuses and Status.REPRODUCES not in statuses:
         store.update(record, flaky=True)
-    bucket.state = record.state.value
+    bucket.id, bucket.state = record.id, record.state.value
 
 
 def _is_earlier_output(path: Path) -> bool:
@@ -95,19 +95,24 @@ def _find(args: argparse.Namespace, catalog: Catalog, store: Store | None) -> Li
 
 def _triage(args: argparse.Namespace, store: Store | None) -> tuple[Triage, list[str]]:
     catalog = options.catalog(args)
-    mutes = store.mutes() if store else Mutes(args.mutes) if args.mutes else None
+    mutes = Mutes(args.mutes) if args.mutes and not store else None
     taken = intake.take_in(_find(args, catalog, store), catalog, args.jobs, args.timeout)
     by_member = {id(finding.member): finding for finding in taken.findings}
     buckets = group(finding.member for finding in taken.findings)
-    muted = mutes.ids() if mutes else set()
     if store:
+        targets = (finding.verdict.target for finding in taken.findings if finding.verdict)
+        runners = {target.name: replay.Runner(target, timeout=args.timeout) for target in targets}
+        migration.migrate(store, lambda _, name: runners.get(name))
         store.begin_run()
     for bucket in buckets:
         findings = [by_member[id(member)] for member in bucket.members]
         _illustrate(findings, catalog, args)
-        bucket.muted = bucket.id in muted
         if store:
             _remember(store, bucket, findings, args.timeout)
+    reports = {bucket.id: bucket.report for bucket in buckets}
+    muted = store.muted() if store else mutes.among(reports, {}) if mutes else set()
+    for bucket in buckets:
+        bucket.muted = bucket.id in muted
     return Triage(buckets, taken.notes), taken.failures
 
 

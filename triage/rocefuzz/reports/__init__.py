@@ -5,7 +5,7 @@ wrapping), `sections` (cut at each headline), `formats` (parse each section),
 `sequels` (join the sections that tell of one fault), `identity` and `buckets`.
 """
 
-from .buckets import group, tell_titles_apart
+from .buckets import group
 from .decode import looks_like_text
 from .identity import ID_VERSION, bucket_id, first_id, severity, title
 from .model import Bucket, Frame, LogError, Member, Note, Report, Severity, Status, Triage
@@ -29,6 +29,5 @@ __all__ = [
     "read_reports",
     "read_text",
     "severity",
-    "tell_titles_apart",
     "title",
 ]

@@ -50,6 +50,7 @@ _BYSTANDER_CHECK = "refcount-zero-on-live"
 
 #: Their functions may be named as rdma-core's are.
 _KERNEL_TOOLS = {"kernel", "KASAN", "KMSAN", "KCSAN", "KFENCE"}
+_DEADLOCK_CHECKS = {"misuse-deadlock", "misuse-wait-for-ended-server"}
 #: These have no one faulting line.
 _ANY_LINE = {*hangs.KINDS, "stack-overflow", "data-race"}
 #: The kernel prints no expression for these, so only the line tells two in a function apart.
@@ -125,6 +126,11 @@ def signature(report: Report) -> Signature:
     return key._replace(place=place, line=line)
 
 
+def is_a_hang(report: Report) -> bool:
+    """Whether the program never ended, by a timeout's account or a check's."""
+    return report.kind in hangs.KINDS or report.detail in _DEADLOCK_CHECKS
+
+
 def has_one_place(report: Report) -> bool:
     """Whether the faulting line and the buffer belong to the bug, and not to chance."""
     by_chance = report.kind in _ANY_LINE or report.detail.startswith(_BYSTANDER_CHECK)
@@ -145,9 +151,9 @@ def bucket_id(report: Report) -> str:
     return signature(report).id
 
 
-def is_same_in_a_log(bucket: str, logged: str) -> bool:
-    """Whether `logged` is the id that a bucket's fault has in a log, which lacks its line."""
-    return logged == bucket[: -len(_NO_LINE)] + _NO_LINE
+def id_in_a_log(bucket: str) -> str:
+    """The id that a bucket's fault has in a log, which does not show its line in the function."""
+    return bucket[: -len(_NO_LINE)] + _NO_LINE
 
 
 def first_id(report: Report) -> str:

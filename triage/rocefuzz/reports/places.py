@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from dataclasses import replace
-from typing import Iterable
+from typing import Iterable, Mapping
 
 from .identity import Signature, faulting_frame, has_one_place, signature
 from .model import Member, Report
@@ -41,6 +41,14 @@ def knows_more(full: Signature, vague: Signature) -> bool:
     )
     more = (bool(full.line), bool(full.place)) > (bool(vague.line), bool(vague.place))
     return agree and more and full.anywhere == vague.anywhere
+
+
+def fuller_bucket(report: Report, buckets: Mapping[str, Report]) -> str:
+    """The id of the one bucket that faults on the report's line and knows more; else empty."""
+    key, line = signature(report), source_line(report)
+    same_line = (id for id, other in buckets.items() if line and source_line(other) == line)
+    fuller = [id for id in same_line if knows_more(signature(buckets[id]), key)]
+    return fuller[0] if len(fuller) == 1 else ""
 
 
 def join_the_vague(groups: Groups) -> Groups:
