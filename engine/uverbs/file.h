@@ -8,7 +8,7 @@
 enum {
     ROCE_UV_PORT = 1,
     ROCE_UV_REMEMBERED_WRITES = 64,
-    ROCE_UV_SEALED_ENTRIES = 4,
+    ROCE_UV_CHECKED_ENTRIES = 4,
 };
 
 struct roce_uverbs {

@@ -30,7 +30,7 @@ struct roce_uv_cq {
 };
 
 /* What a request's buffers held when it was posted, or when its message had arrived. */
-struct roce_uv_seal {
+struct roce_uv_checksum {
     uint64_t write_count;
     uint32_t digest;
     bool valid;
@@ -39,8 +39,8 @@ struct roce_uv_seal {
 /* The first scatter entries of a receive. */
 struct roce_uv_message {
     uint64_t wr_id;
-    struct roce_sge list[ROCE_UV_SEALED_ENTRIES];
-    struct roce_uv_seal seal;
+    struct roce_sge list[ROCE_UV_CHECKED_ENTRIES];
+    struct roce_uv_checksum checksum;
 };
 
 /* A request that found the send queue full, since when none was posted. */
@@ -75,8 +75,9 @@ struct roce_uv_qp {
     uint32_t retired; /* counts of send requests since the last reset */
     uint32_t released;
     uint32_t resets;
-    uint64_t write_count;       /* the layer's, after the last write for this QP */
-    struct roce_uv_seal *seals; /* one for each slot of the send ring; NULL without the checks */
+    uint64_t write_count; /* the layer's, after the last write for this QP */
+    struct roce_uv_checksum
+        *checksums; /* one for each slot of the send ring; NULL without the checks */
     struct roce_uv_message arriving; /* only on a strict device */
     struct roce_uv_refusal refusal;
 };
@@ -110,12 +111,13 @@ void roce_uv_strict_collect(struct roce_uv_cq *cq, const struct roce_event *even
 void roce_uv_strict_publish(struct roce_uv_cq *cq);
 void roce_uv_strict_clear(struct roce_uv_cq *cq);
 
-/* seals.c. The first is for the request that the send ring gives next. */
+/* checksums.c. The first is for the request that the send ring gives next. */
 void roce_uv_watch_post(struct roce_uv_qp *qp);
-void roce_uv_check_seal(const struct roce_uv_qp *qp, uint32_t sequence);
+void roce_uv_verify_source(const struct roce_uv_qp *qp, uint32_t sequence);
 /* The QP takes the oldest receive that its ring holds; that completes; the completion is polled. */
 void roce_uv_watch_receive(struct roce_uv_qp *qp);
-struct roce_uv_message roce_uv_seal_message(const struct roce_uv_qp *qp, const struct roce_wc *wc);
+struct roce_uv_message roce_uv_checksum_message(const struct roce_uv_qp *qp,
+                                                const struct roce_wc *wc);
 void roce_uv_check_message(const struct roce_uv_qp *qp, const struct roce_uv_message *message);
 
 /* misuse.c */

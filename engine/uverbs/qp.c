@@ -21,7 +21,7 @@ static void free_rings(struct roce_uv_qp *qp)
 {
     roce_uv_ring_free(qp->object.file, &qp->sends);
     roce_uv_ring_free(qp->object.file, &qp->receives.ring);
-    roce_free(qp->object.file->uverbs->engine, qp->seals);
+    roce_free(qp->object.file->uverbs->engine, qp->checksums);
 }
 
 static int release_qp(struct roce_uv_object *object, bool force)
@@ -92,8 +92,8 @@ static int create_queues(struct roce_uv_qp *qp, struct roce_pd *pd, struct roce_
     qp->sends.unusable = capacity - cap->max_send_wr;
     roce_uv_ring_release(&qp->sends, 0);
     if (file->uverbs->host.misuse) {
-        qp->seals = roce_alloc(file->uverbs->engine, (capacity + 1) * sizeof(*qp->seals));
-        error = qp->seals ? 0 : -ENOMEM;
+        qp->checksums = roce_alloc(file->uverbs->engine, (capacity + 1) * sizeof(*qp->checksums));
+        error = qp->checksums ? 0 : -ENOMEM;
     }
     if (!error && !init->srq)
         error = roce_uv_receives_create(file, cap->max_recv_wr, cap->max_recv_sge, &qp->receives);

@@ -47,7 +47,7 @@ void roce_uv_strict_collect(struct roce_uv_cq *cq, const struct roce_event *even
         .resets = qp->resets,
         .sequence = wc->sequence,
         .urgent = event->completion.solicited || wc->status != ROCE_WC_SUCCESS,
-        .message = roce_uv_seal_message(qp, wc),
+        .message = roce_uv_checksum_message(qp, wc),
     };
     roce_list_append(&cq->held, &completion->link);
 }

@@ -69,7 +69,7 @@ static void note_qp_event(struct roce_uverbs *uverbs, const struct roce_event *e
     } else if (event->type == ROCE_EVENT_SEND_RETIRED) {
         qp->retired = event->send.sequence + 1;
         if (event->send.status == ROCE_WC_SUCCESS)
-            roce_uv_check_seal(qp, event->send.sequence);
+            roce_uv_verify_source(qp, event->send.sequence);
         if (!roce_uv_is_strict(uverbs) && roce_list_empty(&qp->changed))
             roce_list_append(&uverbs->changed_qps, &qp->changed);
     } else {

@@ -17,7 +17,7 @@ import tempfile
 from pathlib import Path
 
 from rocefuzz import layout
-from rocefuzz.device import capture, keeper, network, program, record
+from rocefuzz.device import capture, daemon, network, program, record
 from rocefuzz.errors import FOUND, SetupError, UserError
 
 TAKES_REST = True
@@ -143,7 +143,7 @@ def run(args: argparse.Namespace) -> int:
         raise UserError("name a program, as in `rocefuzz exec -- ibv_devinfo`")
     libraries = _libraries()
     env = _settings(args)
-    with keeper.lease(libraries / "rocefuzz-keeper", env) as lease:
+    with daemon.lease(libraries / "rocefuzz-daemon", env) as lease:
         if args.pcap:
             capture.start(args.pcap, command)
         with record.create(lease.folder) as marks:

@@ -1,0 +1,45 @@
+/* What `rocefuzz exec` tells a process tree through its environment. */
+#ifndef ROCE_EXEC_SETTINGS_H
+#define ROCE_EXEC_SETTINGS_H
+
+#include <roce/types.h>
+
+enum {
+    ROCE_MAX_FAILURES = 16,
+};
+
+struct roce_faults {
+    double loss; /* each a probability */
+    double duplication;
+    double reordering;
+    uint64_t delay; /* nanoseconds */
+    uint64_t seed;
+    size_t failure_count;
+    struct roce_failure {
+        const char *call; /* in static storage */
+        uint64_t ordinal; /* counting from 1 */
+    } failures[ROCE_MAX_FAILURES];
+};
+
+struct roce_settings {
+    struct roce_gid address;
+    uint16_t port;
+    bool port_is_private; /* --isolate has picked it, for want of a network namespace */
+    int receive_buffer;   /* bytes, as the kernel counts them */
+    struct roce_faults faults;
+};
+
+/* Fails with -EINVAL, after saying why on standard error. */
+ROCE_MUST_USE int roce_settings_load(struct roce_settings *settings);
+
+/* Prints one line on standard error, and returns `error`. */
+__attribute__((format(printf, 2, 3))) int roce_complain(int error, const char *format, ...);
+
+/* Nanoseconds of the monotonic clock. */
+uint64_t roce_clock(void);
+
+#define ROCE_MICROSECONDS UINT64_C(1000)
+#define ROCE_MILLISECONDS (1000 * ROCE_MICROSECONDS)
+#define ROCE_SECONDS (1000 * ROCE_MILLISECONDS)
+
+#endif

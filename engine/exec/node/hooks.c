@@ -1,0 +1,283 @@
+/* What the engine and the uverbs layer get from the process. */
+#include "exec/node/node.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#ifndef MADV_POPULATE_READ
+#define MADV_POPULATE_READ 22
+#define MADV_POPULATE_WRITE 23
+#endif
+
+enum {
+    /* Touching all of a huge region would hold the engine up until its peers time out. */
+    TOUCHED_BYTES = 8 << 20,
+    /* Programs for Linux's rxe expect the IP address at index 1, and others at index 0. */
+    GID_COUNT = 2,
+    /* Checking all of each buffer would cost as much as sending it. */
+    CHECKED_BYTES = 256,
+};
+
+static void *pointer(uint64_t address)
+{
+    return (void *)(uintptr_t)address; /* NOLINT(performance-no-int-to-ptr): the ABI has numbers */
+}
+
+static int transmit(void *context, struct roce_packet *packet)
+{
+    struct roce_node *node = context;
+
+    if (node->state == ROCE_NODE_JOINED) {
+        roce_capture_sent(node, packet);
+        roce_tell_daemon(node, ROCE_MESSAGE_SENT, packet);
+        roce_faults_pass(node, packet);
+    } else {
+        roce_tx_queues_add(node, packet);
+    }
+    return 0;
+}
+
+static int read_memory(void *context, const struct roce_memory_access *access, void *bytes)
+{
+    return ((struct roce_node *)context)->services->copy_from(access, bytes);
+}
+
+static int write_memory(void *context, const struct roce_memory_access *access, const void *bytes)
+{
+    const struct roce_node *node = context;
+
+    roce_uverbs_written(node->uverbs, access);
+    return node->services->copy_to(access, bytes);
+}
+
+/* Nothing is really pinned, but a range that the kernel could not pin is refused. */
+static int pin(void *context, uint64_t address, uint64_t length, bool writable)
+{
+    uint64_t page = sysconf(_SC_PAGESIZE);
+    uint64_t start = address & ~(page - 1);
+    uint64_t span = address + length - start;
+    int advice = writable ? MADV_POPULATE_WRITE : MADV_POPULATE_READ;
+
+    (void)context;
+    if (!span)
+        return 0;
+    if (span > INT64_MAX || msync(pointer(start), span, MS_ASYNC))
+        return -EFAULT;
+    if (madvise(pointer(start), 0, advice)) /* a kernel before 5.14 */
+        return 0;
+    if (madvise(pointer(start), span < TOUCHED_BYTES ? span : TOUCHED_BYTES, advice) ||
+        madvise(pointer((address + length - 1) & ~(page - 1)), page, advice))
+        return -EFAULT;
+    return 0;
+}
+
+static void unpin(void *context, uint64_t address, uint64_t length)
+{
+    (void)context;
+    (void)address;
+    (void)length;
+}
+
+static void route(void *context, struct roce_route *packet)
+{
+    packet->source_port = ((struct roce_node *)context)->source_port;
+    packet->ip_id = 0;
+}
+
+/* Connecting a UDP socket asks the routing table, and sends nothing. */
+static int resolve(void *context, const struct roce_gid *destination, struct roce_gid *source)
+{
+    const struct roce_settings *settings = &((struct roce_node *)context)->settings;
+    struct roce_endpoint peer = roce_endpoint(destination, settings->port);
+
+    *source = settings->address;
+    if (roce_gid_is_ipv4(destination) != roce_gid_is_ipv4(source))
+        return -EHOSTUNREACH;
+    if (roce_gid_is_multicast(destination))
+        return 0;
+
+    int fd = roce_socket_open(source, 0, 0);
+
+    if (fd < 0)
+        return -EHOSTUNREACH;
+
+    int error = connect(fd, &peer.any, peer.length) ? -EHOSTUNREACH : 0;
+
+    close(fd);
+    return error;
+}
+
+static uint32_t owner(void *context)
+{
+    (void)context;
+    return getpid();
+}
+
+static void refill(void *context, struct roce_qp *qp, struct roce_srq *srq)
+{
+    struct roce_node *node = context;
+
+    if (node->uverbs)
+        roce_uverbs_refill(node->uverbs, qp, srq);
+}
+
+static void note_call(struct roce_node *node, uint32_t object, const struct roce_call *call)
+{
+    switch (call->verb) {
+    case ROCE_VERB_MR_REGISTER:
+        node->services->watch(roce_handle(call->created), call->mr->addr, call->mr->length);
+        break;
+    case ROCE_VERB_MR_REREGISTER:
+        if (call->value & ROCE_REREG_TRANSLATION) {
+            node->services->unwatch(object);
+            node->services->watch(object, call->mr->addr, call->mr->length);
+        }
+        break;
+    case ROCE_VERB_MR_DEREGISTER:
+        node->services->unwatch(object);
+        break;
+    case ROCE_VERB_QP_ATTACH:
+        roce_group_join(node, call->group);
+        break;
+    case ROCE_VERB_QP_DETACH:
+        roce_group_leave(node, call->group);
+        break;
+    case ROCE_VERB_QP_CREATE:
+    case ROCE_VERB_QP_DESTROY:
+        node->resources_changed = true;
+        break;
+    default:
+        break;
+    }
+}
+
+static void observe(void *context, const struct roce_event *event)
+{
+    struct roce_node *node = context;
+
+    if (!node->uverbs)
+        return;
+    roce_uverbs_event(node->uverbs, event);
+    if (event->type == ROCE_EVENT_CALL && !event->call.result)
+        note_call(node, event->object, &event->call);
+    if (event->type == ROCE_EVENT_QP_STATE && event->state.to == ROCE_QPS_ERR)
+        node->has_failed_qp = true;
+    if (event->type == ROCE_EVENT_CM_STATE && event->state.kind == ROCE_OBJECT_CM_ID &&
+        event->state.to == ROCE_CM_ID_LISTEN)
+        roce_node_announce_listener(node, event->object);
+    if (event->type == ROCE_EVENT_QP_STATE || event->type == ROCE_EVENT_CM_STATE)
+        node->resources_changed = true;
+}
+
+static void check_failed(void *context, const char *name, uint64_t value)
+{
+    (void)context;
+    dprintf(STDERR_FILENO, "ASSERTION FAILED: %s\nvalue=%#" PRIx64 "\n", name, value);
+}
+
+/* Lets the kernel follow the pointer. Where a sandbox forbids that, only NULL is caught. */
+static int copy_checked(void *to, const void *from, size_t length, bool to_user)
+{
+    struct iovec ours = {to_user ? (void *)from : to, length};
+    struct iovec theirs = {to_user ? to : (void *)from, length};
+    ssize_t copied =
+        (to_user ? process_vm_writev : process_vm_readv)(getpid(), &ours, 1, &theirs, 1, 0);
+
+    if (copied >= 0 || errno == EFAULT || !theirs.iov_base)
+        return copied == (ssize_t)length ? 0 : -EFAULT;
+    memcpy(to, from, length);
+    return 0;
+}
+
+static int read_user(void *context, uint64_t address, void *bytes, size_t length)
+{
+    (void)context;
+    return copy_checked(bytes, pointer(address), length, false);
+}
+
+static int write_user(void *context, uint64_t address, const void *bytes, size_t length)
+{
+    (void)context;
+    return copy_checked(pointer(address), bytes, length, true);
+}
+
+static void destroyed(void *context, const struct roce_uverbs_object *object)
+{
+    ((struct roce_node *)context)
+        ->services->destroyed(object, roce_uverbs_noun(object->kind),
+                              roce_uverbs_destructor(object->kind));
+}
+
+/* A loop would report the same mistake without end. */
+static void misuse(void *context, enum roce_misuse kind, uint32_t handle, const char *text)
+{
+    static const char *const names[] = {
+        [ROCE_MISUSE_CQ_OVERRUN] = ROCE_CHECK_CQ_OVERRUN,
+        [ROCE_MISUSE_SEND_QUEUE_OVERRUN] = ROCE_CHECK_SEND_QUEUE_OVERRUN,
+        [ROCE_MISUSE_BUFFER_CHANGED] = ROCE_CHECK_BUFFER_CHANGED,
+    };
+    struct roce_node *node = context;
+
+    (void)handle;
+    if (!(node->misuses & 1U << kind))
+        node->services->report(names[kind], text, kind == ROCE_MISUSE_SEND_QUEUE_OVERRUN);
+    node->misuses |= 1U << kind;
+}
+
+static const struct roce_host engine_hooks = {
+    .version = ROCE_HOST_VERSION,
+    .allocate = roce_heap_allocate,
+    .release = roce_heap_release,
+    .transmit = transmit,
+    .read_memory = read_memory,
+    .write_memory = write_memory,
+    .pin = pin,
+    .unpin = unpin,
+    .claim_number = roce_node_claim,
+    .release_number = roce_node_release,
+    .route = route,
+    .resolve = resolve,
+    .owner = owner,
+    .refill = refill,
+    .event = observe,
+    .check_failed = check_failed,
+};
+
+static const struct roce_uverbs_host uverbs_hooks = {
+    .open_channel = roce_channel_open,
+    .set_ready = roce_channel_set_ready,
+    .map = roce_channel_map,
+    .unmap = roce_channel_unmap,
+    .read_user = read_user,
+    .write_user = write_user,
+    .admit = roce_faults_admit,
+    .destroyed = destroyed,
+    .misuse = misuse,
+    .read_registered = read_memory,
+    .checked_bytes = CHECKED_BYTES,
+};
+
+int roce_node_make_engine(struct roce_node *node)
+{
+    const struct roce_device_attr attr = {
+        .guid = node->shm->guid,
+        .gids = {node->settings.address, node->settings.address},
+        .gid_count = GID_COUNT,
+        .mtu = node->shm->mtu,
+        .udp_port = node->settings.port,
+    };
+    int error = roce_engine_create(&engine_hooks, node, &node->engine);
+
+    if (!error)
+        error = roce_device_add(node->engine, &attr, &node->device);
+    if (!error)
+        error = roce_uverbs_create(node->engine, node->device, &uverbs_hooks, node, &node->uverbs);
+    if (error)
+        node->engine = NULL;
+    node->random = node->settings.faults.seed;
+    return error;
+}

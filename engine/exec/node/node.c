@@ -1,0 +1,410 @@
+/* The calls that the preloaded library makes, and the node's life: joining, forking, breaking. */
+#include "exec/node/node.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <sys/mman.h>
+#include <sys/random.h>
+#include <unistd.h>
+
+enum {
+    LIST_BYTES = 512,
+};
+
+static struct roce_node the_node;
+
+/* The sanitizer's runtime arrives with this library, in a program that knows nothing of it. The
+ * program's leaks and signals stay its own. */
+ROCE_EXPORT const char *__asan_default_options(void);
+ROCE_EXPORT const char *__ubsan_default_options(void);
+
+const char *__asan_default_options(void)
+{
+    return "verify_asan_link_order=0:detect_leaks=0:use_sigaltstack=0:allocator_may_return_null=1:"
+           "handle_segv=0:handle_sigbus=0:handle_sigfpe=0:quarantine_size_mb=16:malloc_context_"
+           "size=8";
+}
+
+const char *__ubsan_default_options(void)
+{
+    return "print_stacktrace=1";
+}
+
+void roce_node_lock(struct roce_node *node)
+{
+    if (pthread_mutex_trylock(&node->lock) == 0)
+        return;
+    node->lock_waiters++;
+    pthread_mutex_lock(&node->lock);
+    node->lock_waiters--;
+}
+
+static void close_file(struct roce_node *node, enum roce_node_file file)
+{
+    if (node->files[file] >= 0)
+        close(node->files[file]);
+    node->files[file] = -1;
+}
+
+static void close_files(struct roce_node *node)
+{
+    for (int file = 0; file < ROCE_NODE_FILES; file++)
+        close_file(node, file);
+    roce_groups_close(node);
+}
+
+void roce_node_break(struct roce_node *node)
+{
+    roce_complain(0, "the daemon of this address has gone, and the device with it");
+    node->state = ROCE_NODE_BROKEN;
+    node->shm->closed = true;
+    roce_tx_queues_flush(node);
+    close_file(node, ROCE_NODE_DAEMON);
+    close_file(node, ROCE_NODE_RECEIVER);
+    roce_groups_close(node);
+    roce_device_remove(node->device);
+}
+
+static int keep(struct roce_node *node, enum roce_node_file file, int fd)
+{
+    node->files[file] = fd;
+    return fd < 0 ? -errno : 0;
+}
+
+static int take_slot(struct roce_node *node)
+{
+    struct roce_message message = {.kind = ROCE_MESSAGE_JOIN};
+    int passed[2];
+    int error = keep(node, ROCE_NODE_DAEMON, roce_daemon_socket());
+
+    if (!error)
+        error = roce_daemon_ask(node->files[ROCE_NODE_DAEMON], &node->settings.address,
+                                node->settings.port, &message, passed, ROCE_COUNT_OF(passed));
+    if (error)
+        return error;
+    roce_shm_unmap(node->shm);
+    node->shm = roce_shm_map(passed[0]);
+    close(passed[0]);
+    node->files[ROCE_NODE_RECEIVER] = passed[1];
+    node->slot = message.slot;
+    return node->shm ? 0 : -ENOMEM;
+}
+
+/* As a NIC does, each process sends from a port of its own. */
+static int open_sender(struct roce_node *node)
+{
+    int fd = roce_socket_open(&node->settings.address, 0, 0);
+    struct roce_endpoint local = {.length = sizeof(local.ipv6)};
+    int interface = (int)node->shm->interface_index;
+    struct roce_gid address;
+
+    if (fd < 0)
+        return fd;
+    node->files[ROCE_NODE_SENDER] = fd;
+    if (getsockname(fd, &local.any, &local.length))
+        return -errno;
+    node->source_port = roce_endpoint_split(&local.any, &address);
+    if (roce_gid_is_ipv4(&address))
+        return setsockopt(fd, IPPROTO_IP, IP_MULTICAST_IF, &local.ipv4.sin_addr,
+                          sizeof(local.ipv4.sin_addr))
+                   ? -errno
+                   : 0;
+    return setsockopt(fd, IPPROTO_IPV6, IPV6_MULTICAST_IF, &interface, sizeof(interface)) ? -errno
+                                                                                          : 0;
+}
+
+static int open_own_files(struct roce_node *node)
+{
+    struct epoll_event daemon = {.events = EPOLLIN};
+    int error = open_sender(node);
+
+    if (!error)
+        error = keep(node, ROCE_NODE_ALARM, eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
+    if (!error)
+        error = keep(node, ROCE_NODE_RESOURCES, memfd_create("rocefuzz-resources", MFD_CLOEXEC));
+    if (!error)
+        error = keep(node, ROCE_NODE_OTHER_SOCKETS, epoll_create1(EPOLL_CLOEXEC));
+    if (!error && epoll_ctl(node->files[ROCE_NODE_OTHER_SOCKETS], EPOLL_CTL_ADD,
+                            node->files[ROCE_NODE_DAEMON], &daemon))
+        error = -errno;
+    return error ? error : roce_capture_open(node);
+}
+
+static void announce(struct roce_node *node)
+{
+    struct roce_slot *slot = &node->shm->slots[node->slot];
+    int buffer =
+        roce_socket_set_buffer(node->files[ROCE_NODE_RECEIVER], node->settings.receive_buffer);
+
+    slot->source_port = node->source_port;
+    slot->capture = node->capture;
+    slot->waiting = 0;
+    /* The kernel frees a quarter of the buffer late, and CM packets are not counted. */
+    slot->room = buffer / 8 * 5;
+    /* A peer's timewait remembers the ids of an earlier process in this slot. */
+    if (getrandom(&node->next_number[ROCE_NUMBER_CM_ID], sizeof(uint32_t), GRND_NONBLOCK) < 0)
+        node->next_number[ROCE_NUMBER_CM_ID] = (uint32_t)roce_clock();
+    node->resources_due = ROCE_NEVER;
+}
+
+static const char *why_not_joined(int error)
+{
+    if (error == -EUSERS)
+        return "too many processes share its address; give some another with --addr";
+    if (error == -ECONNREFUSED || error == -ECONNRESET)
+        return "the `rocefuzz exec` that started this program has ended";
+    return error == -EACCES ? "its address is another user's" : strerror(-error);
+}
+
+static int join(struct roce_node *node)
+{
+    int error = node->engine ? 0 : roce_settings_load(&node->settings);
+
+    if (error)
+        return error;
+    error = take_slot(node);
+    if (!error)
+        error = open_own_files(node);
+    if (!error && !node->engine)
+        error = roce_node_make_engine(node);
+    if (!error)
+        error = roce_progress_start(node);
+    if (error) {
+        close_files(node);
+        return roce_complain(-ENODEV, "cannot open rxe0: %s", why_not_joined(error));
+    }
+    announce(node);
+    node->state = ROCE_NODE_JOINED;
+    return 0;
+}
+
+/* Put off from the fork, since most children never use the device. */
+static void leave_parent(struct roce_node *node)
+{
+    roce_channels_renew(node);
+    roce_uverbs_disown(node->uverbs);
+    roce_faults_release_due(node, ROCE_NEVER);
+    roce_tx_queues_flush(node);
+    /* The parent's connections end here in silence, and their timers run out at once. */
+    for (uint64_t due = 0; due != ROCE_NEVER; due = roce_engine_next_deadline(node->engine)) {
+        uint64_t now = roce_clock() + node->clock_offset;
+
+        if (due > now)
+            node->clock_offset += due - now;
+        roce_engine_set_time(node->engine, due);
+        while (roce_engine_step(node->engine, ROCE_WORK_ALL, 0))
+            roce_tx_queues_flush(node);
+    }
+    node->state = ROCE_NODE_APART;
+}
+
+/* Locks, whether or not it succeeds. */
+static int enter(struct roce_node *node, bool needs_network)
+{
+    roce_node_lock(node);
+    if (node->state == ROCE_NODE_FORKED)
+        leave_parent(node);
+    if (node->state == ROCE_NODE_APART && needs_network) {
+        int error = join(node);
+
+        if (error)
+            return error;
+    }
+    if (node->engine)
+        roce_engine_set_time(node->engine, roce_clock() + node->clock_offset);
+    return 0;
+}
+
+static int leave(struct roce_node *node, int result)
+{
+    node->vain_polls = 0;
+    if (node->state >= ROCE_NODE_JOINED)
+        roce_progress_round(node, false);
+    roce_progress_unlock(node);
+    return result;
+}
+
+static int open_file(enum roce_file_kind kind, int *fd)
+{
+    struct roce_node *node = &the_node;
+    int error = enter(node, true);
+
+    if (!error)
+        error = node->state == ROCE_NODE_BROKEN ? -ENODEV : roce_channel_open(node, kind, fd);
+    if (error)
+        return leave(node, error);
+    roce_uverbs_close(node->uverbs, *fd);
+    /* Without memory, the descriptor is one on which every command fails. */
+    if (roce_uverbs_open(node->uverbs, kind, *fd))
+        roce_channel_forget(node, *fd);
+    return leave(node, 0);
+}
+
+static void close_program_file(int fd)
+{
+    struct roce_node *node = &the_node;
+
+    (void)enter(node, false);
+    roce_uverbs_close(node->uverbs, fd);
+    roce_channel_forget(node, fd);
+    node->resources_changed = true;
+    leave(node, 0);
+}
+
+static int write_command(int fd, const void *bytes, size_t length)
+{
+    struct roce_node *node = &the_node;
+    size_t ids;
+    int error = enter(node, true);
+
+    if (error)
+        return leave(node, error);
+    ids = roce_engine_live_objects(node->engine, ROCE_OBJECT_CM_ID);
+    error = roce_uverbs_write(node->uverbs, fd, bytes, length);
+    node->resources_changed |= ids != roce_engine_live_objects(node->engine, ROCE_OBJECT_CM_ID);
+    return leave(node, error);
+}
+
+static int read_event(int fd, void *bytes, size_t *length)
+{
+    struct roce_node *node = &the_node;
+
+    (void)enter(node, false);
+
+    int error = roce_uverbs_read(node->uverbs, fd, bytes, length);
+
+    pthread_mutex_unlock(&node->lock);
+    return error;
+}
+
+static int admit(const char *call)
+{
+    return roce_faults_admit(&the_node, call);
+}
+
+static void polled(bool found)
+{
+    if (found)
+        atomic_store_explicit(&the_node.vain_polls, 0, memory_order_relaxed);
+    else
+        roce_progress_poll(&the_node);
+}
+
+static uint32_t completions(uint32_t cq_handle)
+{
+    struct roce_node *node = &the_node;
+
+    (void)enter(node, false);
+
+    uint32_t count = roce_uverbs_completions(node->uverbs, cq_handle);
+
+    pthread_mutex_unlock(&node->lock);
+    return count;
+}
+
+static void posted_receive(int fd, uint32_t qp_handle)
+{
+    struct roce_node *node = &the_node;
+
+    /* Either we see the failure here, or the flush that follows it sees the new request. */
+    atomic_thread_fence(memory_order_seq_cst);
+    if (!node->has_failed_qp)
+        return;
+    (void)enter(node, false);
+    roce_uverbs_posted_receive(node->uverbs, fd, qp_handle);
+    leave(node, 0);
+}
+
+static void send_refused(uint32_t qp_handle, const char *call, uint64_t wr_id)
+{
+    struct roce_node *node = &the_node;
+
+    (void)enter(node, false);
+    roce_uverbs_send_refused(node->uverbs, qp_handle, call, wr_id);
+    pthread_mutex_unlock(&node->lock);
+}
+
+static void before_fork(void)
+{
+    roce_node_lock(&the_node);
+}
+
+static void after_fork(bool in_child)
+{
+    struct roce_node *node = &the_node;
+
+    /* The daemon learns of the parent's death only if no child holds its connection. */
+    if (in_child && node->state == ROCE_NODE_JOINED) {
+        close_files(node);
+        node->state = ROCE_NODE_FORKED;
+        node->is_child = true;
+        node->lock_waiters = 0;
+        node->sleepers = 0;
+    }
+    pthread_mutex_unlock(&node->lock);
+}
+
+/* The kernel would destroy them, so they are no finding. */
+static void note_leftovers(const struct roce_uverbs *uverbs)
+{
+    char list[LIST_BYTES] = "";
+    int used = 0;
+
+    for (enum roce_object_kind kind = ROCE_OBJECT_CM_ID; kind >= ROCE_OBJECT_PD; kind--) {
+        size_t count = roce_uverbs_count(uverbs, kind);
+
+        if (count)
+            used += snprintf(list + used, sizeof(list) - used, "%s%s for %zu %s%s",
+                             used ? ", " : "", roce_uverbs_destructor(kind), count,
+                             roce_uverbs_noun(kind), count > 1 ? "s" : "");
+    }
+    if (used)
+        roce_complain(0, "note: process %d exits without %s", getpid(), list);
+}
+
+static void finish(void)
+{
+    struct roce_node *node = &the_node;
+
+    roce_node_lock(node);
+    if (node->state == ROCE_NODE_JOINED) {
+        roce_uverbs_check_end(node->uverbs);
+        /* A child's PDs and regions may be its parent's. */
+        if (!node->is_child)
+            note_leftovers(node->uverbs);
+    }
+    pthread_mutex_unlock(&node->lock);
+    roce_progress_finish(node);
+}
+
+const struct roce_calls *roce_exec_start(const struct roce_services *services)
+{
+    static const struct roce_calls calls = {
+        .open = open_file,
+        .close = close_program_file,
+        .write = write_command,
+        .read = read_event,
+        .admit = admit,
+        .polled = polled,
+        .completions = completions,
+        .posted_receive = posted_receive,
+        .send_refused = send_refused,
+        .before_fork = before_fork,
+        .after_fork = after_fork,
+        .finish = finish,
+    };
+    struct roce_node *node = &the_node;
+
+    pthread_mutex_init(&node->lock, NULL);
+    node->services = services;
+    for (int file = 0; file < ROCE_NODE_FILES; file++)
+        node->files[file] = -1;
+    roce_list_init(&node->channels);
+    roce_list_init(&node->groups);
+    roce_list_init(&node->peers);
+    roce_list_init(&node->tx_queues);
+    roce_list_init(&node->delayed);
+    return &calls;
+}
