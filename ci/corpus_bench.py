@@ -18,9 +18,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Iterable, Iterator
 
-from rocefuzz import console, corpora, files, options, processes, sanitizers
-from rocefuzz.layout import TARGET_PREFIX, Build
-from rocefuzz.targets import Catalog, Target
+from rocefuzz.commands import options
+from rocefuzz.corpus import corpora
+from rocefuzz.running import processes, sanitizers
+from rocefuzz.running.targets import Catalog, Target
+from rocefuzz.support import console, files
+from rocefuzz.support.layout import TARGET_PREFIX, Build
 
 ASAN = Build(Path(__file__).resolve().parents[1] / "build" / "asan")
 OURS, EDGES_ONLY, MERGE, SET_COVER = "rocefuzz", "--edges-only", "-merge=1", "-set_cover_merge=1"

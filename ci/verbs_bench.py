@@ -20,9 +20,10 @@ from typing import NamedTuple, Sequence
 
 import psutil
 
-from rocefuzz import options, sanitizers
 from rocefuzz.campaign.fuzzer import TUNING
-from rocefuzz.processes import fix_addresses, interrupt_on_termination
+from rocefuzz.commands import options
+from rocefuzz.running import sanitizers
+from rocefuzz.running.processes import fix_addresses, interrupt_on_termination
 
 _EXAMPLE = Path(__file__).resolve().parents[1] / "build" / "asan" / "bin" / "fuzz_kv"
 _SAMPLE_SECONDS = 0.2

@@ -18,9 +18,10 @@ from benchmark import coverage, guest, hunting, plot, soak, speed
 from benchmark.bench import FULL, QUICK, Bench, Figure, source_digest
 from benchmark.fuzzers import OURS
 from canary.patches import ROOT
-from rocefuzz import console, files, options
-from rocefuzz.errors import BAD_CALL, FOUND, INTERRUPTED, NOTHING_FOUND, UserError
-from rocefuzz.processes import interrupt_on_termination
+from rocefuzz.commands import options
+from rocefuzz.running.processes import interrupt_on_termination
+from rocefuzz.support import console, files
+from rocefuzz.support.errors import BAD_CALL, FOUND, INTERRUPTED, NOTHING_FOUND, UserError
 
 _PARTS = {
     "engine": speed.of_engine,

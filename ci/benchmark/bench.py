@@ -10,10 +10,11 @@ from pathlib import Path
 from typing import Any, Callable, Iterable, Sequence, TypeVar, cast
 
 from canary.patches import ROOT
-from rocefuzz import console, files, sources
-from rocefuzz.errors import UserError
-from rocefuzz.layout import Build
-from rocefuzz.processes import Deadline, in_parallel
+from rocefuzz.corpus import discovery
+from rocefuzz.running.processes import Deadline, in_parallel
+from rocefuzz.support import console, files
+from rocefuzz.support.errors import UserError
+from rocefuzz.support.layout import Build
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -75,7 +76,7 @@ def digest_of(paths: Iterable[Path]) -> str:
 
 
 def source_digest() -> str:
-    found = (path for part in _MEASURED for path in sources.files_below(ROOT / part))
+    found = (path for part in _MEASURED for path in discovery.files_below(ROOT / part))
     return digest_of(path for path in found if path.suffix in _MEASURED_SUFFIXES)
 
 

@@ -9,7 +9,7 @@ from typing import Iterator
 from benchmark.bench import Bench, Figure, digest_of, run
 from benchmark.fuzzers import clean_catalog
 from canary.patches import ROOT
-from rocefuzz import sources
+from rocefuzz.corpus import discovery
 
 _CORE = tuple(f"engine/{part}/" for part in "base wire objects transport cm device".split())
 _GOALS = {"lines": 0.95, "branches": 0.90}
@@ -27,7 +27,7 @@ def _measure(jobs: int) -> dict[str, list[int]]:
 
 
 def figures(bench: Bench) -> Iterator[Figure]:
-    corpus = digest_of(sources.files_below(ROOT / "corpus"))
+    corpus = digest_of(discovery.files_below(ROOT / "corpus"))
     for kind, (covered, count) in bench.once(
         f"coverage.{corpus}", lambda: _measure(bench.jobs)
     ).items():

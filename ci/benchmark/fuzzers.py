@@ -10,10 +10,12 @@ from pathlib import Path
 from benchmark.bench import built, run
 from benchmark.race import Runner
 from canary.patches import ROOT, Canary
-from rocefuzz import files, inputs, replay, sanitizers, sources
 from rocefuzz.campaign.fuzzer import TUNING
-from rocefuzz.layout import TARGET_PREFIX, Build
-from rocefuzz.targets import Catalog
+from rocefuzz.corpus import discovery, inputs
+from rocefuzz.running import replay, sanitizers
+from rocefuzz.running.targets import Catalog
+from rocefuzz.support import files
+from rocefuzz.support.layout import TARGET_PREFIX, Build
 
 _building = threading.Lock()
 
@@ -28,7 +30,7 @@ def write_seeds(target: str, folder: Path) -> Path:
     catalog = clean_catalog()
     folder.mkdir(parents=True, exist_ok=True)
     for shipped in catalog.build.corpus(target, "seeds"):
-        for path in sources.files_below(shipped):
+        for path in discovery.files_below(shipped):
             (folder / path.stem).write_bytes(inputs.load_one(path, catalog).data)
     return folder
 

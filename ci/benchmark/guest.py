@@ -12,7 +12,7 @@ from typing import Iterator
 
 from benchmark.bench import Bench, Figure, built, run
 from canary.patches import ROOT
-from rocefuzz.errors import UserError
+from rocefuzz.support.errors import UserError
 
 #: For each program: the column of its line of results, the unit, and whether more is better.
 _TESTS = {

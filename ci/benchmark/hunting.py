@@ -15,9 +15,10 @@ from benchmark.race import race
 from canary import patches
 from canary.hunt import passes_without_canary
 from canary.patches import Canary
-from rocefuzz import files, sanitizers
-from rocefuzz.errors import UserError
-from rocefuzz.layout import TARGET_PREFIX, Build
+from rocefuzz.running import sanitizers
+from rocefuzz.support import files
+from rocefuzz.support.errors import UserError
+from rocefuzz.support.layout import TARGET_PREFIX, Build
 
 _LEAST_SECONDS = 0.1
 _GOAL_MEDIAN_SECONDS = 5

@@ -12,7 +12,7 @@ from typing import Callable, Iterator, Mapping, Sequence
 
 import psutil
 
-from rocefuzz.processes import Deadline, Stopped, fix_addresses
+from rocefuzz.running.processes import Deadline, Stopped, fix_addresses
 
 _POLL_SECONDS = 0.5
 _GRACE_SECONDS = 5

@@ -14,8 +14,9 @@ from benchmark.bench import Bench, Figure, built, digest_of, run
 from benchmark.fuzzers import OURS, clean_catalog
 from benchmark.race import Runner, race
 from canary.patches import ROOT
-from rocefuzz import sanitizers, sources
-from rocefuzz.errors import UserError
+from rocefuzz.corpus import discovery
+from rocefuzz.running import sanitizers
+from rocefuzz.support.errors import UserError
 
 MAIN_TARGETS = ("post_send", "completer", "responder", "cm")
 _GOAL_SHARE_OF_EMPTY = 180
@@ -57,10 +58,10 @@ def of_targets(bench: Bench) -> Iterator[Figure]:
     for name in MAIN_TARGETS:
         grown = ROOT / "corpus" / name / "grown"
         programs = [
-            clean_catalog().schema.parse(path.read_bytes()) for path in sources.files_below(grown)
+            clean_catalog().schema.parse(path.read_bytes()) for path in discovery.files_below(grown)
         ]
         steps = mean(len(getattr(program, "steps", ())) for program in programs)
-        key = f"rate.{name}.{digest_of(sources.files_below(grown))}"
+        key = f"rate.{name}.{digest_of(discovery.files_below(grown))}"
         rate = median(
             bench.once(f"{key}.{seed}", functools.partial(_target_rate, bench, name, grown, seed))
             for seed in seeds

@@ -12,10 +12,11 @@ from typing import Sequence
 from canary import patches, reproducers, sorting
 from canary.hunt import CLEAN_BUILD, Hunt, passes_without_canary
 from canary.patches import Canary
-from rocefuzz import console, options
-from rocefuzz.errors import BAD_CALL, FOUND, INTERRUPTED, NOTHING_FOUND, UserError
-from rocefuzz.processes import interrupt_on_termination
+from rocefuzz.commands import options
 from rocefuzz.reports import title
+from rocefuzz.running.processes import interrupt_on_termination
+from rocefuzz.support import console
+from rocefuzz.support.errors import BAD_CALL, FOUND, INTERRUPTED, NOTHING_FOUND, UserError
 
 _CAUGHT = "caught"
 _SECONDS = 60

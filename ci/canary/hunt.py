@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Callable
 
 from canary.patches import ROOT, Canary
-from rocefuzz.errors import FOUND, NOTHING_FOUND, UserError
-from rocefuzz.store import RECORD, Store
+from rocefuzz.findings.store import RECORD, Store
+from rocefuzz.support.errors import FOUND, NOTHING_FOUND, UserError
 
 CLEAN_BUILD = ROOT / "build" / "asan"
 LAUNCHER = CLEAN_BUILD / "bin" / "rocefuzz"

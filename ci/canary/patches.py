@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Sequence
 
-from rocefuzz.errors import UserError
-from rocefuzz.layout import TARGET_PREFIX
+from rocefuzz.support.errors import UserError
+from rocefuzz.support.layout import TARGET_PREFIX
 
 ROOT = Path(__file__).resolve().parents[2]
 PATCHES = ROOT / "fuzzers" / "canaries"

@@ -8,10 +8,10 @@ from typing import Sequence
 
 from canary.hunt import LAUNCHER, Hunt, passes_without_canary, rocefuzz
 from canary.patches import PATCHES, Canary
-from rocefuzz import inputs
-from rocefuzz.errors import FOUND, NOTHING_FOUND
-from rocefuzz.layout import Build
-from rocefuzz.targets import Catalog
+from rocefuzz.corpus import inputs
+from rocefuzz.running.targets import Catalog
+from rocefuzz.support.errors import FOUND, NOTHING_FOUND
+from rocefuzz.support.layout import Build
 
 _FOLDER = PATCHES / "reproducers"
 _MINIMIZE_SECONDS = 120

@@ -11,12 +11,12 @@ from pathlib import Path
 from typing import Any, Sequence
 
 from canary.hunt import Hunt, rocefuzz
-from rocefuzz import console
-from rocefuzz.errors import FOUND, NOTHING_FOUND
-from rocefuzz.layout import Build
-from rocefuzz.programs import Schema
 from rocefuzz.reports import Frame
 from rocefuzz.reports.runtime import inside_the_harness
+from rocefuzz.support import console
+from rocefuzz.support.errors import FOUND, NOTHING_FOUND
+from rocefuzz.support.layout import Build
+from rocefuzz.support.programs import Schema
 
 INPUTS = 20
 MAX_BUCKETS_A_CANARY = 8 / 6

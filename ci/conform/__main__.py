@@ -12,12 +12,14 @@ from pathlib import Path
 from typing import Iterator, Sequence
 
 from conform import coverage, generator, guest, paring
-from rocefuzz import console, files, inputs, layout, options, sources
+from rocefuzz.commands import options
 from rocefuzz.comparison import known, output, running, verdict
-from rocefuzz.errors import BAD_CALL, FOUND, INTERRUPTED, NOTHING_FOUND, UserError, describe
+from rocefuzz.corpus import discovery, inputs
 from rocefuzz.export import source, toolchain
-from rocefuzz.processes import Deadline, in_parallel, interrupt_on_termination
-from rocefuzz.targets import Catalog
+from rocefuzz.running.processes import Deadline, in_parallel, interrupt_on_termination
+from rocefuzz.running.targets import Catalog
+from rocefuzz.support import console, files, layout
+from rocefuzz.support.errors import BAD_CALL, FOUND, INTERRUPTED, NOTHING_FOUND, UserError, describe
 
 PROGRAMS = 500
 _GOOD_STATUS = "status 0"
@@ -72,7 +74,7 @@ def _choose(paths: Iterator[Path], count: int | None, folder: Path, catalog: Cat
 
 @functools.lru_cache(maxsize=None)
 def _engine_digest() -> str:
-    libraries = sources.files_below(layout.own_prefix() / "lib" / "rocefuzz")
+    libraries = discovery.files_below(layout.own_prefix() / "lib" / "rocefuzz")
     return files.digest(b"".join(path.read_bytes() for path in libraries))
 
 

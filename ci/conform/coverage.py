@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections import Counter
 from typing import Iterable, Sequence
 
-from rocefuzz import console
 from rocefuzz.comparison.output import Output
 from rocefuzz.export import toolchain
 from rocefuzz.export.source import Export
+from rocefuzz.support import console
 
 # All that libibverbs 44 can post to an RC, UC or UD QP, and the two kinds of receive.
 _OPCODES = (

@@ -9,9 +9,9 @@ import tempfile
 from pathlib import Path
 from typing import Sequence
 
-from rocefuzz import console, files
-from rocefuzz.errors import SetupError
-from rocefuzz.processes import Child, Deadline
+from rocefuzz.running.processes import Child, Deadline
+from rocefuzz.support import console, files
+from rocefuzz.support.errors import SetupError
 
 _BOOT = Path(__file__).resolve().parents[1] / "boot-rxe.sh"
 _BATCH = 125

@@ -5,9 +5,10 @@ from __future__ import annotations
 import re
 from pathlib import Path
 
-from rocefuzz import inputs, programs
+from rocefuzz.corpus import inputs
 from rocefuzz.export import source
-from rocefuzz.targets import Catalog
+from rocefuzz.running.targets import Catalog
+from rocefuzz.support import programs
 
 _STEP = re.compile(r"step (\d+) ")
 _NAMED_STEPS = ("peer_", "link_", "cm_", "schedule", "preempt", "fail", "add_device", "remove_dev")

@@ -7,8 +7,8 @@ import pytest
 from benchmark import guest, hunting, plot
 from benchmark.bench import QUICK, Bench
 from benchmark.race import Runner, race
-from rocefuzz.errors import UserError
-from rocefuzz.processes import Deadline
+from rocefuzz.running.processes import Deadline
+from rocefuzz.support.errors import UserError
 
 PERFTEST = """\
  #bytes     #iterations    BW peak[MB/sec]    BW average[MB/sec]   MsgRate[Mpps]

@@ -13,7 +13,7 @@ import pytest
 from test_corpus_coverage import covered_lines, grow
 from test_fuzz import ONLY_OVERFLOW, OVERFLOW, corpus
 
-from rocefuzz.files import digest
+from rocefuzz.support.files import digest
 
 MINIMIZE = ("corpus", "minimize", "toy", "big", "--jobs", 2)
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rocefuzz import features
+from rocefuzz.corpus import features
 
 
 def covered_lines(toy, folder):
@@ -65,13 +65,13 @@ def test_inputs_in_memory_do_not_use_up_the_mappings_of_a_process(toy):
     # In a new process, because malloc's choice of mmap depends on what it has freed before.
     script = """if True:
         import pathlib, sys
-        from rocefuzz import sources
-        (source,) = sources.find([pathlib.Path(sys.argv[1])]).sources
+        from rocefuzz.corpus import discovery
+        (source,) = discovery.find([pathlib.Path(sys.argv[1])]).sources
         held = [source.read() for _ in range(2000)]
         print(len(open("/proc/self/maps").readlines()))
     """
     words = [sys.executable, "-c", script, toy.write("input", bytes(100))]
-    assert int(subprocess.check_output(words, cwd=Path(features.__file__).parents[1])) < 1000
+    assert int(subprocess.check_output(words, cwd=Path(features.__file__).parents[2])) < 1000
 
 
 def test_the_output_may_not_touch_an_input(toy):

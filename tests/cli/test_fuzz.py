@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 
-from rocefuzz.files import digest
+from rocefuzz.support.files import digest
 
 OVERFLOW = "heap-buffer-overflow read in toy_overflow"
 ONLY_OVERFLOW = "armed leak hang silent chain"

@@ -13,7 +13,7 @@ from test_corpus_coverage import grow
 from test_fuzz import fuzz
 from test_triage_command import triage
 
-from rocefuzz import sources
+from rocefuzz.corpus import discovery
 
 NEEDS_PLUGIN = 'steps { plugin { plugin: "absent" operation: "read" } }'
 
@@ -37,7 +37,7 @@ def tarred(members, compression=""):
 
 
 def found(*paths):
-    listing = sources.find(paths)
+    listing = discovery.find(paths)
     contents = {str(source.path): source.read() for source in listing.sources}
     return contents, {str(one.path): one.why for one in listing.left_out}
 
@@ -61,7 +61,7 @@ def test_every_file_of_a_folder_is_used_or_listed(toy, here):
     assert used.keys() == {"a/.hidden", "a/.more/b", "a/far/c"}
     assert left.keys() == {"a/.git", "a/.DS_Store", "a/round", "a/broken", "a/pipe"}
     assert "2 files" in left["a/.git"]
-    assert [one.path.name for one in sources.find([here / "a"]).unreadable()] == ["broken"]
+    assert [one.path.name for one in discovery.find([here / "a"]).unreadable()] == ["broken"]
 
 
 @pytest.mark.parametrize(

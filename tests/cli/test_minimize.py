@@ -2,9 +2,9 @@
 
 import pytest
 
-from rocefuzz.layout import Build
-from rocefuzz.programs import Schema, to_text
-from rocefuzz.shrink import Shrinker
+from rocefuzz.corpus.delta_debugging import Shrinker
+from rocefuzz.support.layout import Build
+from rocefuzz.support.programs import Schema, to_text
 
 
 @pytest.fixture(scope="module")

@@ -11,12 +11,12 @@ import time
 from pathlib import Path
 
 import pytest
-from rocefuzz import sanitizers
+from rocefuzz.running import sanitizers
 from test_corpus_coverage import grow
 from test_fuzz import ONLY_OVERFLOW, OVERFLOW, fuzz
 
-from rocefuzz.files import digest
-from rocefuzz.store import MAX_INPUTS_A_TARGET
+from rocefuzz.findings.store import MAX_INPUTS_A_TARGET
+from rocefuzz.support.files import digest
 
 KILLS = 5
 MINIMIZE = ("corpus", "minimize", "toy", "big", "-j1")

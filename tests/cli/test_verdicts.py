@@ -11,7 +11,7 @@ import pytest
 from test_fuzz import OVERFLOW, fuzz
 
 from rocefuzz.campaign.figures import Figures
-from rocefuzz.processes import Child, Deadline
+from rocefuzz.running.processes import Child, Deadline
 
 
 def fuzz_foreign(toy, *args, flags=("-runs=200",), setting="", **env):

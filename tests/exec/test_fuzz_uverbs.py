@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from rocefuzz.programs import parse_hex
+from rocefuzz.support.programs import parse_hex
 
 SEEDS = sorted((Path(__file__).parents[2] / "corpus" / "uverbs" / "seeds").glob("*.hex"))
 

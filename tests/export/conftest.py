@@ -2,11 +2,12 @@
 
 import pytest
 
-from rocefuzz import inputs, layout
 from rocefuzz.comparison import running
+from rocefuzz.corpus import inputs
 from rocefuzz.export import calllog, source, toolchain
-from rocefuzz.processes import Deadline
-from rocefuzz.targets import Catalog
+from rocefuzz.running.processes import Deadline
+from rocefuzz.running.targets import Catalog
+from rocefuzz.support import layout
 
 
 @pytest.fixture(scope="session")

@@ -9,7 +9,7 @@ import pytest
 
 from conform import generator
 from rocefuzz.export import toolchain
-from rocefuzz.replay import Runner
+from rocefuzz.running.replay import Runner
 
 CORPUS = Path(__file__).resolve().parents[2] / "corpus"
 SEEDS = sorted((CORPUS / "post_send" / "seeds").iterdir())

@@ -11,7 +11,7 @@ import pytest
 from conform import coverage
 from rocefuzz.comparison import known, output, running, verdict
 from rocefuzz.export import toolchain
-from rocefuzz.processes import Deadline
+from rocefuzz.running.processes import Deadline
 
 HERE = Path(__file__).parent
 

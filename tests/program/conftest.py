@@ -9,7 +9,7 @@ import pytest
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "triage"))
 
-from rocefuzz.programs import Schema  # noqa: E402
+from rocefuzz.support.programs import Schema  # noqa: E402
 
 
 @pytest.fixture(scope="session")

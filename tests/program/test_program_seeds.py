@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from rocefuzz.programs import parse_hex
+from rocefuzz.support.programs import parse_hex
 
 ROOT = Path(__file__).resolve().parents[2]
 SEEDS = sorted(ROOT.glob("corpus/*/seeds/*.txtpb"))

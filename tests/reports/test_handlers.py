@@ -5,9 +5,9 @@ import itertools
 import pytest
 from samples import LOGS, asan, buckets, ids
 
-from rocefuzz.errors import SetupError
 from rocefuzz.reports import demangle, read_text
 from rocefuzz.reports.symbols import function_name
+from rocefuzz.support.errors import SetupError
 
 
 def open_mpi(rank, *functions):

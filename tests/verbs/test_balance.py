@@ -3,7 +3,7 @@
 import re
 import subprocess
 
-from rocefuzz.programs import Schema
+from rocefuzz.support.programs import Schema
 
 STEP = 'steps {{ plugin {{ plugin: "workload" operation: "{}" {} }} }}\n'
 

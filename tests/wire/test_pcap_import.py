@@ -7,8 +7,8 @@ import subprocess
 import packets as p
 import pytest
 
-from rocefuzz import layout, programs
 from rocefuzz.captures import importer, reader
+from rocefuzz.support import layout, programs
 
 PLAIN = sorted(file.stem for file in p.CAPTURES.glob("*.pcap") if not file.stem.startswith("cm-"))
 # The programs allow more retries than this one's QP did.

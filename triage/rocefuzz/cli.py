@@ -11,9 +11,10 @@ import sys
 from types import ModuleType
 from typing import NoReturn, Sequence
 
-from rocefuzz import __version__, console
+from rocefuzz import __version__
 from rocefuzz.commands import COMMANDS
-from rocefuzz.errors import BAD_CALL, INTERRUPTED, UserError, describe
+from rocefuzz.support import console
+from rocefuzz.support.errors import BAD_CALL, INTERRUPTED, UserError, describe
 
 
 class _Parser(argparse.ArgumentParser):

@@ -7,7 +7,7 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Sequence
 
-from rocefuzz.replay import NEARLY_ALL
+from rocefuzz.running.replay import NEARLY_ALL
 
 #: The ways in which a run ends, in the order of the counters in a target's ROCEFUZZ_COUNTS.
 ENDINGS = ("normal", "failed", "refused", "cut_short")

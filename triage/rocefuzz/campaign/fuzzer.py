@@ -14,11 +14,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Callable, Sequence
 
-from rocefuzz import files, replay, sanitizers
 from rocefuzz.campaign import figures
 from rocefuzz.campaign.lane import Lane, whole_files
-from rocefuzz.errors import UserError
-from rocefuzz.processes import Child, Deadline
+from rocefuzz.running import replay, sanitizers
+from rocefuzz.running.processes import Child, Deadline
+from rocefuzz.support import files
+from rocefuzz.support.errors import UserError
 
 TUNING = (
     "-print_funcs=0",

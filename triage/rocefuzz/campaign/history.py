@@ -11,7 +11,7 @@ from typing import Any, Iterable, Iterator, Sequence
 
 from rocefuzz.campaign.figures import ENDINGS
 from rocefuzz.campaign.lane import Lane
-from rocefuzz.errors import UserError
+from rocefuzz.support.errors import UserError
 
 VERSION = 1
 _SHORTEST_GAP_SECONDS = 1

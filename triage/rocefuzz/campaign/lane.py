@@ -20,9 +20,9 @@ import threading
 from pathlib import Path
 from typing import Collection, Iterable
 
-from rocefuzz import files
 from rocefuzz.campaign.figures import Figures
-from rocefuzz.targets import Target
+from rocefuzz.running.targets import Target
+from rocefuzz.support import files
 
 _MIN_SAMPLE = 16
 _SMOOTHING = 0.3

@@ -10,17 +10,21 @@ import functools
 from dataclasses import dataclass, field
 from typing import Callable, Sequence, TypeVar
 
-from rocefuzz import console, corpora, migration, plain_run, upkeep
 from rocefuzz.campaign.fuzzer import Scratch
 from rocefuzz.campaign.lane import Lane, whole_files
-from rocefuzz.corpora import Corpora
-from rocefuzz.inputs import Input
-from rocefuzz.processes import Deadline, in_groups, in_parallel
-from rocefuzz.programs import NO_STEPS
-from rocefuzz.replay import Runner, Verdict
+from rocefuzz.corpus import corpora
+from rocefuzz.corpus.corpora import Corpora
+from rocefuzz.corpus.inputs import Input
+from rocefuzz.corpus.target_choice import Verdict
+from rocefuzz.findings import bucket_replay, migration
+from rocefuzz.findings.store import Record, State, Store
 from rocefuzz.reports import title
-from rocefuzz.store import Record, State, Store
-from rocefuzz.targets import Catalog, Target
+from rocefuzz.running import plain_run
+from rocefuzz.running.processes import Deadline, in_groups, in_parallel
+from rocefuzz.running.replay import Runner
+from rocefuzz.running.targets import Catalog, Target
+from rocefuzz.support import console
+from rocefuzz.support.programs import NO_STEPS
 
 _INPUTS_A_TASK = 256
 
@@ -51,12 +55,12 @@ class Preflight:
 
     def _run_plainly(self, target: Target) -> None:
         outcome = plain_run.check(target, self.timeout)
-        upkeep.keep(self.store, self._runner(target), outcome, NO_STEPS)
+        bucket_replay.keep(self.store, self._runner(target), outcome, NO_STEPS)
 
     def _replay(self, target: Target, items: Sequence[Input]) -> list[Verdict]:
         runner, verdicts = self._runner(target), []
         for item, outcome in zip(items, runner.run_each([item.data for item in items])):
-            upkeep.keep(self.store, runner, outcome, item.data)
+            bucket_replay.keep(self.store, runner, outcome, item.data)
             verdicts.append(Verdict(item, target, outcome))
         return verdicts
 
@@ -87,11 +91,11 @@ class Preflight:
                 target.sanitizer != origin.sanitizer or len(target.plugins) < len(origin.plugins)
             ):
                 # What fails on this build is a finding, but only the original can show a fix.
-                upkeep.replay_bucket(self.store, record, name, self._runner(target))
+                bucket_replay.replay_bucket(self.store, record, name, self._runner(target))
                 target = None
-            target = target or upkeep.like_original(name, origin, self.catalog)
+            target = target or bucket_replay.like_original(name, origin, self.catalog)
             runners[name] = self._runner(target) if target else None
-        return upkeep.recheck(self.store, record, runners)
+        return bucket_replay.recheck(self.store, record, runners)
 
     def recheck(self) -> list[str]:
         """Replays the buckets. Returns a line for each that may stand, but cannot be replayed."""

@@ -7,9 +7,9 @@ import datetime
 import time
 from typing import TYPE_CHECKING, Sequence
 
-from rocefuzz import console
 from rocefuzz.campaign.figures import ENDING_HEADS
 from rocefuzz.campaign.lane import Lane
+from rocefuzz.support import console
 
 if TYPE_CHECKING:
     from rich.live import Live

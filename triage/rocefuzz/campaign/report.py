@@ -7,11 +7,11 @@ import os
 from pathlib import Path
 from typing import Sequence
 
-from rocefuzz import console, files
 from rocefuzz.campaign.history import History, Sample
-from rocefuzz.errors import UserError
+from rocefuzz.findings.store import Store
 from rocefuzz.reports import Triage
-from rocefuzz.store import Store
+from rocefuzz.support import console, files
+from rocefuzz.support.errors import UserError
 
 REFRESH_SECONDS = 600
 

@@ -6,7 +6,7 @@ import os
 import shutil
 from pathlib import Path
 
-from rocefuzz import files
+from rocefuzz.support import files
 
 _RESERVE_BYTES = 1 << 19
 _MIN_FREE_BYTES = 1 << 20

@@ -10,17 +10,17 @@ import tempfile
 from dataclasses import dataclass
 from typing import Callable, Iterator, Sequence
 
-from rocefuzz import console
 from rocefuzz.campaign import report
 from rocefuzz.campaign.history import History
 from rocefuzz.campaign.lane import Lane
 from rocefuzz.campaign.progress import Progress, clock, lane_table
 from rocefuzz.campaign.supervisor import Supervisor
-from rocefuzz.console import counted
-from rocefuzz.errors import BAD_CALL, FOUND, NOTHING_FOUND, UserError
-from rocefuzz.processes import Deadline
+from rocefuzz.findings.store import Store
 from rocefuzz.reports import Triage
-from rocefuzz.store import Store
+from rocefuzz.running.processes import Deadline
+from rocefuzz.support import console
+from rocefuzz.support.console import counted
+from rocefuzz.support.errors import BAD_CALL, FOUND, NOTHING_FOUND, UserError
 
 _DRAW_SECONDS = 0.25
 
@@ -117,9 +117,11 @@ def _print_json(result: Result, triage: Triage, shortfalls: Sequence[str]) -> No
 
 
 def _print_summary(result: Result, triage: Triage, failing: int, complete: bool) -> None:
+    from rocefuzz.render import print_buckets
+
     print(lane_table(result.lanes))
     if triage.buckets:
-        console.print_buckets(triage)
+        print_buckets(triage)
         print()
     muted = len(result.store.seen) - failing
     verdict = "Nothing found" if complete else "No verdict"

@@ -11,16 +11,17 @@ import time
 from dataclasses import replace
 from typing import Callable, Sequence
 
-from rocefuzz import sanitizers, upkeep
 from rocefuzz.campaign.fuzzer import Crash, Fuzzer, Scratch, Settings
 from rocefuzz.campaign.lane import Lane
 from rocefuzz.campaign.reserve import Reserve
-from rocefuzz.errors import UserError
-from rocefuzz.processes import Deadline, Stopped
-from rocefuzz.replay import Outcome, Runner
+from rocefuzz.findings import bucket_replay
+from rocefuzz.findings.store import Record, State, Store
 from rocefuzz.reports import title
-from rocefuzz.store import Record, State, Store
-from rocefuzz.targets import Catalog
+from rocefuzz.running import sanitizers
+from rocefuzz.running.processes import Deadline, Stopped
+from rocefuzz.running.replay import Outcome, Runner
+from rocefuzz.running.targets import Catalog
+from rocefuzz.support.errors import UserError
 
 # Turns start short, so that every target is heard from soon, and grow, so that loading the corpus
 # takes little of them.
@@ -180,7 +181,7 @@ class Supervisor:
             outcome = again if again.findings else outcome
         with lane.lock:
             lane.figures.crashes += 1
-        for record in upkeep.keep(self._store, self._runner(lane, self._end), outcome, data):
+        for record in bucket_replay.keep(self._store, self._runner(lane, self._end), outcome, data):
             self._announce(record, lane)
             if data is not None:
                 self._chores.append(functools.partial(self._minimize, record, lane, self._end))
@@ -214,5 +215,5 @@ class Supervisor:
 
     def _minimize(self, record: Record, lane: Lane, end: Deadline) -> None:
         runner = self._runner(lane, Deadline(min(_MINIMIZE_SECONDS, self._span / 2), end))
-        result = upkeep.minimize_bucket(self._store, record, runner, self._catalog)
+        result = bucket_replay.minimize_bucket(self._store, record, runner, self._catalog)
         self.news.append(f"bucket {record.id}: {result}")

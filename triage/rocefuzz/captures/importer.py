@@ -8,11 +8,11 @@ from typing import Iterator
 
 from google.protobuf import json_format
 
-from rocefuzz import files
 from rocefuzz.captures import handshakes, seeds, traffic
 from rocefuzz.captures.reader import Reading
 from rocefuzz.captures.verdict import counted
-from rocefuzz.programs import FORMAT_VERSION, Message, Schema, to_text
+from rocefuzz.support import files
+from rocefuzz.support.programs import FORMAT_VERSION, Message, Schema, to_text
 
 MAX_PROGRAM_BYTES = 32 * 1024  # Half of what a target takes, which leaves room to mutate.
 _NAME_DIGITS = 12

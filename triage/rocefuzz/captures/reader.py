@@ -12,8 +12,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Iterator
 
-from rocefuzz import layout, processes
-from rocefuzz.errors import SetupError, UserError
+from rocefuzz.running import processes
+from rocefuzz.support import layout
+from rocefuzz.support.errors import SetupError, UserError
 
 ROCE_PORT = 4791
 TOOL = "rocefuzz-capture"

@@ -12,13 +12,16 @@ import contextlib
 import tempfile
 from pathlib import Path
 
-from rocefuzz import console, inputs, layout, options, replay
-from rocefuzz.bisection import Bisection, Trial, git, summary
-from rocefuzz.errors import NOTHING_FOUND, SetupError, UserError
-from rocefuzz.inputs import Input
-from rocefuzz.processes import Deadline
+from rocefuzz.commands import options
+from rocefuzz.corpus import inputs, target_choice
+from rocefuzz.corpus.inputs import Input
+from rocefuzz.findings.bisection import Bisection, Trial, git, summary
 from rocefuzz.reports import title
-from rocefuzz.targets import Catalog, Target
+from rocefuzz.running import replay
+from rocefuzz.running.processes import Deadline
+from rocefuzz.running.targets import Catalog, Target
+from rocefuzz.support import console, layout
+from rocefuzz.support.errors import NOTHING_FOUND, SetupError, UserError
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -58,7 +61,7 @@ def _target(item: Input, catalog: Catalog, timeout: int) -> Target:
     candidates = inputs.candidates(item, catalog)
     if len(candidates) == 1 or candidates[0].name == inputs.hinted_target(item.path, catalog):
         return candidates[0]
-    verdict = replay.judge([item], catalog, Deadline(), timeout)[0]
+    verdict = target_choice.judge([item], catalog, Deadline(), timeout)[0]
     if not verdict.outcome.findings:
         raise UserError(f"{item.path} does not say which target it is for; name it with --target")
     return verdict.target

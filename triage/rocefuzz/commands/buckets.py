@@ -11,15 +11,19 @@ import argparse
 import sys
 from typing import Iterable
 
-from rocefuzz import console, files, migration, options, render, upkeep
+from rocefuzz import render
 from rocefuzz.campaign.history import History
-from rocefuzz.errors import NOTHING_FOUND, UserError
-from rocefuzz.mutes import BUCKET_ID
-from rocefuzz.processes import Deadline, in_parallel, usable_cores
-from rocefuzz.replay import Runner
+from rocefuzz.commands import options
+from rocefuzz.findings import bucket_replay, migration
+from rocefuzz.findings.mutes import BUCKET_ID
+from rocefuzz.findings.store import Record, Store
+from rocefuzz.render import print_buckets
 from rocefuzz.reports import Triage, title
-from rocefuzz.store import Record, Store
-from rocefuzz.targets import Catalog
+from rocefuzz.running.processes import Deadline, in_parallel, usable_cores
+from rocefuzz.running.replay import Runner
+from rocefuzz.running.targets import Catalog
+from rocefuzz.support import console, files
+from rocefuzz.support.errors import NOTHING_FOUND, UserError
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -66,7 +70,7 @@ def _recheck_all(store: Store, catalog: Catalog, timeout: int | None) -> None:
     deadline = Deadline()
 
     def runner_for(record: Record, name: str) -> Runner | None:
-        target = upkeep.like_original(name, record.origins[name], catalog)
+        target = bucket_replay.like_original(name, record.origins[name], catalog)
         return Runner(target, deadline, timeout or record.timeout) if target else None
 
     def recheck(record: Record) -> None:
@@ -78,7 +82,7 @@ def _recheck_all(store: Store, catalog: Catalog, timeout: int | None) -> None:
                     f"{record.id} is not replayed on fuzz_{name}: there is no build of it with the "
                     f"sanitizer {origin.sanitizer} and its plugins"
                 )
-        if doubt := upkeep.recheck(store, record, runners):
+        if doubt := bucket_replay.recheck(store, record, runners):
             console.note(doubt)
 
     migration.migrate(store, runner_for)
@@ -116,5 +120,5 @@ def run(args: argparse.Namespace) -> int:
     if args.json:
         sys.stdout.write(render.render_json(triage, targets=History(store.root).totals()))
     else:
-        console.print_buckets(triage)
+        print_buckets(triage)
     return NOTHING_FOUND

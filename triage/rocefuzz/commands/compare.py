@@ -13,12 +13,14 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from rocefuzz import console, inputs, options
+from rocefuzz.commands import options
 from rocefuzz.comparison import running, verdict
 from rocefuzz.comparison.output import Output
-from rocefuzz.errors import BAD_CALL, FOUND, NOTHING_FOUND, SetupError, UserError
+from rocefuzz.corpus import inputs
 from rocefuzz.export import source, toolchain
-from rocefuzz.processes import Deadline
+from rocefuzz.running.processes import Deadline
+from rocefuzz.support import console
+from rocefuzz.support.errors import BAD_CALL, FOUND, NOTHING_FOUND, SetupError, UserError
 
 
 def _device(word: str) -> str:

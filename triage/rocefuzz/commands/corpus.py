@@ -16,26 +16,21 @@ import shutil
 from pathlib import Path
 from typing import Iterable, Mapping, Sequence
 
-from rocefuzz import (
-    console,
-    corpora,
-    distiller,
-    features,
-    files,
-    intake,
-    options,
-    plain_run,
-    replay,
-)
-from rocefuzz.console import counted
-from rocefuzz.distiller import Distiller, Journal
-from rocefuzz.errors import BAD_CALL, FOUND, NOTHING_FOUND, SetupError, UserError
-from rocefuzz.processes import usable_cores
-from rocefuzz.replay import Outcome
+from rocefuzz.commands import options
+from rocefuzz.corpus import corpora, features, merging
+from rocefuzz.corpus.discovery import MAX_FILE_BYTES
+from rocefuzz.corpus.merging import Distiller, Journal
+from rocefuzz.findings import triage_files
+from rocefuzz.render import print_buckets
 from rocefuzz.reports import Triage, group
+from rocefuzz.running import plain_run, replay
+from rocefuzz.running.processes import usable_cores
+from rocefuzz.running.replay import Outcome
+from rocefuzz.running.targets import Catalog, Target
 from rocefuzz.slurm import distilling, scheduler
-from rocefuzz.sources import MAX_FILE_BYTES
-from rocefuzz.targets import Catalog, Target
+from rocefuzz.support import console, files
+from rocefuzz.support.console import counted
+from rocefuzz.support.errors import BAD_CALL, FOUND, NOTHING_FOUND, SetupError, UserError
 
 _UNREADABLE = "unreadable"
 _LISTED = 20
@@ -72,7 +67,7 @@ class _SetAside:
         copy = self.folder / kind / files.digest(data or b"")
         if data is not None and not (copy.is_file() and copy.read_bytes() == data):
             files.write_atomically(copy, data)
-        if kind == distiller.CRASH:
+        if kind == merging.CRASH:
             self.crashers.append(copy)
         self.rows.append((kind, str(source or files.shown(copy)), reason))
 
@@ -138,12 +133,12 @@ def _set_aside(
     rejects: Mapping[bytes, str], sources: Mapping[bytes, Sequence[Path]], aside: _SetAside
 ) -> None:
     reasons = {
-        distiller.CRASH: "it gives a finding",
-        distiller.SLOW: f"it runs for {distiller.SLOW_SECONDS} s or more",
+        merging.CRASH: "it gives a finding",
+        merging.SLOW: f"it runs for {merging.SLOW_SECONDS} s or more",
     }
     for data, flaw in rejects.items():
         # Of the forms that shrinking made, only a crash is worth telling.
-        if data in sources or flaw == distiller.CRASH:
+        if data in sources or flaw == merging.CRASH:
             kind = flaw if flaw in reasons else _UNREADABLE
             holders: Sequence[Path | None] = sources.get(data, ())
             for source in holders or [None]:
@@ -171,7 +166,7 @@ def _distill(
     still: Distiller,
     sources: Mapping[bytes, Sequence[Path]],
     shrink: bool,
-    delegate: distiller.Delegate | None,
+    delegate: merging.Delegate | None,
 ) -> tuple[list[bytes], int]:
     """The inputs to keep, and how many features they have."""
     still.survey(sorted(sources, key=lambda data: (len(data), data)), delegate)
@@ -219,9 +214,11 @@ def run(args: argparse.Namespace) -> int:
         if aside.rows:
             aside.tell()
         if aside.crashers:
-            taken = intake.take_in(intake.find(aside.crashers), catalog, jobs, args.timeout)
+            taken = triage_files.take_in(
+                triage_files.find(aside.crashers), catalog, jobs, args.timeout
+            )
             print()
-            console.print_buckets(Triage(group(one.member for one in taken.findings), taken.notes))
+            print_buckets(Triage(group(one.member for one in taken.findings), taken.notes))
         shutil.rmtree(work, ignore_errors=True)
     if not kept:
         console.note(f"rocefuzz corpus: no input is usable, so {args.output} is not written")

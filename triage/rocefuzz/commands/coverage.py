@@ -16,16 +16,19 @@ import tempfile
 from pathlib import Path
 from typing import Iterator, Sequence
 
-from rocefuzz import builder, console, corpora, files, layout, options, replay, source_coverage
-from rocefuzz.corpora import Corpora
-from rocefuzz.errors import FOUND, NOTHING_FOUND, SetupError, UserError
-from rocefuzz.inputs import Input
-from rocefuzz.layout import TARGET_PREFIX, Build
-from rocefuzz.processes import Deadline, in_groups, in_parallel
-from rocefuzz.replay import Verdict
-from rocefuzz.source_coverage import Counts
-from rocefuzz.sources import Listing
-from rocefuzz.targets import Catalog, Target
+from rocefuzz.commands import options
+from rocefuzz.corpus import corpora, source_coverage
+from rocefuzz.corpus.corpora import Corpora
+from rocefuzz.corpus.discovery import Listing
+from rocefuzz.corpus.inputs import Input
+from rocefuzz.corpus.source_coverage import Counts
+from rocefuzz.corpus.target_choice import Verdict
+from rocefuzz.running import builder, replay
+from rocefuzz.running.processes import Deadline, in_groups, in_parallel
+from rocefuzz.running.targets import Catalog, Target
+from rocefuzz.support import console, files, layout
+from rocefuzz.support.errors import FOUND, NOTHING_FOUND, SetupError, UserError
+from rocefuzz.support.layout import TARGET_PREFIX, Build
 
 _INPUTS_A_TASK = 256
 _JSON_VERSION = 1

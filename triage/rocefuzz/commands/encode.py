@@ -10,9 +10,11 @@ import argparse
 import sys
 from pathlib import Path
 
-from rocefuzz import console, files, inputs, options, programs, vetting
-from rocefuzz.errors import NOTHING_FOUND, UserError
-from rocefuzz.inputs import Input
+from rocefuzz.commands import options
+from rocefuzz.corpus import dry_run, inputs
+from rocefuzz.corpus.inputs import Input
+from rocefuzz.support import console, files, programs
+from rocefuzz.support.errors import NOTHING_FOUND, UserError
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -36,7 +38,7 @@ def run(args: argparse.Namespace) -> int:
         if catalog.chosen and not program.target:
             program.target = catalog.chosen.name
             item = Input(item.path, program.SerializeToString())
-        opinion = vetting.opinion(item, catalog)
+        opinion = dry_run.opinion(item, catalog)
         if opinion.refused:
             raise UserError(f"{item.path}: its target would refuse it: {opinion.refused}")
         if opinion.cut_short:

@@ -16,9 +16,9 @@ import sys
 import tempfile
 from pathlib import Path
 
-from rocefuzz import layout
-from rocefuzz.device import capture, daemon, network, program, record
-from rocefuzz.errors import FOUND, SetupError, UserError
+from rocefuzz.exec import capture, daemon, network, program, record
+from rocefuzz.support import layout
+from rocefuzz.support.errors import FOUND, SetupError, UserError
 
 TAKES_REST = True
 FAILURE_STATUS = 125

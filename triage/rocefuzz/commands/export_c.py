@@ -11,9 +11,11 @@ from __future__ import annotations
 
 import argparse
 
-from rocefuzz import console, files, inputs, options
-from rocefuzz.errors import NOTHING_FOUND
+from rocefuzz.commands import options
+from rocefuzz.corpus import inputs
 from rocefuzz.export import source
+from rocefuzz.support import console, files
+from rocefuzz.support.errors import NOTHING_FOUND
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

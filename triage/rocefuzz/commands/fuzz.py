@@ -15,19 +15,22 @@ import shutil
 import time
 from typing import Sequence
 
-from rocefuzz import console, corpora, files, options, symbolizer
 from rocefuzz.campaign import report, session
 from rocefuzz.campaign.fuzzer import Settings
 from rocefuzz.campaign.history import History
 from rocefuzz.campaign.lane import Lane
 from rocefuzz.campaign.preflight import Preflight
 from rocefuzz.campaign.supervisor import Supervisor
-from rocefuzz.console import counted
-from rocefuzz.corpora import Corpora
-from rocefuzz.errors import UserError
+from rocefuzz.commands import options
+from rocefuzz.corpus import corpora
+from rocefuzz.corpus.corpora import Corpora
+from rocefuzz.findings.store import Store
+from rocefuzz.running import symbolizer
+from rocefuzz.running.targets import Catalog, Target
 from rocefuzz.slurm import fuzzing, scheduler
-from rocefuzz.store import Store
-from rocefuzz.targets import Catalog, Target
+from rocefuzz.support import console, files
+from rocefuzz.support.console import counted
+from rocefuzz.support.errors import UserError
 
 TAKES_REST = True
 

@@ -8,11 +8,15 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
-from rocefuzz import console, files, inputs, minimizer, options, programs, replay
-from rocefuzz.errors import NOTHING_FOUND, UserError
-from rocefuzz.processes import Deadline
-from rocefuzz.programs import Schema
+from rocefuzz.commands import options
+from rocefuzz.corpus import inputs, target_choice
+from rocefuzz.findings import crash_minimizer
 from rocefuzz.reports import title
+from rocefuzz.running import replay
+from rocefuzz.running.processes import Deadline
+from rocefuzz.support import console, files, programs
+from rocefuzz.support.errors import NOTHING_FOUND, UserError
+from rocefuzz.support.programs import Schema
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -40,17 +44,19 @@ def run(args: argparse.Namespace) -> int:
     end = Deadline(args.time)
     catalog = options.catalog(args)
     item = inputs.load_one(args.input, catalog, args.output)
-    verdict = replay.judge([item], catalog, Deadline(), args.timeout)[0]
+    verdict = target_choice.judge([item], catalog, Deadline(), args.timeout)[0]
     if not verdict.outcome.findings:
         why = f"it gives no finding ({verdict.target.identity()}), so there is nothing to keep"
-        raise UserError(f"{item.path}: {replay.why_untested(verdict, catalog) or why}")
+        raise UserError(f"{item.path}: {target_choice.why_untested(verdict, catalog) or why}")
     bucket, report = next(iter(verdict.outcome.findings.items()))
     schema = catalog.schema if verdict.target.takes_programs else None
     console.note(f"Minimizing within bucket {bucket}: {title(report)}")
     runner = replay.Runner(verdict.target, end, args.timeout)
-    result = minimizer.minimize(item.data, report, runner, schema)
+    result = crash_minimizer.minimize(item.data, report, runner, schema)
     files.write_atomically(args.output, _in_form_of(args.output, result.data, schema))
-    before, after = (minimizer.size_in_words(data, schema) for data in (item.data, result.data))
+    before, after = (
+        crash_minimizer.size_in_words(data, schema) for data in (item.data, result.data)
+    )
     early = "" if result.finished else "; stopped early, so it may shrink further"
     print(console.safe(f"{args.output}: {after}, from {before}, bucket {bucket}{early}"))
     return NOTHING_FOUND

@@ -9,9 +9,10 @@ from __future__ import annotations
 import argparse
 import json
 
-from rocefuzz import console, files, layout, options, programs
 from rocefuzz.captures import importer, reader, verdict
-from rocefuzz.errors import FOUND, NOTHING_FOUND, UserError
+from rocefuzz.commands import options
+from rocefuzz.support import console, files, layout, programs
+from rocefuzz.support.errors import FOUND, NOTHING_FOUND, UserError
 
 _LAST_PORT = 65535
 

@@ -12,14 +12,18 @@ import sys
 from dataclasses import replace
 from typing import Iterator, Sequence
 
-from rocefuzz import console, debugger, files, inputs, options, plain_run, programs, replay
-from rocefuzz.errors import BAD_CALL, FOUND, NOTHING_FOUND, SetupError, UserError
-from rocefuzz.inputs import Input
-from rocefuzz.processes import Deadline, in_groups
-from rocefuzz.replay import Runner, Verdict
+from rocefuzz.commands import options
+from rocefuzz.corpus import inputs, target_choice
+from rocefuzz.corpus.discovery import Source
+from rocefuzz.corpus.inputs import Input
+from rocefuzz.corpus.target_choice import Verdict
 from rocefuzz.reports import title
-from rocefuzz.sources import Source
-from rocefuzz.targets import Catalog
+from rocefuzz.running import debugger, plain_run, replay
+from rocefuzz.running.processes import Deadline, in_groups
+from rocefuzz.running.replay import Runner
+from rocefuzz.running.targets import Catalog
+from rocefuzz.support import console, files, programs
+from rocefuzz.support.errors import BAD_CALL, FOUND, NOTHING_FOUND, SetupError, UserError
 
 _INPUTS_AT_ONCE = 256
 
@@ -65,7 +69,7 @@ def _tell(verdict: Verdict, catalog: Catalog, alone: bool) -> int:
     outcome, path = verdict.outcome, verdict.item.path
     sys.stdout.flush()
     if outcome.refused and not outcome.findings:
-        console.note(f"rocefuzz repro: {path}: {replay.refusal(verdict, catalog)}")
+        console.note(f"rocefuzz repro: {path}: {target_choice.refusal(verdict, catalog)}")
         return BAD_CALL
     program = inputs.program_of(verdict.item, catalog) if verdict.target.takes_programs else None
     if alone and program is not None:
@@ -74,7 +78,7 @@ def _tell(verdict: Verdict, catalog: Catalog, alone: bool) -> int:
     if outcome.findings:
         console.note(outcome.log.rstrip())
     results = [f"{title(report)}, bucket {id}" for id, report in outcome.findings.items()]
-    untested = replay.why_untested(verdict, catalog)
+    untested = target_choice.why_untested(verdict, catalog)
     failed = f"; {outcome.side_failed}" if outcome.side_failed else ""
     for result in results or [f"no verdict: {untested}" if untested else f"nothing found{failed}"]:
         print(console.safe(f"{path}: {result} ({verdict.target.identity()})"))
@@ -93,15 +97,15 @@ def run(args: argparse.Namespace) -> int:
     untested, suspects = 0, {}
     for group in in_groups(found, _INPUTS_AT_ONCE):
         items = list(_load(group, catalog, statuses))
-        for verdict in replay.judge(items, catalog, Deadline(), args.timeout):
+        for verdict in target_choice.judge(items, catalog, Deadline(), args.timeout):
             if (args.trace or args.pcap) and not verdict.outcome.refused:
                 verdict = _recorded(verdict, args, statuses)
             statuses.add(_tell(verdict, catalog, len(found) == 1))
-            untested += bool(replay.why_untested(verdict, catalog))
+            untested += bool(target_choice.why_untested(verdict, catalog))
             if verdict.outcome.side_failed or verdict.outcome.cut_short:
                 suspects[verdict.target.path] = verdict.target
             if args.gdb and not verdict.outcome.refused:
-                debugger.debug(verdict)
+                debugger.debug(verdict.target, verdict.item.data, verdict.outcome)
     if FOUND in statuses:
         return FOUND
     for target in suspects.values():

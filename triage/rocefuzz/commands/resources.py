@@ -12,8 +12,8 @@ import os
 from pathlib import Path
 from typing import Any, Dict, Iterator
 
-from rocefuzz.device import network
-from rocefuzz.errors import NOTHING_FOUND, UserError
+from rocefuzz.exec import network
+from rocefuzz.support.errors import NOTHING_FOUND, UserError
 
 Row = Dict[str, Any]
 

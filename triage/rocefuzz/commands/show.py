@@ -9,10 +9,12 @@ from __future__ import annotations
 import argparse
 import sys
 
-from rocefuzz import console, inputs, options, programs, vetting
-from rocefuzz.errors import BAD_CALL, NOTHING_FOUND, SetupError, UserError
-from rocefuzz.inputs import Input
-from rocefuzz.targets import Catalog
+from rocefuzz.commands import options
+from rocefuzz.corpus import dry_run, inputs
+from rocefuzz.corpus.inputs import Input
+from rocefuzz.running.targets import Catalog
+from rocefuzz.support import console, programs
+from rocefuzz.support.errors import BAD_CALL, NOTHING_FOUND, SetupError, UserError
 
 _MAX_REMARKS = 10
 
@@ -28,7 +30,7 @@ def _is_raw(item: Input, catalog: Catalog) -> bool:
     return item.is_hex or (target is not None and not target.takes_programs)
 
 
-def _remarks(program: programs.Message, opinion: vetting.Opinion) -> list[str]:
+def _remarks(program: programs.Message, opinion: dry_run.Opinion) -> list[str]:
     hidden = [f"not shown: {part}" for part in programs.hidden_parts(program)]
     if len(hidden) > _MAX_REMARKS:
         hidden[_MAX_REMARKS:] = [f"not shown: {len(hidden) - _MAX_REMARKS} more of the kind"]
@@ -44,7 +46,7 @@ def _text(item: Input, catalog: Catalog) -> str:
             return programs.to_hex(item.data)
         why = inputs.why_no_program(item, catalog)
         raise UserError(f"{item.path}: {why} (for raw input, such as a packet, name its --target)")
-    opinion = vetting.opinion(item, catalog)
+    opinion = dry_run.opinion(item, catalog)
     remarks = _remarks(program, opinion)
     if not sys.stdout.isatty():
         for remark in remarks:

@@ -16,14 +16,20 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Sequence
 
-from rocefuzz import console, files, inputs, intake, migration, options, render, replay
-from rocefuzz.errors import BAD_CALL, NOTHING_FOUND, UserError
-from rocefuzz.intake import Finding
-from rocefuzz.mutes import Mutes
+from rocefuzz import render
+from rocefuzz.commands import options
+from rocefuzz.corpus import inputs
+from rocefuzz.corpus.discovery import Listing
+from rocefuzz.findings import migration, triage_files
+from rocefuzz.findings.mutes import Mutes
+from rocefuzz.findings.store import Store
+from rocefuzz.findings.triage_files import Finding
+from rocefuzz.render import print_buckets
 from rocefuzz.reports import Bucket, Status, Triage, group
-from rocefuzz.sources import Listing
-from rocefuzz.store import Store
-from rocefuzz.targets import Catalog
+from rocefuzz.running import replay
+from rocefuzz.running.targets import Catalog
+from rocefuzz.support import console, files
+from rocefuzz.support.errors import BAD_CALL, NOTHING_FOUND, UserError
 
 _OUR_OUTPUT = re.compile(rb'<title>rocefuzz \w+: |"driver": \{\s*"name": "rocefuzz"')
 _HEAD_BYTES = 4096
@@ -78,7 +84,7 @@ def _is_earlier_output(path: Path) -> bool:
 
 def _find(args: argparse.Namespace, catalog: Catalog, store: Store | None) -> Listing:
     """The files to read, of which no output may replace one."""
-    listing = intake.find(args.paths)
+    listing = triage_files.find(args.paths)
     others = [*args.paths, *catalog.files(), *filter(None, [args.mutes])]
     others += store.files() if store else []
     for output in (path for path in (args.html, args.sarif) if path):
@@ -96,7 +102,7 @@ def _find(args: argparse.Namespace, catalog: Catalog, store: Store | None) -> Li
 def _triage(args: argparse.Namespace, store: Store | None) -> tuple[Triage, list[str]]:
     catalog = options.catalog(args)
     mutes = Mutes(args.mutes) if args.mutes and not store else None
-    taken = intake.take_in(_find(args, catalog, store), catalog, args.jobs, args.timeout)
+    taken = triage_files.take_in(_find(args, catalog, store), catalog, args.jobs, args.timeout)
     by_member = {id(finding.member): finding for finding in taken.findings}
     buckets = group(finding.member for finding in taken.findings)
     if store:
@@ -129,7 +135,7 @@ def run(args: argparse.Namespace) -> int:
     if args.json:
         sys.stdout.write(render.render_json(triage))
     else:
-        console.print_buckets(triage)
+        print_buckets(triage)
     for failure in failures:
         console.note(f"rocefuzz triage: {failure}")
     return BAD_CALL if failures else NOTHING_FOUND

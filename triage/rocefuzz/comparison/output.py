@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from dataclasses import dataclass, field
 
-from rocefuzz.errors import SetupError
+from rocefuzz.support.errors import SetupError
 
 Fields = dict[str, str]
 

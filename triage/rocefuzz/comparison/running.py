@@ -6,11 +6,12 @@ import os
 from pathlib import Path
 from typing import Mapping, Sequence
 
-from rocefuzz import layout, sanitizers
 from rocefuzz.comparison import output
 from rocefuzz.comparison.output import Output
-from rocefuzz.errors import SetupError
-from rocefuzz.processes import Child, Deadline
+from rocefuzz.running import sanitizers
+from rocefuzz.running.processes import Child, Deadline
+from rocefuzz.support import layout
+from rocefuzz.support.errors import SetupError
 
 _SILENCE_SECONDS = 60
 _SHOWN_LINES = 6

@@ -5,11 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Sequence
 
-from rocefuzz import console
 from rocefuzz.comparison import differences, known
 from rocefuzz.comparison.differences import Difference
 from rocefuzz.comparison.output import Output
 from rocefuzz.export.source import Export
+from rocefuzz.support import console
 
 #: How often a program that shows a new difference is run on each side.
 RUNS = 3

@@ -8,11 +8,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Mapping
 
-from rocefuzz import inputs, programs, replay
-from rocefuzz.errors import SetupError, UserError
-from rocefuzz.inputs import Input
+from rocefuzz.corpus import inputs
+from rocefuzz.corpus.inputs import Input
 from rocefuzz.reports import title
-from rocefuzz.targets import Catalog, Target
+from rocefuzz.running import replay
+from rocefuzz.running.targets import Catalog, Target
+from rocefuzz.support import programs
+from rocefuzz.support.errors import SetupError, UserError
 
 Entry = Mapping[str, Any]
 

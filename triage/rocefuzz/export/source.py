@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Mapping
 
+from rocefuzz.corpus.inputs import Input
 from rocefuzz.export import calllog, ctext
 from rocefuzz.export.requests import Request
 from rocefuzz.export.scene import Thing
 from rocefuzz.export.translation import Translation
-from rocefuzz.inputs import Input
-from rocefuzz.targets import Catalog
+from rocefuzz.running.targets import Catalog
 
 _SUPPORT = Path(__file__).with_name("support.c")
 _MANUAL = """\

@@ -9,7 +9,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from rocefuzz.errors import SetupError
+from rocefuzz.support.errors import SetupError
 
 _SHOWN_LINES = 6
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections import Counter, defaultdict, deque
 from typing import Callable
 
-from rocefuzz import programs
 from rocefuzz.export import calllog, ctext, requests, verbs
 from rocefuzz.export.calllog import CallLog, Entry
 from rocefuzz.export.requests import Request, Spelling
 from rocefuzz.export.scene import LeftOut, Scene, Thing
+from rocefuzz.support import programs
 
 _ORDER = "a real device chooses the order of its work"
 #: Why a step is left out, by the start of its name.

@@ -3,7 +3,14 @@
 from .data import render_json
 from .page import render_html
 from .sarif import render_sarif
-from .table import render_table
+from .table import print_buckets, render_table
 from .text import printable
 
-__all__ = ["printable", "render_html", "render_json", "render_sarif", "render_table"]
+__all__ = [
+    "print_buckets",
+    "printable",
+    "render_html",
+    "render_json",
+    "render_sarif",
+    "render_table",
+]

@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import io
+import os
+import shutil
+import sys
 from collections import Counter
 
 from rich import box
@@ -11,6 +14,7 @@ from rich.table import Table
 from rich.text import Text
 
 from ..reports import Bucket, Severity, Status, Triage
+from ..support.console import safe
 from .text import printable, remarks, summary
 
 _STYLES = {Severity.HIGH: "bold red", Severity.MEDIUM: "yellow", Severity.LOW: "cyan"}
@@ -34,6 +38,19 @@ def render_table(triage: Triage, width: int | None = None, color: bool = False) 
     lines = [line.rstrip() for line in output.getvalue().splitlines()]
     lines += [printable(f"{note.path}: {note.reason}") for note in triage.notes]
     return "\n".join([*lines, summary(triage), ""])
+
+
+def print_buckets(triage: Triage) -> None:
+    """Writes the table to standard output, and below it the command that reproduces each bucket."""
+    terminal = sys.stdout.isatty()
+    width = shutil.get_terminal_size().columns if terminal else None
+    color = terminal and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+    sys.stdout.write(render_table(triage, width=width, color=color))
+    # Outside the table, so that no command is wrapped and each can be pasted as it is.
+    examples = [(bucket.id, bucket.example) for bucket in triage.buckets]
+    commands = [f"  {m.reproduce}  # {id}" for id, m in examples if m and m.reproduce]
+    if commands:
+        print(safe("\n".join(["", "To reproduce:", *commands])))
 
 
 def _table(buckets: list[Bucket]) -> Table:

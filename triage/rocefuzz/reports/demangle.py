@@ -8,8 +8,8 @@ import re
 import subprocess
 import threading
 
-from .. import llvm
-from ..errors import SetupError
+from ..support import llvm
+from ..support.errors import SetupError
 
 MANGLED = re.compile(r"_(?:Z(?:[NLTSZ]|\d|[a-z]{2})|R[NI][a-zA-Z])[\w$.]*", re.ASCII)
 

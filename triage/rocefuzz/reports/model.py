@@ -6,7 +6,7 @@ import enum
 from dataclasses import asdict, dataclass, field
 from typing import Any, Mapping
 
-from ..errors import UserError
+from ..support.errors import UserError
 
 
 class LogError(UserError):

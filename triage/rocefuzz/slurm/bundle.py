@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Sequence
 
 import rocefuzz
-from rocefuzz.layout import SHARE, Build
-from rocefuzz.targets import Catalog, Target
+from rocefuzz.running.targets import Catalog, Target
+from rocefuzz.support.layout import SHARE, Build
 
 _START = "import sys; sys.path.insert(0, sys.argv[1]); import rocefuzz.slurm.task as t; t.main()"
 

@@ -7,15 +7,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Mapping, Sequence
 
-from rocefuzz import console, files
-from rocefuzz.console import counted
-from rocefuzz.distiller import Distiller, Journal, Piece
-from rocefuzz.errors import UserError
-from rocefuzz.processes import in_parallel
-from rocefuzz.replay import Runner
-from rocefuzz.slurm.job import Job, Order
-from rocefuzz.slurm.task import Task
-from rocefuzz.targets import Catalog
+from rocefuzz.corpus.merging import Distiller, Journal, Piece
+from rocefuzz.running.processes import in_parallel
+from rocefuzz.running.replay import Runner
+from rocefuzz.running.targets import Catalog
+from rocefuzz.slurm.job import Job, Order, Task
+from rocefuzz.support import console, files
+from rocefuzz.support.console import counted
+from rocefuzz.support.errors import UserError
 
 KIND = "minimize"
 

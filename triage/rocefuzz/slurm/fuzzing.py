@@ -17,7 +17,6 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Sequence
 
-from rocefuzz import console, files
 from rocefuzz.campaign import session
 from rocefuzz.campaign.figures import Figures
 from rocefuzz.campaign.fuzzer import Settings
@@ -26,13 +25,13 @@ from rocefuzz.campaign.lane import Lane
 from rocefuzz.campaign.preflight import Preflight
 from rocefuzz.campaign.progress import Progress
 from rocefuzz.campaign.supervisor import Supervisor
-from rocefuzz.corpora import Corpora
-from rocefuzz.errors import UserError
-from rocefuzz.processes import usable_cores
-from rocefuzz.slurm.job import Job, Order
-from rocefuzz.slurm.task import Task
-from rocefuzz.store import Origin, Store
-from rocefuzz.targets import Catalog, Target
+from rocefuzz.corpus.corpora import Corpora
+from rocefuzz.findings.store import Origin, Store
+from rocefuzz.running.processes import usable_cores
+from rocefuzz.running.targets import Catalog, Target
+from rocefuzz.slurm.job import Job, Order, Task
+from rocefuzz.support import console, files
+from rocefuzz.support.errors import UserError
 
 KIND = "fuzz"
 _FIGURES = "figures.json"

@@ -17,13 +17,13 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Callable, Sequence
 
-from rocefuzz import console, files
-from rocefuzz.console import counted
-from rocefuzz.errors import UserError
-from rocefuzz.processes import Deadline
+from rocefuzz.running.processes import Deadline
+from rocefuzz.running.targets import Catalog, Target
 from rocefuzz.slurm import bundle
 from rocefuzz.slurm.scheduler import Array, NoAnswer
-from rocefuzz.targets import Catalog, Target
+from rocefuzz.support import console, files
+from rocefuzz.support.console import counted
+from rocefuzz.support.errors import UserError
 
 VERSION = 1
 # A controller serves a whole cluster, so we ask less often as the job gets older.
@@ -46,6 +46,18 @@ class Order:
     tasks: int
     targets: list[str]
     version: int = VERSION
+
+
+@dataclass(frozen=True)
+class Task:
+    """One task of an array, as it sees itself on its node."""
+
+    folder: Path
+    order: Order
+    index: int
+    cores: int
+    catalog: Catalog
+    targets: list[Target]
 
 
 class Job:

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Sequence
 
-from rocefuzz.errors import SetupError, UserError
+from rocefuzz.support.errors import SetupError, UserError
 
 _TOOLS = ("sbatch", "squeue", "scancel")
 _OUR_OPTIONS = {

@@ -4,30 +4,16 @@ from __future__ import annotations
 
 import os
 import sys
-from dataclasses import dataclass
 from pathlib import Path
 
-from rocefuzz import console
-from rocefuzz.errors import BAD_CALL, UserError, describe
-from rocefuzz.processes import Stopped, interrupt_on_termination
-from rocefuzz.slurm import bundle
-from rocefuzz.slurm.job import Job, Order
-from rocefuzz.targets import Catalog, Target
-
-
-@dataclass(frozen=True)
-class Task:
-    folder: Path
-    order: Order
-    index: int
-    cores: int
-    catalog: Catalog
-    targets: list[Target]
+from rocefuzz.running.processes import Stopped, interrupt_on_termination
+from rocefuzz.slurm import bundle, distilling, fuzzing
+from rocefuzz.slurm.job import Job, Task
+from rocefuzz.support import console
+from rocefuzz.support.errors import BAD_CALL, UserError, describe
 
 
 def _work(job: Job, index: int) -> None:
-    from rocefuzz.slurm import distilling, fuzzing
-
     order = job.order()
     cores = int(os.environ.get("SLURM_CPUS_PER_TASK", 1))
     task = Task(job.folder, order, index, cores, *bundle.unpack(job.folder, order.targets))

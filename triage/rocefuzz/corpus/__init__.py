@@ -1,0 +1,1 @@
+"""Finding and reading inputs, measuring what they cover, and making corpora smaller."""

@@ -1,0 +1,1 @@
+"""Stored buckets, their states and mutes, and minimizing or bisecting one of them."""

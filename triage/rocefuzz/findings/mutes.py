@@ -1,0 +1,109 @@
+"""The list of muted buckets: a text file with one id a line, fit to commit and to edit."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+from typing import Mapping
+
+from rocefuzz.reports import Report, first_id
+from rocefuzz.reports.identity import id_in_a_log
+from rocefuzz.support import console, files
+from rocefuzz.support.errors import UserError
+from rocefuzz.support.programs import decode_text
+
+BUCKET_ID = re.compile(r"\d+-[0-9a-f]{12}")
+
+_HEADER = (
+    "# rocefuzz mutes, version 1\n"
+    "# A muted bucket is counted, but does not fail a run. One id a line; # starts a comment.\n"
+)
+
+
+def _id_on(line: str) -> str:
+    return line.partition("#")[0].strip().lower()
+
+
+def _renamed(line: str, bucket: str) -> str:
+    remark = f"{line.partition('#')[2]} (was {_id_on(line)})"
+    return f"{bucket}  # {remark.strip()}"
+
+
+def is_of_version_1(bucket: str) -> bool:
+    return bucket.startswith("1-")
+
+
+class Mutes:
+    """The file as it is now. Changes keep the user's comments and order."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        text = decode_text(path.read_bytes()) if path.exists() else _HEADER
+        if text is None:
+            raise UserError(f"{path} is not a text file of bucket ids")
+        self._lines = text.splitlines()
+        for number, line in enumerate(self._lines, 1):
+            if _id_on(line) and not BUCKET_ID.fullmatch(_id_on(line)):
+                raise UserError(
+                    f"{path}:{number}: {line.strip()[:60]!r} is not a bucket id; "
+                    "put one id on a line, and # before any remark"
+                )
+
+    def ids(self) -> set[str]:
+        return set(filter(None, map(_id_on, self._lines)))
+
+    def _heirs(
+        self, buckets: Mapping[str, Report], moved: Mapping[str, str]
+    ) -> dict[str, list[str]]:
+        """For each id of version 1 in the list, the buckets that it may stand for."""
+        heirs: dict[str, list[str]] = {old: [] for old in filter(is_of_version_1, self.ids())}
+        for bucket, report in buckets.items() if heirs else ():
+            heirs.get(first_id(report), []).append(bucket)
+        known = {**{old: old for old in buckets}, **moved}
+        return {old: [known[old]] if old in known else found for old, found in heirs.items()}
+
+    def among(self, buckets: Mapping[str, Report], moved: Mapping[str, str]) -> set[str]:
+        """Those of the buckets that are muted. `moved` has a campaign's new ids, by their old.
+
+        An id of version 1 that fits several buckets mutes none: only one of them was accepted.
+        """
+        ids = self.ids() | {new[0] for new in self._heirs(buckets, moved).values() if len(new) == 1}
+        in_logs = {id_in_a_log(bucket) for bucket in ids}
+        return {
+            bucket
+            for bucket, report in buckets.items()
+            if bucket in ids
+            or (bucket in in_logs and not any(frame.line_in_function for frame in report.frames))
+        }
+
+    def migrate(self, buckets: Mapping[str, Report], moved: Mapping[str, str]) -> None:
+        """Writes today's ids in place of those of version 1, which stay as remarks."""
+        lines = list(self._lines)
+        for old, heirs in sorted(self._heirs(buckets, moved).items()):
+            if len(heirs) > 1:
+                console.note(
+                    f"{self.path}: {old} is now {len(heirs)} buckets, and mutes none of them; "
+                    f"put in its place those that you accept: {', '.join(sorted(heirs))}"
+                )
+            elif heirs and heirs != [old]:
+                lines = [
+                    _renamed(line, heirs[0]) if _id_on(line) == old else line for line in lines
+                ]
+        if lines != self._lines:
+            try:
+                self._save(lines)
+                console.note(f"{self.path} now has the new ids of its buckets")
+            except (UserError, OSError) as error:
+                console.note(f"{self.path} keeps its old ids, which still count: {error}")
+
+    def mute(self, bucket: str, title: str) -> None:
+        if bucket not in self.ids():
+            remark = f"  # {' '.join(title.split())}" if title else ""
+            self._save([*self._lines, bucket + remark])
+
+    def unmute(self, bucket: str) -> None:
+        self._save([line for line in self._lines if _id_on(line) != bucket])
+
+    def _save(self, lines: list[str]) -> None:
+        files.write_atomically(self.path, "".join(f"{line}\n" for line in lines).encode())
+        self._lines = lines

@@ -1,0 +1,1 @@
+"""Starting fuzz targets, replaying inputs on them, and reading how they ended."""

@@ -1,0 +1,39 @@
+"""The run with no steps, and so with no faults. A workload that cannot do that tests nothing."""
+
+from __future__ import annotations
+
+import textwrap
+from pathlib import Path
+
+from rocefuzz.running.replay import Outcome, Runner
+from rocefuzz.running.targets import Target
+from rocefuzz.support.errors import SetupError
+from rocefuzz.support.programs import NO_STEPS
+
+_LINES_SHOWN = 30
+_REMEDY_FOR_A_SIDE = (
+    "make both sides return 0 when nothing goes wrong. Each has one device, rxe0, with one port; "
+    "the server is at RF_VERBS_SERVER_ADDRESS; and in this run rf_verbs_input gives no record"
+)
+
+_outcomes: dict[Path, Outcome] = {}
+
+
+def check(target: Target, timeout: int) -> Outcome:
+    """The run's outcome, which may hold findings. Raises SetupError if it tests nothing."""
+    if not target.takes_programs:
+        return Outcome()
+    if target.path not in _outcomes:
+        _outcomes[target.path] = Runner(target, timeout=timeout).run(NO_STEPS)
+    outcome = _outcomes[target.path]
+    cause = outcome.side_failed or outcome.cut_short
+    if outcome.findings or not cause:
+        return outcome
+    what = "fails" if outcome.side_failed else "is cut short"
+    lines = [f"{target} {what} in a run without any fault, so it tests nothing: {cause}."]
+    said = [line for line in outcome.log.splitlines() if not line.startswith("rocefuzz: ")]
+    if output := "\n".join(filter(None, said[-_LINES_SHOWN:])):
+        lines += ["Its output ends:", textwrap.indent(output, "  ")]
+    if outcome.side_failed:
+        lines.append(f"Remedy: {_REMEDY_FOR_A_SIDE}.")
+    raise SetupError("\n".join(lines))
