@@ -1,4 +1,4 @@
-"""Prints what a build offers to users' programs and stored files, as lines of `subject: fact ...`.
+"""Prints what a release promises to users, as lines of `subject: fact ...`.
 
     PYTHONPATH=triage python3 tests/release/surface.py build/asan >tests/release/surface.txt
 """
@@ -18,8 +18,8 @@ from google.protobuf.descriptor_pb2 import FieldDescriptorProto, FileDescriptorS
 from rocefuzz.commands import COMMANDS
 
 ROOT = Path(__file__).resolve().parents[2]
-INCLUDES = [ROOT / "engine" / "include", ROOT / "fuzzers" / "include"]
 OURS = re.compile("(roce|rf)_", re.IGNORECASE)
+_MACRO = re.compile(r"#define ((?:ROCE|RF)_\w+)")
 
 
 def _field(field):
@@ -79,31 +79,35 @@ def _type(node):
 def _fields(record):
     for node in record.get("inner", []):
         if node["kind"] == "IndirectFieldDecl" or (node["kind"] == "FieldDecl" and "name" in node):
-            yield node
+            yield node["name"]
 
 
 def _declarations(nodes):
-    """Subjects, and their facts: each a text, and an expression for the number in it."""
+    """Subjects, and their facts: each a text, and an expression for the number in it.
+
+    A plugin that is already compiled relies on the values and the offsets. No size is among them,
+    since a struct may gain fields at its end.
+    """
     for node in nodes:
         name, inner = node.get("name", ""), node.get("inner", [])
         if node["kind"] == "EnumDecl":
-            values = [x["name"] for x in inner if OURS.match(x.get("name", ""))]
-            if values:
-                yield f"enum {name or values[0]}", [(f"{value}=%lld", value) for value in values]
-        elif node["kind"] == "FunctionDecl" and OURS.match(name):
-            yield f"function {name}", [(_type(node), "0")]
+            for value in (x["name"] for x in inner if OURS.match(x.get("name", ""))):
+                yield f"constant {value}", [("%lld", value)]
+        elif node["kind"] in ("FunctionDecl", "VarDecl") and OURS.match(name):
+            yield f"symbol {name}", [(_type(node), "0")]
         elif node["kind"] == "RecordDecl" and OURS.match(name) and inner:
-            record, fields = f"{node['tagUsed']} {name}", list(_fields(node))
-            facts = [(f"{x['name']}@%lld", f"offsetof({record}, {x['name']})") for x in fields]
-            if all(field["name"] != "version" for field in fields):
-                facts.append(("size=%lld", f"sizeof({record})"))
-            yield record, facts
+            record = f"{node['tagUsed']} {name}"
+            yield record, [(f"{x}@%lld", f"offsetof({record}, {x})") for x in _fields(node)]
 
 
-def headers():
-    paths = sorted(path for folder in INCLUDES for path in folder.rglob("*.h"))
+def headers(root):
+    includes = [root / "engine" / "include", root / "fuzzers" / "include"]
+    paths = sorted(path for folder in includes for path in folder.rglob("*.h"))
     text = "".join(f'#include "{path}"\n' for path in paths)
-    clang = ["clang", "-w", *(f"-I{folder}" for folder in INCLUDES), "-xc", "-"]
+    clang = ["clang", "-w", *(f"-I{folder}" for folder in includes), "-xc", "-"]
+    yield from ((f"header {path.parent.name}/{path.name}", []) for path in paths)
+    macros = subprocess.check_output([*clang, "-E", "-dM"], input=text, text=True)
+    yield from ((f"macro {name}", []) for name in sorted(_MACRO.findall(macros)))
     dump = [*clang, "-fsyntax-only", "-Xclang", "-ast-dump=json"]
     tree = json.loads(subprocess.check_output(dump, input=text, text=True))
     text += "#include <stddef.h>\n#include <stdio.h>\nint main(void) {\n"
@@ -115,15 +119,41 @@ def headers():
         yield from parse(subprocess.check_output([f"{folder}/facts"], text=True)).items()
 
 
+def cmake_functions(root):
+    """Each with the keywords that it takes."""
+    text = "".join(path.read_text() for path in sorted(root.glob("cmake/*.cmake")))
+    for name, body in re.findall(r"^function\((\w+)(.*?)^endfunction", text, re.M | re.S):
+        keywords = "".join(re.findall(r'cmake_parse_arguments\([^")]*([^)]*)', body))
+        yield f"cmake {name}", re.findall(r"\w+", keywords)
+
+
+def documented(root):
+    """Of the headers and the CMake files, what the user docs and the examples name."""
+    pages = [root / "README.md", *root.glob("docs/*.md"), *root.glob("examples/*/*")]
+    text = "".join(p.read_text() for p in pages if p.is_file() and p.name != "architecture.md")
+    words = set(re.findall(r"\w+/\w+\.h", text)) | set(re.findall(r"\w+", text))
+    members = set(re.findall(r"(?:->|\.|`)(\w+)", text))
+    for subject, facts in [*headers(root), *cmake_functions(root)]:
+        kind, name = subject.split()
+        if kind in ("struct", "union"):
+            facts = [fact for fact in facts if fact.partition("@")[0] in members]
+        if name in words:
+            yield subject, [fact for fact in facts if kind != "cmake" or fact in words]
+
+
 def parse(text):
     lines = (line.partition(":") for line in text.splitlines() if line)
     return {subject: facts.split() for subject, _, facts in lines}
 
 
+def of_the_build(build):
+    return [*schema(build), *operations(build), *commands()]
+
+
 def of(build):
-    return dict([*schema(build), *operations(build), *commands(), *headers()])
+    return dict([*of_the_build(build), *headers(ROOT), *cmake_functions(ROOT)])
 
 
 if __name__ == "__main__":
-    for subject, facts in of(Path(sys.argv[1])).items():
+    for subject, facts in dict([*of_the_build(Path(sys.argv[1])), *documented(ROOT)]).items():
         print(f"{subject}:", *facts)
