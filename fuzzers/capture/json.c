@@ -1,7 +1,6 @@
 #include "json.h"
 
-#include <inttypes.h>
-#include <stdio.h>
+#include <internal/json.h>
 
 #define MASKED_BIT(mask)                                                                           \
     {                                                                                              \
@@ -41,51 +40,27 @@ static const struct {
                                    "a retry within an RNR delay, which a lost NAK would explain"},
 };
 
+static struct json out;
+
 static void begin(const char *record)
 {
-    printf("{\"record\":\"%s\"", record);
-}
-
-static void end(void)
-{
-    puts("}");
-}
-
-static void number(const char *name, uint64_t value)
-{
-    printf(",\"%s\":%" PRIu64, name, value);
-}
-
-static void text(const char *name, const char *value)
-{
-    printf(",\"%s\":\"", name);
-    for (const unsigned char *c = (const unsigned char *)value; *c; c++)
-        printf(*c < ' ' || *c > '~' || *c == '"' || *c == '\\' ? "\\u%04x" : "%c", *c);
-    putchar('"');
-}
-
-static void hex(const char *name, const uint8_t *bytes, size_t length)
-{
-    static const char digits[] = "0123456789abcdef";
-    printf(",\"%s\":\"", name);
-    for (size_t i = 0; i < length; i++) {
-        putchar(digits[bytes[i] >> 4]);
-        putchar(digits[bytes[i] & 0xf]);
-    }
-    putchar('"');
+    out.file = stdout;
+    json_open(&out, NULL, '{');
+    json_string(&out, "record", record);
 }
 
 static void print_finding(const struct rf_finding *finding)
 {
     begin("finding");
-    text("check", rf_rule_name(finding->rule));
-    number("frame", finding->frames[0]);
-    text("details", finding->details);
-    number("packets", finding->packets);
+    json_string(&out, "check", rf_rule_name(finding->rule));
+    json_number(&out, "frame", finding->frames[0]);
+    json_string(&out, "details", finding->details);
+    JSON_FIELD(&out, finding, packets);
+    json_open(&out, "frames", '[');
     for (uint64_t i = 0; i < finding->packets && i < RF_FRAMES_PER_FINDING; i++)
-        printf("%s%" PRIu64, i ? "," : ",\"frames\":[", finding->frames[i]);
-    putchar(']');
-    end();
+        json_number(&out, NULL, finding->frames[i]);
+    json_close(&out, ']');
+    json_close(&out, '}');
 }
 
 void rf_print_verdict(const struct rf_verdict *verdict)
@@ -97,86 +72,86 @@ void rf_print_verdict(const struct rf_verdict *verdict)
         if (!verdict->remarks[i].packets)
             continue;
         begin(i < RF_FIRST_UNJUDGED ? "note" : "unjudged");
-        text("name", remarks[i].name);
-        text("meaning", remarks[i].meaning);
-        number("packets", verdict->remarks[i].packets);
-        number("first_frame", verdict->remarks[i].first_frame);
-        end();
+        json_string(&out, "name", remarks[i].name);
+        json_string(&out, "meaning", remarks[i].meaning);
+        json_number(&out, "packets", verdict->remarks[i].packets);
+        json_number(&out, "first_frame", verdict->remarks[i].first_frame);
+        json_close(&out, '}');
     }
     begin("verdict");
-    number("findings", verdict->findings.packets);
-    number("judged", verdict->judged);
-    number("partly_judged", verdict->partly_judged);
-    end();
+    json_number(&out, "findings", verdict->findings.packets);
+    JSON_FIELD(&out, verdict, judged);
+    JSON_FIELD(&out, verdict, partly_judged);
+    json_close(&out, '}');
 }
 
 void rf_print_unlisted(const struct rf_unlisted *unlisted)
 {
     begin("unlisted");
-    number("unparsed", unlisted->unparsed);
-    number("past_flow_limit", unlisted->past_flow_limit);
-    number("past_total_limit", unlisted->past_total_limit);
-    end();
+    JSON_FIELD(&out, unlisted, unparsed);
+    JSON_FIELD(&out, unlisted, past_flow_limit);
+    JSON_FIELD(&out, unlisted, past_total_limit);
+    json_close(&out, '}');
 }
 
 void rf_print_flow(const struct rf_flow *flow)
 {
     begin("flow");
-    number("number", flow->number);
-    number("mtu", flow->mtu);
+    JSON_FIELD(&out, flow, number);
+    JSON_FIELD(&out, flow, mtu);
     if (flow->partner)
-        number("partner", flow->partner->number);
-    end();
+        json_number(&out, "partner", flow->partner->number);
+    json_close(&out, '}');
 }
 
 static void print_extended_headers(const struct rf_packet *packet)
 {
-    number("qkey", packet->qkey);
-    number("source_qp", packet->source_qp);
-    number("flush_type", packet->flush_type);
-    number("flush_level", packet->flush_level);
-    number("address", packet->address);
-    number("rkey", packet->rkey);
-    number("dma_length", packet->dma_length);
-    number("swap_add", packet->swap_add);
-    number("compare", packet->compare);
-    number("syndrome", packet->syndrome);
-    number("msn", packet->msn);
-    number("original", packet->original);
-    number("immediate", packet->immediate);
+    JSON_FIELD(&out, packet, qkey);
+    JSON_FIELD(&out, packet, source_qp);
+    JSON_FIELD(&out, packet, flush_type);
+    JSON_FIELD(&out, packet, flush_level);
+    JSON_FIELD(&out, packet, address);
+    JSON_FIELD(&out, packet, rkey);
+    JSON_FIELD(&out, packet, dma_length);
+    JSON_FIELD(&out, packet, swap_add);
+    JSON_FIELD(&out, packet, compare);
+    JSON_FIELD(&out, packet, syndrome);
+    JSON_FIELD(&out, packet, msn);
+    JSON_FIELD(&out, packet, original);
+    JSON_FIELD(&out, packet, immediate);
 }
 
 void rf_print_packet(const struct rf_captured *captured, const struct rf_flow *flow)
 {
     const struct rf_packet *packet = &captured->packet;
     begin("packet");
-    number("frame", captured->frame);
-    number("time", captured->time);
+    JSON_FIELD(&out, captured, frame);
+    JSON_FIELD(&out, captured, time);
     if (flow)
-        number("flow", flow->number);
-    hex("source", packet->source, RF_ADDRESS_BYTES);
-    hex("destination", packet->destination, RF_ADDRESS_BYTES);
-    number("ip_version", packet->ip_version);
-    number("traffic_class", packet->traffic_class);
-    number("opcode", packet->opcode);
-    text("name", rf_opcode_name(packet->opcode));
-    number("solicited", packet->solicited);
-    number("ack_request", packet->ack_request);
-    number("dest_qp", packet->dest_qp);
-    number("psn", packet->psn);
+        json_number(&out, "flow", flow->number);
+    json_hex(&out, "source", packet->source, RF_ADDRESS_BYTES);
+    json_hex(&out, "destination", packet->destination, RF_ADDRESS_BYTES);
+    JSON_FIELD(&out, packet, ip_version);
+    JSON_FIELD(&out, packet, traffic_class);
+    JSON_FIELD(&out, packet, opcode);
+    json_string(&out, "name", rf_opcode_name(packet->opcode));
+    JSON_FIELD(&out, packet, solicited);
+    JSON_FIELD(&out, packet, ack_request);
+    JSON_FIELD(&out, packet, dest_qp);
+    JSON_FIELD(&out, packet, psn);
     print_extended_headers(packet);
-    number("payload_length", packet->payload_length);
-    hex("payload", packet->payload, packet->payload ? packet->payload_length : 0);
-    end();
+    JSON_FIELD(&out, packet, payload_length);
+    json_hex(&out, "payload", packet->payload, packet->payload_length);
+    json_close(&out, '}');
 }
 
 void rf_print_capture(const struct rf_capture *capture)
 {
     begin("capture");
-    number("frames", capture->frames);
-    number("packets", capture->packets);
-    number("roce_v1", capture->roce_v1);
-    number("unreadable", capture->unreadable);
-    text("error", capture->error);
-    end();
+    JSON_FIELD(&out, capture, frames);
+    JSON_FIELD(&out, capture, packets);
+    JSON_FIELD(&out, capture, roce_v1);
+    JSON_FIELD(&out, capture, unreadable);
+    json_string(&out, "error", capture->error);
+    json_close(&out, '}');
 }

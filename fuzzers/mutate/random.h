@@ -2,6 +2,7 @@
 #ifndef ROCEFUZZ_MUTATE_RANDOM_H
 #define ROCEFUZZ_MUTATE_RANDOM_H
 
+#include <internal/splitmix64.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -17,10 +18,7 @@ struct rf_random {
 
 static inline uint64_t rf_bits(struct rf_random *random)
 {
-    uint64_t bits = random->state += 0x9e3779b97f4a7c15U;
-    bits = (bits ^ (bits >> 30)) * 0xbf58476d1ce4e5b9U;
-    bits = (bits ^ (bits >> 27)) * 0x94d049bb133111ebU;
-    return bits ^ (bits >> 31);
+    return splitmix64(&random->state);
 }
 
 /* 0 to bound - 1, or 0 if bound is 0. */

@@ -35,7 +35,7 @@ static void mark(enum family family, uint32_t value)
 {
     uint64_t key = (uint64_t)family << 32 | value;
 
-    counters[rf_next_random(&key) >> (64 - COUNTER_BITS)] = 1;
+    counters[splitmix64(&key) >> (64 - COUNTER_BITS)] = 1;
 }
 
 static void mark_parts(enum family family, uint8_t a, uint8_t b, uint8_t c, uint8_t d)

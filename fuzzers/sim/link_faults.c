@@ -48,11 +48,11 @@ static struct rf_link_fault draw_fault(struct rf_link_rates *rates)
     enum {
         MAX_LATENCIES = 8
     };
-    uint64_t roll = rf_next_random(&rates->seed) % RF_PERCENT;
+    uint64_t roll = splitmix64(&rates->seed) % RF_PERCENT;
 
     for (enum rf_fate fate = RF_FATE_DROP; fate <= RF_FATE_MARK; fate++) {
         if (roll < rates->percent[fate]) {
-            uint64_t detail = rf_next_random(&rates->seed);
+            uint64_t detail = splitmix64(&rates->seed);
 
             return (struct rf_link_fault){.fate = fate,
                                           .delay = detail % MAX_LATENCIES * RF_LINK_LATENCY,

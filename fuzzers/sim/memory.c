@@ -28,7 +28,7 @@ __attribute__((constructor)) static void make_pattern(void)
     uint64_t seed = 0;
 
     for (size_t i = 0; i < sizeof(pattern); i++)
-        pattern[i] = (uint8_t)rf_next_random(&seed);
+        pattern[i] = (uint8_t)splitmix64(&seed);
 }
 
 void rf_pattern(uint64_t address, uint8_t *bytes, size_t length)

@@ -36,7 +36,7 @@ __attribute__((format(printf, 1, 2))) static bool refuse(const char *format, ...
     return false;
 }
 
-/* Names stand unquoted in traces, and unescaped in JSON. */
+/* Names stand unquoted in traces. */
 static bool is_name(const char *name)
 {
     size_t length = name ? strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789-_") : 0;

@@ -5,6 +5,8 @@
 #include "sim/arena.h"
 #include "sim/sim.h"
 
+#include <internal/splitmix64.h>
+
 enum {
     RF_NUMBER_KINDS = ROCE_NUMBER_UDP_PORT + 1,
     RF_FAILABLE_HOOKS = RF_FAULT_RESOLVE + 1,
@@ -143,16 +145,6 @@ static inline bool rf_countdown_hits(struct rf_countdown *countdown)
     }
     countdown->count--;
     return true;
-}
-
-/* SplitMix64. */
-static inline uint64_t rf_next_random(uint64_t *state)
-{
-    uint64_t value = *state += UINT64_C(0x9e3779b97f4a7c15);
-
-    value = (value ^ value >> 30) * UINT64_C(0xbf58476d1ce4e5b9);
-    value = (value ^ value >> 27) * UINT64_C(0x94d049bb133111eb);
-    return value ^ value >> 31;
 }
 
 /* Brackets the application's code, which is not preempted unless it asks to be. */

@@ -158,7 +158,7 @@ static size_t next_choice(struct rf_scheduler *scheduler)
 {
     if (scheduler->next_choice < scheduler->choice_count)
         return scheduler->choices[scheduler->next_choice++];
-    return (uint32_t)rf_next_random(&scheduler->seed);
+    return (uint32_t)splitmix64(&scheduler->seed);
 }
 
 /* A packet that is chosen over other work arrives early, because the clock stands still. */
@@ -285,13 +285,12 @@ static bool preemption_due(struct rf_scheduler *scheduler, struct rf_preemption 
         return true;
     }
     if (!scheduler->preempt_percent ||
-        rf_next_random(&scheduler->seed) % RF_PERCENT >= scheduler->preempt_percent)
+        splitmix64(&scheduler->seed) % RF_PERCENT >= scheduler->preempt_percent)
         return false;
     /* Short and long interruptions are equally likely: 1, 2, 4 ... RF_MAX_YIELD_WORK pieces. */
-    *due =
-        (struct rf_preemption){.work = RF_MAX_YIELD_WORK >> rf_next_random(&scheduler->seed) % 7};
+    *due = (struct rf_preemption){.work = RF_MAX_YIELD_WORK >> splitmix64(&scheduler->seed) % 7};
     due->fire_timer = scheduler->timer_percent &&
-                      rf_next_random(&scheduler->seed) % RF_PERCENT < scheduler->timer_percent;
+                      splitmix64(&scheduler->seed) % RF_PERCENT < scheduler->timer_percent;
     return true;
 }
 

@@ -2,7 +2,7 @@
  * what the engines made of it, as one JSON object a line. Objects appear as their handles. */
 #include "targets/harness.h"
 
-#include <inttypes.h>
+#include <internal/json.h>
 
 enum {
     CALL_LOG_VERSION = 1,
@@ -20,41 +20,31 @@ struct state {
     struct datagram_qp *datagram_qps;
 };
 
-static FILE *output;
+static struct json out;
 
 #define AS(type, request) ROCE_CONTAINER_OF(request, const struct type, wr)
-#define FIELD(from, name) number(#name, (from)->name)
-
-static void number(const char *name, uint64_t value)
-{
-    fprintf(output, ",\"%s\":%" PRIu64, name, value);
-}
-
-/* Only for names that need no escaping. */
-static void word(const char *name, const char *value)
-{
-    fprintf(output, ",\"%s\":\"%s\"", name, value);
-}
+#define FIELD(from, name) JSON_FIELD(&out, from, name)
 
 static void begin(const char *kind, const struct rf_event *event)
 {
-    fprintf(output, "{\"kind\":\"%s\"", kind);
-    number("node", event->node);
+    json_open(&out, NULL, '{');
+    json_string(&out, "kind", kind);
+    json_number(&out, "node", event->node);
     if (event->type == RF_EVENT_ENGINE)
-        number("object", event->engine->object);
+        json_number(&out, "object", event->engine->object);
 }
 
 /* A run that ends in a finding must leave all that came before it. */
 static void end(void)
 {
-    fputs("}\n", output);
-    rf_flush(output, "the log of calls");
+    json_close(&out, '}');
+    rf_flush(out.file, "the log of calls");
 }
 
 static void log_gid(const struct roce_gid *gid)
 {
-    number("host", roce_gid_is_any(gid) ? RF_HOST_ANY : rf_host_of(gid));
-    number("ipv4", roce_gid_is_ipv4(gid));
+    json_number(&out, "host", roce_gid_is_any(gid) ? RF_HOST_ANY : rf_host_of(gid));
+    json_number(&out, "ipv4", roce_gid_is_ipv4(gid));
 }
 
 static void log_route(const struct roce_ah_attr *route)
@@ -70,9 +60,9 @@ static void log_qp_creation(const struct roce_qp_init_attr *init)
 {
     FIELD(init, qp_type);
     FIELD(init, sq_sig_all);
-    number("send_cq", roce_handle(init->send_cq));
-    number("recv_cq", roce_handle(init->recv_cq));
-    number("srq", roce_handle(init->srq));
+    json_number(&out, "send_cq", roce_handle(init->send_cq));
+    json_number(&out, "recv_cq", roce_handle(init->recv_cq));
+    json_number(&out, "srq", roce_handle(init->srq));
     FIELD(&init->cap, max_send_wr);
     FIELD(&init->cap, max_recv_wr);
     FIELD(&init->cap, max_send_sge);
@@ -114,7 +104,7 @@ static void log_arguments(const struct roce_call *call)
         break;
     case ROCE_VERB_MR_REGISTER:
     case ROCE_VERB_MR_REREGISTER:
-        number("pd", roce_handle(call->pd));
+        json_number(&out, "pd", roce_handle(call->pd));
         if (!call->mr)
             break;
         FIELD(call->mr, addr);
@@ -147,28 +137,32 @@ static void log_arguments(const struct roce_call *call)
 
 static void log_call(const struct roce_call *call)
 {
-    word("verb", roce_verb_name(call->verb));
-    number("error", -call->result);
+    json_string(&out, "verb", roce_verb_name(call->verb));
+    json_number(&out, "error", -call->result);
     FIELD(call, value);
-    number("created", roce_handle(call->created));
+    json_number(&out, "created", roce_handle(call->created));
     log_arguments(call);
     if (!call->created)
         return;
     if (call->verb == ROCE_VERB_QP_CREATE)
-        number("number", roce_qp_num(call->created));
+        json_number(&out, "number", roce_qp_num(call->created));
     else if (call->verb == ROCE_VERB_MW_ALLOC)
-        number("key", roce_mw_key(call->created));
+        json_number(&out, "key", roce_mw_key(call->created));
     else if (call->verb >= ROCE_VERB_MR_REGISTER && call->verb <= ROCE_VERB_MR_ALLOC)
-        number("key", roce_mr_key(call->created));
+        json_number(&out, "key", roce_mr_key(call->created));
 }
 
 static void log_list(const struct roce_sge *list, uint32_t count)
 {
-    fputs(",\"list\":[", output);
-    for (uint32_t i = 0; list && i < count && i < MAX_LOGGED_SGES; i++)
-        fprintf(output, "%s[%" PRIu64 ",%u,%u]", i ? "," : "", list[i].addr, list[i].length,
-                list[i].lkey);
-    fputc(']', output);
+    json_open(&out, "list", '[');
+    for (uint32_t i = 0; list && i < count && i < MAX_LOGGED_SGES; i++) {
+        json_open(&out, NULL, '[');
+        json_number(&out, NULL, list[i].addr);
+        json_number(&out, NULL, list[i].length);
+        json_number(&out, NULL, list[i].lkey);
+        json_close(&out, ']');
+    }
+    json_close(&out, ']');
 }
 
 static void log_typed_part(const struct roce_send_wr *wr, bool datagram)
@@ -196,8 +190,8 @@ static void log_typed_part(const struct roce_send_wr *wr, bool datagram)
         FIELD(AS(roce_flush_wr, wr), level);
         break;
     case ROCE_WR_BIND_MW:
-        number("mw", roce_handle(AS(roce_bind_wr, wr)->mw));
-        number("mr", roce_handle(AS(roce_bind_wr, wr)->mr));
+        json_number(&out, "mw", roce_handle(AS(roce_bind_wr, wr)->mw));
+        json_number(&out, "mr", roce_handle(AS(roce_bind_wr, wr)->mr));
         FIELD(AS(roce_bind_wr, wr), addr);
         FIELD(AS(roce_bind_wr, wr), length);
         FIELD(AS(roce_bind_wr, wr), access);
@@ -207,7 +201,7 @@ static void log_typed_part(const struct roce_send_wr *wr, bool datagram)
     case ROCE_WR_SEND_WITH_IMM:
         if (!datagram)
             break;
-        number("ah", roce_handle(AS(roce_ud_wr, wr)->ah));
+        json_number(&out, "ah", roce_handle(AS(roce_ud_wr, wr)->ah));
         FIELD(AS(roce_ud_wr, wr), remote_qpn);
         FIELD(AS(roce_ud_wr, wr), remote_qkey);
         break;
@@ -239,7 +233,8 @@ static void note_qp(struct rf_run *run, struct state *state, unsigned node,
 }
 
 #define LOG_REQUEST(post)                                                                          \
-    (FIELD((post).wr, wr_id), number("error", -(post).result), number("more", !!(post).wr->next),  \
+    (FIELD((post).wr, wr_id), json_number(&out, "error", -(post).result),                          \
+     json_number(&out, "more", !!(post).wr->next),                                                 \
      log_list((post).wr->sg_list, (post).wr->num_sge))
 
 static void log_send(const struct roce_event *event, bool datagram)
@@ -258,10 +253,10 @@ static void log_completion(const struct roce_event *event)
     const struct roce_wc *wc = event->completion.wc;
 
     FIELD(wc, wr_id);
-    number("qp", roce_handle(wc->qp));
-    number("receive", !!(wc->opcode & ROCE_WC_RECV));
-    word("status", roce_wc_status_name(wc->status));
-    number("lost", event->completion.lost);
+    json_number(&out, "qp", roce_handle(wc->qp));
+    json_number(&out, "receive", !!(wc->opcode & ROCE_WC_RECV));
+    json_string(&out, "status", roce_wc_status_name(wc->status));
+    json_number(&out, "lost", event->completion.lost);
 }
 
 static void log_engine_event(struct rf_run *run, struct state *state, const struct rf_event *outer)
@@ -289,16 +284,16 @@ static void log_engine_event(struct rf_run *run, struct state *state, const stru
         break;
     case ROCE_EVENT_STEP:
         begin("work", outer);
-        word("role", roce_role_name(event->step.role));
-        word("outcome", roce_outcome_name(event->step.outcome));
+        json_string(&out, "role", roce_role_name(event->step.role));
+        json_string(&out, "outcome", roce_outcome_name(event->step.outcome));
         break;
     case ROCE_EVENT_TIMER:
         begin("timer", outer);
-        word("timer", roce_timer_name(event->timer));
+        json_string(&out, "timer", roce_timer_name(event->timer));
         break;
     case ROCE_EVENT_QP_STATE:
         begin("state", outer);
-        word("state", roce_qp_state_name(event->state.to));
+        json_string(&out, "state", roce_qp_state_name(event->state.to));
         break;
     case ROCE_EVENT_ASYNC:
         begin("async", outer);
@@ -313,10 +308,7 @@ static void log_memory(const char *kind, const struct rf_event *event)
 {
     begin(kind, event);
     FIELD(&event->memory, address);
-    fputs(",\"bytes\":\"", output);
-    for (size_t i = 0; event->memory.bytes && i < event->memory.length; i++)
-        fprintf(output, "%02x", event->memory.bytes[i]);
-    fputc('"', output);
+    json_hex(&out, "bytes", event->memory.bytes, event->memory.length);
 }
 
 static void observe(struct rf_run *run, void *state, const struct rf_event *event)
@@ -353,7 +345,7 @@ static void observe(struct rf_run *run, void *state, const struct rf_event *even
     case RF_EVENT_STEP:
         begin("step", event);
         FIELD(&event->step, index);
-        number("idle", !event->depth && rf_sim_idle(run));
+        json_number(&out, "idle", !event->depth && rf_sim_idle(run));
         break;
     default:
         return;
@@ -366,8 +358,10 @@ void rf_log_calls(FILE *file)
     static const struct rf_plugin logger = {RF_PLUGIN_VERSION, "call-log", sizeof(struct state),
                                             .observe = observe};
 
-    output = file;
-    fprintf(output, "{\"kind\":\"log\",\"version\":%d", CALL_LOG_VERSION);
+    out.file = file;
+    json_open(&out, NULL, '{');
+    json_string(&out, "kind", "log");
+    json_number(&out, "version", CALL_LOG_VERSION);
     end();
     rf_plugin_register(&logger);
 }

@@ -4,6 +4,7 @@
 #include "sim/registry.h"
 
 #include <errno.h>
+#include <internal/json.h>
 #include <limits.h>
 #include <sanitizer/asan_interface.h>
 #include <stdlib.h>
@@ -122,39 +123,44 @@ static void open_outputs(void)
         rf_log_calls(calls);
 }
 
-static const char *comma(size_t index)
+static void describe_plugin(struct json *out, const struct rf_plugin *plugin)
 {
-    return index ? "," : "";
-}
-
-/* The registry admits only names that need no escaping. */
-static void describe_plugin(const struct rf_plugin *plugin)
-{
-    printf("{\"name\":\"%s\",\"operations\":[", plugin->name);
+    json_open(out, NULL, '{');
+    json_string(out, "name", plugin->name);
+    json_open(out, "operations", '[');
     for (size_t i = 0; i < plugin->operation_count; i++) {
         const struct rf_operation *operation = &plugin->operations[i];
 
-        printf("%s{\"name\":\"%s\",\"arguments\":[", comma(i), operation->name);
+        json_open(out, NULL, '{');
+        json_string(out, "name", operation->name);
+        json_open(out, "arguments", '[');
         for (size_t j = 0; j < RF_MAX_ARGUMENTS && operation->arguments[j].name; j++)
-            printf("%s\"%s\"", comma(j), operation->arguments[j].name);
-        printf("]}");
+            json_string(out, NULL, operation->arguments[j].name);
+        json_close(out, ']');
+        json_close(out, '}');
     }
-    printf("]}");
+    json_close(out, ']');
+    json_close(out, '}');
 }
 
 static void describe(const char *name, const char *input, size_t max_len)
 {
+    struct json out = {.file = stdout};
     size_t count;
     const struct rf_plugin *const *plugins = rf_plugins(&count);
 
-    printf("{\"version\":%d,\"name\":\"%s\",\"input\":\"%s\",\"sanitizer\":\"%s\","
-           "\"commit\":\"%s\",\"max_len\":%zu,\"plugins\":[",
-           DESCRIPTION_VERSION, name, input, RF_SANITIZERS, rf_commit, max_len);
-    for (size_t i = 0; i < count; i++) {
-        printf("%s", comma(i));
-        describe_plugin(plugins[i]);
-    }
-    printf("]}\n");
+    json_open(&out, NULL, '{');
+    json_number(&out, "version", DESCRIPTION_VERSION);
+    json_string(&out, "name", name);
+    json_string(&out, "input", input);
+    json_string(&out, "sanitizer", RF_SANITIZERS);
+    json_string(&out, "commit", rf_commit);
+    json_number(&out, "max_len", max_len);
+    json_open(&out, "plugins", '[');
+    for (size_t i = 0; i < count; i++)
+        describe_plugin(&out, plugins[i]);
+    json_close(&out, ']');
+    json_close(&out, '}');
 }
 
 void rf_harness_init(const char *name, const char *input, size_t max_len)

@@ -179,16 +179,15 @@ static bool aim_fault(struct rf_draft *draft, uint64_t seed)
     if (operation->run != fail_call && operation->run != cm_error && operation->run != kill_side &&
         operation->run != pause_side)
         return false;
-    if (rf_next_random(&seed) % 4 == 0)
+    if (splitmix64(&seed) % 4 == 0)
         return false;
-    if (operation->run == fail_call && rf_next_random(&seed) % 2) {
-        arguments[2] =
-            rf_next_random(&seed) % 2 ? 0 : 1 + rf_next_random(&seed) % RF_VB_FAILABLE_CALLS;
+    if (operation->run == fail_call && splitmix64(&seed) % 2) {
+        arguments[2] = splitmix64(&seed) % 2 ? 0 : 1 + splitmix64(&seed) % RF_VB_FAILABLE_CALLS;
         arguments[3] = 0;
     }
     if (operation->run == fail_call && arguments[2])
         scales /= 2;
-    arguments[1] = rf_next_random(&seed) % (2U << rf_next_random(&seed) % scales);
+    arguments[1] = splitmix64(&seed) % (2U << splitmix64(&seed) % scales);
     return true;
 }
 

@@ -85,7 +85,7 @@ static struct rf_vb_task *choose(struct rf_vb_world *world, uint64_t *next)
             *next = earlier(*next, due);
         else if (!world->switch_percent)
             return task;
-        else if (rf_next_random(&world->order_seed) % ++ready == 0)
+        else if (splitmix64(&world->order_seed) % ++ready == 0)
             chosen = task;
     }
     return chosen;

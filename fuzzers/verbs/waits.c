@@ -95,6 +95,6 @@ void rf_vb_maybe_switch(struct rf_vb_task *task)
     struct rf_vb_world *world = task->side->world;
 
     if (world->switch_percent && !task->grace &&
-        rf_next_random(&world->order_seed) % RF_PERCENT < world->switch_percent)
+        splitmix64(&world->order_seed) % RF_PERCENT < world->switch_percent)
         rf_vb_suspend(task, &(struct rf_vb_wait){.call = "switch"});
 }

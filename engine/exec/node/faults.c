@@ -1,6 +1,7 @@
 /* What --faults does to the packets that this process sends, and to its calls. */
 #include "exec/node/node.h"
 
+#include <internal/splitmix64.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -13,19 +14,9 @@ struct delayed {
     uint64_t due;
 };
 
-/* SplitMix64. */
-static uint64_t next_random(struct roce_node *node)
-{
-    uint64_t bits = node->random += 0x9e3779b97f4a7c15U;
-
-    bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9U;
-    bits = (bits ^ bits >> 27) * 0x94d049bb133111ebU;
-    return bits ^ bits >> 31;
-}
-
 static bool happens(struct roce_node *node, double probability)
 {
-    return probability > 0 && (double)(next_random(node) >> 11) * 0x1p-53 < probability;
+    return probability > 0 && (double)(splitmix64(&node->random) >> 11) * 0x1p-53 < probability;
 }
 
 static struct roce_packet *copy_of(struct roce_node *node, struct roce_packet *packet)

@@ -2,101 +2,93 @@
  * So a stopped process is listed too, and a dead one leaves nothing behind. */
 #include "exec/node/node.h"
 
-#include <stdarg.h>
-#include <stdio.h>
+#include <internal/json.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 enum {
     FORMAT_VERSION = 1,
-    ROW_BYTES = 384,
     /* A longer listing is too dear to rewrite at every change. */
     PROMPT_ROWS = 64,
 };
 
 #define REFRESH_INTERVAL (250 * ROCE_MILLISECONDS)
 
-struct listing {
-    char *text;
-    size_t length;
-    size_t room;
-    const char *separator;
-};
-
-__attribute__((format(printf, 2, 3))) static void add(struct listing *listing, const char *format,
-                                                      ...)
+static void add_qp(void *out, const struct roce_qp *qp)
 {
-    size_t left = listing->room - listing->length;
-    va_list arguments;
-
-    va_start(arguments, format);
-
-    /* NOLINTNEXTLINE(clang-analyzer-valist.Uninitialized): it misses va_start after one file */
-    size_t length = vsnprintf(listing->text + listing->length, left, format, arguments);
-
-    va_end(arguments);
-    listing->length += length < left ? length : 0;
-}
-
-static void add_qp(void *context, const struct roce_qp *qp)
-{
-    struct listing *listing = context;
     struct roce_qp_attr attr;
     struct roce_qp_init_attr init;
 
     roce_qp_query(qp, &attr, &init);
-    add(listing,
-        "%s{\"lqpn\":%u,\"rqpn\":%u,\"type\":%d,\"state\":\"%s\",\"rq-psn\":%u,\"sq-psn\":%u,"
-        "\"pdn\":%u}",
-        listing->separator, roce_qp_num(qp), attr.dest_qp_num, init.qp_type,
-        roce_qp_state_name(attr.qp_state), attr.rq_psn, attr.sq_psn, roce_handle(roce_qp_pd(qp)));
-    listing->separator = ",";
+    json_open(out, NULL, '{');
+    json_number(out, "lqpn", roce_qp_num(qp));
+    json_number(out, "rqpn", attr.dest_qp_num);
+    json_number(out, "type", init.qp_type);
+    json_string(out, "state", roce_qp_state_name(attr.qp_state));
+    json_number(out, "rq-psn", attr.rq_psn);
+    json_number(out, "sq-psn", attr.sq_psn);
+    json_number(out, "pdn", roce_handle(roce_qp_pd(qp)));
+    json_close(out, '}');
 }
 
-static void add_id(struct listing *listing, const struct roce_cm_id *id)
+static void add_address(struct json *out, const char *key, const struct roce_cm_address *address)
 {
-    char source[INET6_ADDRSTRLEN];
-    char destination[INET6_ADDRSTRLEN];
+    char text[INET6_ADDRSTRLEN];
+
+    json_open(out, key, '[');
+    json_string(out, NULL, roce_address_text(&address->ip, text));
+    json_number(out, NULL, address->port);
+    json_close(out, ']');
+}
+
+static void add_id(struct json *out, const struct roce_cm_id *id)
+{
     struct roce_cm_info info;
 
     roce_cm_query(id, &info);
-    add(listing,
-        "%s{\"cm-idn\":%u,\"lqpn\":%u,\"state\":\"%s\",\"ps\":\"%s\",\"src\":[\"%s\",%u],"
-        "\"dst\":[\"%s\",%u]}",
-        listing->separator, roce_handle(id), info.qp_num, roce_cm_id_state_name(info.state),
-        info.port_space == ROCE_CM_PS_TCP ? "TCP" : "UDP",
-        roce_address_text(&info.source.ip, source), info.source.port,
-        roce_address_text(&info.destination.ip, destination), info.destination.port);
-    listing->separator = ",";
+    json_open(out, NULL, '{');
+    json_number(out, "cm-idn", roce_handle(id));
+    json_number(out, "lqpn", info.qp_num);
+    json_string(out, "state", roce_cm_id_state_name(info.state));
+    json_string(out, "ps", info.port_space == ROCE_CM_PS_TCP ? "TCP" : "UDP");
+    add_address(out, "src", &info.source);
+    add_address(out, "dst", &info.destination);
+    json_close(out, '}');
 }
 
-static bool write_listing(const struct roce_node *node, size_t rows)
+/* The reader stops at the end of the line, so an older, longer listing may follow it. */
+static bool write_listing(const struct roce_node *node)
 {
-    struct listing listing = {.room = (rows + 1) * ROW_BYTES, .separator = ""};
-    int file = node->files[ROCE_NODE_RESOURCES];
+    char *text = NULL;
+    size_t length = 0;
+    struct json out = {.file = open_memstream(&text, &length)};
 
-    if (!(listing.text = malloc(listing.room)))
+    if (!out.file)
         return false;
-    add(&listing, "{\"version\":%d,\"private_port\":%u,\"qps\":[", FORMAT_VERSION,
-        node->settings.port_is_private ? node->settings.port : 0);
-    roce_uverbs_each_qp(node->uverbs, add_qp, &listing);
-    add(&listing, "],\"cm_ids\":[");
-    listing.separator = "";
+    json_open(&out, NULL, '{');
+    json_number(&out, "version", FORMAT_VERSION);
+    json_number(&out, "private_port", node->settings.port_is_private ? node->settings.port : 0);
+    json_open(&out, "qps", '[');
+    roce_uverbs_each_qp(node->uverbs, add_qp, &out);
+    json_close(&out, ']');
+    json_open(&out, "cm_ids", '[');
     for (const struct roce_cm_id *id = NULL; (id = roce_cm_next_id(node->engine, id));)
-        add_id(&listing, id);
-    /* The reader stops at the end of the line; an older, longer listing may follow. */
-    add(&listing, "]}\n");
+        add_id(&out, id);
+    json_close(&out, ']');
+    json_close(&out, '}');
 
-    bool whole = pwrite(file, listing.text, listing.length, 0) == (ssize_t)listing.length;
+    bool failed = ferror(out.file);
+    bool whole = fclose(out.file) == 0 && !failed && text &&
+                 pwrite(node->files[ROCE_NODE_RESOURCES], text, length, 0) == (ssize_t)length;
 
-    free(listing.text);
+    free(text);
     return whole;
 }
 
 /* An old listing must not pass for the present one, so a failure leaves a line that is none. */
-static void rewrite(struct roce_node *node, size_t rows, uint64_t now)
+static void rewrite(struct roce_node *node, uint64_t now)
 {
-    bool whole = write_listing(node, rows);
+    bool whole = write_listing(node);
 
     if (!whole && pwrite(node->files[ROCE_NODE_RESOURCES], "?\n", 2, 0) != 2 &&
         node->resources_changed)
@@ -114,7 +106,7 @@ void roce_resources_update(struct roce_node *node, uint64_t now, bool traffic)
                   roce_engine_live_objects(node->engine, ROCE_OBJECT_CM_ID);
 
     if (now >= node->resources_due || (node->resources_changed && rows <= PROMPT_ROWS))
-        rewrite(node, rows, now);
+        rewrite(node, now);
     else if (node->resources_due == ROCE_NEVER) /* traffic moves the PSNs */
         node->resources_due = now + REFRESH_INTERVAL;
 }

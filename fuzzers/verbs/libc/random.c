@@ -15,7 +15,7 @@ uint32_t arc4random_uniform(uint32_t limit);
 static ssize_t draw(struct rf_vb_world *world, void *bytes, size_t length)
 {
     for (size_t i = 0; i < length; i++)
-        ((uint8_t *)bytes)[i] = (uint8_t)rf_next_random(&world->random);
+        ((uint8_t *)bytes)[i] = (uint8_t)splitmix64(&world->random);
     return (ssize_t)length;
 }
 
@@ -69,7 +69,7 @@ unsigned __wrap__ZNSt13random_device9_M_getvalEv(void *device);
 
 unsigned __wrap__ZNSt13random_device9_M_getvalEv(void *device)
 {
-    return rf_vb_caller ? (unsigned)rf_next_random(&rf_vb_caller->side->world->random)
+    return rf_vb_caller ? (unsigned)splitmix64(&rf_vb_caller->side->world->random)
                         : __real__ZNSt13random_device9_M_getvalEv(device);
 }
 
