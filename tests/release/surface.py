@@ -13,6 +13,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import json_outputs
 from google.protobuf.descriptor_pb2 import FieldDescriptorProto, FileDescriptorSet
 
 from rocefuzz.commands import COMMANDS
@@ -147,7 +148,7 @@ def parse(text):
 
 
 def of_the_build(build):
-    return [*schema(build), *operations(build), *commands()]
+    return [*schema(build), *operations(build), *commands(), *json_outputs.of(build)]
 
 
 def of(build):

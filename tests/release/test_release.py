@@ -1,6 +1,7 @@
 """What users have from a release still works.
 
-Release 0.1.0 made surface.txt and campaign/, and listed that in buckets.json.
+Release 0.1.0 made surface.txt and campaign/, and listed that in buckets.json. Only the line of
+`fuzz --json` is newer.
 """
 
 import json
@@ -34,6 +35,12 @@ def test_no_field_operation_flag_or_declaration_has_gone_or_changed(build_dir):
     assert released.keys() - now.keys() == set()
     gone = {subject: set(facts) - set(now[subject]) for subject, facts in released.items()}
     assert {subject: facts for subject, facts in gone.items() if facts} == {}
+
+
+def test_each_command_that_prints_json_is_among_the_promises():
+    released = surface.parse((HERE / "surface.txt").read_text())
+    printing = [name for name, flags in surface.commands() if "--json" in flags]
+    assert printing and {"json " + "-".join(name.split()[1:]) for name in printing} <= {*released}
 
 
 def test_a_campaign_is_listed_as_it_was_and_runs_on_the_mended_code(rocefuzz, campaign):
