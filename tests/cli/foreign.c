@@ -67,6 +67,15 @@ static bool is_first_time(const char *name)
     return file && !fclose(file);
 }
 
+/* libFuzzer's alarm interrupts a sleep. */
+static void sleep_through(time_t seconds)
+{
+    struct timespec left = {.tv_sec = seconds};
+
+    while (nanosleep(&left, &left) != 0)
+        continue;
+}
+
 static bool starts(const uint8_t *data, size_t size, const char *word)
 {
     return size >= strlen(word) && memcmp(data, word, strlen(word)) == 0;
@@ -113,7 +122,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (starts(data, size, "hang for ever!"))
         hang(false);
     if (starts(data, size, "sleep for a while!"))
-        sleep(3);
+        sleep_through(3);
     if (starts(data, size, "pause once!") && is_first_time("paused"))
         be_paused();
     if (starts(data, size, "exit quietly!"))

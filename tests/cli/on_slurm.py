@@ -127,6 +127,14 @@ def test_a_terminated_task_saves_and_a_lost_one_costs_only_its_share(toy):
     assert corpus(toy)
 
 
+def test_a_campaign_that_loses_a_task_has_no_verdict(toy):
+    command = toy.start("fuzz", "--slurm", "--jobs=2", "--time=8", "--json", fixed="all")
+    toy.wait_until(lambda: kill_task(toy, 0))
+    out, err = command.communicate()
+    (shortfall,) = json.loads(out)["shortfalls"]
+    assert command.returncode == 2 and "task 0 was lost" in shortfall and "task 0 was lost" in err
+
+
 def test_tasks_load_copies_of_the_plugins(toy):
     plugin = toy.write("mine.so", "The toy does not open it.")
     command = toy.start("fuzz", "--slurm", "--jobs=1", "--plugin", plugin, fixed="all")

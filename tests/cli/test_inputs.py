@@ -107,6 +107,48 @@ def test_an_input_that_a_fuzzer_named_is_not_unpacked(toy, here):
     assert list(found(here / name)[0]) == [name]
 
 
+@pytest.mark.parametrize("command", ["repro", "triage", "fuzz", "corpus", "minimize"])
+def test_an_archive_is_also_an_input_of_a_foreign_target(toy, command):
+    toy.write("all/sample", tarred({"overflow!": b"harmless"}))  # It starts with that name.
+    toy.write("all/cut.zip", zipped({"a": "1"})[:-30])
+    words = {
+        "fuzz": ["--corpus=all", "-j1", "--time=0.1", "--", "-runs=0"],
+        "corpus": ["minimize", toy.foreign, "all", "-o", "small", "--no-shrink"],
+        "minimize": ["all/sample", "-o", "small", "--time=0.1"],
+    }
+    result = toy(command, "--target", toy.foreign, *words.get(command, ["all"]))
+    said = result.stdout + result.stderr
+    assert result.returncode == (command not in ("triage", "minimize"))
+    assert "heap-buffer-overflow read in overflow" in said
+    assert ("all/cut.zip/*: left out: the archive is damaged" in said) == (command != "minimize")
+
+
+def test_an_archive_that_is_named_as_the_corpus_is_no_input_itself(toy):
+    toy.write("seeds.tar", tarred({"overflow!": b"harmless"}))
+    result = toy("corpus", "minimize", toy.foreign, "seeds.tar", "-o", "small", "--no-shrink")
+    assert result.returncode == 0 and "features of 1 input " in result.stdout
+
+
+def test_an_empty_archive_is_listed(toy, here):
+    empty = {"a.zip": zipped({}), "b.tar": tarred({}), "c.tgz": tarred({}, "gz")}
+    for name, content in empty.items():
+        toy.write(f"all/{name}", content)
+    reason = "left out: it is an archive that holds no file"
+    assert found(here / "all") == ({}, {f"all/{name}": reason for name in empty})
+
+
+def test_what_is_put_into_a_campaigns_corpus_is_read_as_any_corpus(toy):
+    toy.program("rocefuzz-out/corpus/toy/mine.txtpb", toy.OVERFLOW)
+    toy.write("rocefuzz-out/corpus/more.zip", zipped({"a": toy.encoded(toy.ARM, toy.FIRE)}))
+    toy.write("rocefuzz-out/corpus/toy/README", "Seeds of our own.\n")
+    result = fuzz(toy, "--time=0.1", runs=0)
+    assert result.returncode == 1 and len(toy.records()) == 2
+    assert "corpus/toy/README: left out: not a program" in result.stderr
+    toy.write("rocefuzz-out/corpus/toy/mine.txtpb", "steps { no_such_field: 1 }")
+    result = fuzz(toy, runs=0)
+    assert result.returncode == 2 and "mine.txtpb:1" in result.stderr
+
+
 @pytest.mark.parametrize("command", ["repro", "triage", "fuzz", "corpus", "coverage"])
 def test_each_command_finds_a_crash_in_an_archive_beside_a_campaign(toy, command):
     toy("triage", toy.program("old.txtpb", toy.LEAK), "--out", "all/campaign")
@@ -261,6 +303,21 @@ def test_no_output_replaces_a_file_that_is_read(toy, words):
     result = toy(*words.split())
     assert result.returncode == 2 and re.search("also an input|only to be read", result.stderr)
     assert before.items() <= snapshot().items()
+
+
+def test_the_sarif_of_a_campaign_names_each_target_and_replaces_none(toy):
+    own = toy.write("fuzz_own", toy.foreign.read_bytes())
+    own.chmod(0o755)
+    toy("triage", toy.write("crash", "overflow!"), "--target", own, "--out", "out")
+    toy("triage", toy.program("a.txtpb", toy.OVERFLOW), "--out", "out")
+    for words in (["buckets"], ["triage", toy.write("empty.log", "")]):
+        result = toy(*words, "--out", "out", "--sarif", "fuzz_own")
+        assert result.returncode == 2 and own.read_bytes() == toy.foreign.read_bytes()
+    toy("buckets", "--out", "out", "--sarif", "out.sarif", "--target", "toy")
+    results = json.loads((toy.folder / "out.sarif").read_text())["runs"][0]["results"]
+    texts = {one["properties"]["targets"][0]: one["message"]["text"] for one in results}
+    assert "in overflow" in texts["fuzz_own"] and texts["fuzz_own"].endswith("--target ./fuzz_own")
+    assert "in toy_overflow" in texts["fuzz_toy"] and "Found by fuzz_toy." in texts["fuzz_toy"]
 
 
 @pytest.mark.parametrize("variable", ["TRACE", "PCAP", "CALLS", "TRANSITIONS"])

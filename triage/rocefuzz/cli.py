@@ -4,17 +4,15 @@ from __future__ import annotations
 
 import argparse
 import importlib
-import io
-import os
 import signal
 import sys
 from types import ModuleType
-from typing import NoReturn, Sequence
+from typing import NoReturn
 
 from rocefuzz import __version__
 from rocefuzz.commands import COMMANDS
-from rocefuzz.support import console
-from rocefuzz.support.errors import BAD_CALL, INTERRUPTED, UserError, describe
+from rocefuzz.support import console, streams
+from rocefuzz.support.errors import BAD_CALL, INTERRUPTED, describe
 
 
 class _Parser(argparse.ArgumentParser):
@@ -32,7 +30,7 @@ def _overview() -> str:
     return (
         "usage: rocefuzz COMMAND [ARG...]\n\n"
         "Fuzzes a software RoCEv2 engine, and RDMA code that runs on it, under sanitizers.\n\n"
-        f"{rows}\n`rocefuzz COMMAND --help` describes a command.\n"
+        f"{rows}\n`rocefuzz COMMAND --help` describes a command."
     )
 
 
@@ -41,7 +39,7 @@ def _unknown_command(name: str) -> str:
 
     close = difflib.get_close_matches(name, COMMANDS, n=1)
     hint = f"did you mean `{close[0]}`?" if close else "`rocefuzz --help` lists them"
-    return f"rocefuzz: there is no command {name!r}; {hint}\n"
+    return f"rocefuzz: there is no command {name!r}; {hint}"
 
 
 def _parse(name: str, module: ModuleType, words: list[str]) -> argparse.Namespace:
@@ -68,41 +66,42 @@ def _parse(name: str, module: ModuleType, words: list[str]) -> argparse.Namespac
     return args
 
 
-def _run(name: str, words: list[str]) -> int:
-    module = importlib.import_module(f"rocefuzz.commands.{name.replace('-', '_')}")
-    args = _parse(name, module, words)
-    try:
-        status: int = module.run(args)
-        sys.stdout.flush()
-        return status
-    except BrokenPipeError:
-        raise
-    except (UserError, OSError) as error:
-        console.note(f"rocefuzz {name}: {describe(error)}")
-    return getattr(module, "FAILURE_STATUS", BAD_CALL)
+def _module(name: str) -> ModuleType:
+    return importlib.import_module(f"rocefuzz.commands.{name.replace('-', '_')}")
 
 
-def main(argv: Sequence[str] | None = None) -> int:
-    """Runs one command line and returns its exit status."""
-    words = list(sys.argv[1:] if argv is None else argv)
+def _answer(words: list[str]) -> int:
+    """For a command line that names no command."""
+    if words[:1] == ["--version"]:
+        print(f"rocefuzz {__version__}")
+    elif words[:1] in (["-h"], ["--help"]):
+        print(_overview())
+    else:
+        console.note(_unknown_command(words[0]) if words else _overview())
+        return BAD_CALL
+    return 0
+
+
+def main() -> int:
+    """Runs the command line and returns its exit status, which is 1 only for a finding."""
+    words = sys.argv[1:]
     if words[:1] == ["help"]:
         words = words[1:2] + ["--help"]
-    if not words or words[0] in ("-h", "--help"):
-        (sys.stdout if words else sys.stderr).write(_overview())
-        return 0 if words else BAD_CALL
-    if words[0] == "--version":
-        print(f"rocefuzz {__version__}")
-        return 0
-    if words[0] not in COMMANDS:
-        sys.stderr.write(_unknown_command(words[0]))
-        return BAD_CALL
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # File names need not be UTF-8.
-    try:
-        return _run(words[0], words[1:])
-    except KeyboardInterrupt:
-        return INTERRUPTED
-    except BrokenPipeError:
-        # Python flushes standard output again at exit, and would complain.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 128 + signal.SIGPIPE
+    name = words[0] if words and words[0] in COMMANDS else ""
+    failure_status = BAD_CALL
+    with streams.standard():
+        try:
+            if name:
+                module = _module(name)
+                failure_status = getattr(module, "FAILURE_STATUS", BAD_CALL)
+            try:
+                return int(module.run(_parse(name, module, words[1:]))) if name else _answer(words)
+            finally:
+                sys.stdout.flush()
+        except KeyboardInterrupt:
+            return INTERRUPTED
+        except BrokenPipeError:
+            return 128 + signal.SIGPIPE
+        except Exception as error:
+            console.note(f"rocefuzz {name}".strip() + f": {describe(error)}")
+            return failure_status

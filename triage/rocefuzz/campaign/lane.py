@@ -14,7 +14,6 @@ import heapq
 import math
 import os
 import random
-import re
 import shutil
 import threading
 from pathlib import Path
@@ -27,7 +26,6 @@ from rocefuzz.support import files
 _MIN_SAMPLE = 16
 _SMOOTHING = 0.3
 _MAX_FAILED_LOADS = 10
-_DIGEST = re.compile(r"[0-9a-f]{40}")
 
 
 def whole_files(folder: Path) -> dict[str, bytes]:
@@ -70,13 +68,13 @@ class Lane:
     def tidy(self) -> None:
         """Removes the empty files that libFuzzer leaves if it is killed, or the disk is full."""
         for path in self.corpus.iterdir():
-            if _DIGEST.fullmatch(path.name) and path.is_file() and not path.stat().st_size:
+            if files.is_digest(path.name) and path.is_file() and not path.stat().st_size:
                 path.unlink()
 
     def remove_torn(self, known: Collection[str]) -> int:
         """Removes and counts the new files that libFuzzer has failed to write whole."""
         fresh = [self.corpus / name for name in os.listdir(self.corpus) if name not in known]
-        named = [path for path in fresh if _DIGEST.fullmatch(path.name)]
+        named = [path for path in fresh if files.is_digest(path.name)]
         torn = [path for path in named if files.digest(path.read_bytes()) != path.name]
         for path in torn:
             path.unlink()
@@ -104,7 +102,7 @@ class Lane:
             for folder in (self.seeds, self.corpus):
                 for name in sorted(os.listdir(folder)):
                     path = folder / name
-                    if _DIGEST.fullmatch(name):
+                    if files.is_digest(name):
                         found[name] = path
                     elif path.is_file():
                         found[files.digest(path.read_bytes())] = path

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import functools
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Callable, Sequence, TypeVar
 
 from rocefuzz.campaign.fuzzer import Scratch
@@ -23,7 +24,7 @@ from rocefuzz.running import plain_run
 from rocefuzz.running.processes import Deadline, in_groups, in_parallel
 from rocefuzz.running.replay import Runner
 from rocefuzz.running.targets import Catalog, Target
-from rocefuzz.support import console
+from rocefuzz.support import console, files
 from rocefuzz.support.programs import NO_STEPS
 
 _INPUTS_A_TASK = 256
@@ -106,25 +107,44 @@ class Preflight:
         doubts = zip(records, self._do("Replaying buckets", tasks))
         return [doubt for record, doubt in doubts if doubt and record.id not in muted]
 
-    def prepare(self, given: Corpora, shipped: bool) -> None:
-        """Gives the lanes our own corpus if `shipped`, and the user's inputs that run and pass.
+    def _added_by_hand(self) -> Corpora:
+        """The files in the campaign's own corpus that no fuzzer put there.
 
-        Raises SetupError for a workload that fails by itself.
+        libFuzzer would take a text program or an archive for the bytes of one input.
         """
-        migration.migrate(self.store, self._runner_for)
-        plain = [functools.partial(self._run_plainly, lane.target) for lane in self.lanes]
-        self._do("Running without faults", plain)
+        folder, targets = self.store.root / "corpus", [lane.target for lane in self.lanes]
+
+        def is_grown(path: Path) -> bool:
+            return path.parent.parent == folder and files.is_digest(path.name)
+
+        added = corpora.read([folder], targets, self.catalog, is_grown)
+        added.require_well_formed()
+        added.listing.tell()
+        return added
+
+    def _seed_with(self, given: Corpora, need_one: bool) -> None:
         lanes = {lane.target.name: lane for lane in self.lanes}
         tasks = [
             functools.partial(self._replay, lanes[name].target, group)
             for name, items in given.inputs.items()
             for group in in_groups(items, _INPUTS_A_TASK)
         ]
-        verdicts = [one for some in self._do("Running --corpus", tasks) for one in some]
-        corpora.tell_refused(verdicts, self.catalog)
+        verdicts = [one for some in self._do("Running the corpus", tasks) for one in some]
+        corpora.tell_refused(verdicts, self.catalog, need_one)
         for one in verdicts:
             if not one.outcome.findings and not one.outcome.refused:
                 lanes[one.target.name].add_seed(one.item.data)
+
+    def prepare(self, given: Corpora, shipped: bool) -> None:
+        """Seeds the targets with our own corpus if `shipped`, and the user's inputs that pass.
+
+        Raises SetupError for a workload that fails by itself.
+        """
+        migration.migrate(self.store, self._runner_for)
+        plain = [functools.partial(self._run_plainly, lane.target) for lane in self.lanes]
+        self._do("Running without faults", plain)
+        self._seed_with(given, need_one=True)
+        self._seed_with(self._added_by_hand(), need_one=False)
         for lane in self.lanes:
             lane.tidy()
             for item in corpora.shipped(lane.target, self.catalog) if shipped else ():

@@ -88,7 +88,7 @@ class Result:
     lanes: Sequence[Lane]
     store: Store
     seconds: float = 0
-    #: A line for each stored bucket that may still stand, but could not be replayed.
+    #: A line for each stored bucket that could not be replayed, and for each lost Slurm task.
     doubts: Sequence[str] = ()
     error: BaseException | None = None
 
@@ -150,8 +150,8 @@ def conclude(result: Result, as_json: bool) -> int:
         if page:
             print(console.safe(f"Its report is {page}."))
     sys.stdout.flush()
+    for line in result.doubts if error else shortfalls:
+        console.note(f"rocefuzz fuzz: {line}")
     if error:
         raise error
-    for line in shortfalls:
-        console.note(f"rocefuzz fuzz: {line}")
     return FOUND if failing else BAD_CALL if shortfalls else NOTHING_FOUND

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import json
 import shutil
-import sys
 import tempfile
 from collections import defaultdict
 from dataclasses import dataclass
@@ -13,7 +12,7 @@ from pathlib import Path
 from typing import Any, Iterator
 
 from rocefuzz.running import processes
-from rocefuzz.support import layout
+from rocefuzz.support import layout, streams
 from rocefuzz.support.errors import SetupError, UserError
 
 ROCE_PORT = 4791
@@ -65,7 +64,7 @@ def _rereadable(path: Path) -> Iterator[Path]:
         return
     with tempfile.NamedTemporaryFile(prefix="rocefuzz-") as copy:
         try:
-            with sys.stdin.buffer if is_stdin else path.open("rb") as pipe:
+            with streams.input_bytes() if is_stdin else path.open("rb") as pipe:
                 shutil.copyfileobj(pipe, copy)
             copy.flush()
         except OSError as error:

@@ -104,8 +104,6 @@ def run(args: argparse.Namespace) -> int:
         _change_mutes(store, args)
         return NOTHING_FOUND
     catalog = options.catalog(args)
-    if args.sarif:
-        files.protect_inputs(args.sarif, [*store.files(), *catalog.files()])
     try:
         with store.writing():
             _recheck_all(store, catalog, args.timeout)
@@ -116,6 +114,7 @@ def run(args: argparse.Namespace) -> int:
         store.load()
     triage = Triage(store.buckets())
     if args.sarif:
+        files.protect_inputs(args.sarif, [*store.files(), *catalog.files()])
         files.write_atomically(args.sarif, render.render_sarif(triage).encode(errors="replace"))
     if args.json:
         sys.stdout.write(render.render_json(triage, targets=History(store.root).totals()))

@@ -20,7 +20,7 @@ from rocefuzz.corpus import inputs
 from rocefuzz.export import source, toolchain
 from rocefuzz.running.processes import Deadline
 from rocefuzz.support import console
-from rocefuzz.support.errors import BAD_CALL, FOUND, NOTHING_FOUND, SetupError, UserError
+from rocefuzz.support.errors import BAD_CALL, FOUND, NOTHING_FOUND
 
 
 def _device(word: str) -> str:
@@ -56,19 +56,10 @@ def _compare(export: source.Export, device: str | None) -> verdict.Verdict:
 
 def run(args: argparse.Namespace) -> int:
     catalog = options.catalog(args)
-    listing = inputs.find(args.inputs)
+    listing, differs = inputs.find(args.inputs, catalog), False
     toolchain.compiler()
-    statuses = {BAD_CALL if listing.unreadable() else NOTHING_FOUND}
-    for found in listing.sources:
-        path = found.path
-        try:
-            export = source.export(inputs.load(found, catalog), catalog)
-        except SetupError:
-            raise
-        except UserError as error:
-            console.note(f"rocefuzz compare: {error}")
-            statuses.add(BAD_CALL)
-            continue
+    exports = inputs.load_each(listing, catalog, lambda i: (i.path, source.export(i, catalog)))
+    for path, export in exports:
         result = _compare(export, args.device)
         for what in export.left_out:
             console.note(f"{path}: left out: {what}")
@@ -77,5 +68,5 @@ def run(args: argparse.Namespace) -> int:
         )
         lines = [f"{path}: {result.summary()}{gaps}", *(f"  {line}" for line in result.details())]
         print(console.safe("\n".join(lines)), flush=True)
-        statuses.add(FOUND if result.new else NOTHING_FOUND)
-    return FOUND if FOUND in statuses else max(statuses)
+        differs |= bool(result.new)
+    return FOUND if differs else BAD_CALL if listing.unreadable() else NOTHING_FOUND

@@ -215,7 +215,7 @@ def run(args: argparse.Namespace) -> int:
             aside.tell()
         if aside.crashers:
             taken = triage_files.take_in(
-                triage_files.find(aside.crashers), catalog, jobs, args.timeout
+                triage_files.find(aside.crashers, catalog), catalog, jobs, args.timeout
             )
             print()
             print_buckets(Triage(group(one.member for one in taken.findings), taken.notes))

@@ -25,7 +25,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     catalog = options.catalog(args)
-    listing = inputs.find_one(args.text, catalog, args.output)
+    listing = inputs.find_one([args.text], catalog, args.output)
     (source,) = listing.sources
     text = programs.decode_text(source.read())
     if text is None:

@@ -12,12 +12,11 @@ from __future__ import annotations
 import argparse
 import ipaddress
 import os
-import sys
 import tempfile
 from pathlib import Path
 
 from rocefuzz.exec import capture, daemon, network, program, record
-from rocefuzz.support import layout
+from rocefuzz.support import console, layout
 from rocefuzz.support.errors import FOUND, SetupError, UserError
 
 TAKES_REST = True
@@ -91,10 +90,9 @@ def _isolate(args: argparse.Namespace, env: dict[str, str]) -> None:
     port = args.port or network.free_port(args.addr)
     if not args.port:
         env["ROCEFUZZ_EXEC_PORT"] = env[network.PRIVATE_PORT] = str(port)
-    print(
+    console.note(
         f"rocefuzz exec: this system allows no network namespace, so --isolate uses UDP port {port}"
         " for RDMA, and the program's own TCP and UDP ports stay shared",
-        file=sys.stderr,
     )
 
 
@@ -153,9 +151,9 @@ def run(args: argparse.Namespace) -> int:
     record.pass_on(failures)
     findings = [name for name in failures if name in record.CHECKS]
     if findings:
-        print(f"rocefuzz exec: the program failed {', '.join(findings)}", file=sys.stderr)
+        console.note(f"rocefuzz exec: the program failed {', '.join(findings)}")
     if record.CAPTURE_INCOMPLETE in failures:
-        print("rocefuzz exec: the capture lacks packets that could not be written", file=sys.stderr)
+        console.note("rocefuzz exec: the capture lacks packets that could not be written")
     if status < 0:
         return program.die_of(-status)
     return status or (FOUND if findings else FAILURE_STATUS if failures else 0)

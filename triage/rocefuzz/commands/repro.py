@@ -8,22 +8,20 @@ all runs were cut short.
 from __future__ import annotations
 
 import argparse
+import itertools
 import sys
 from dataclasses import replace
-from typing import Iterator, Sequence
 
 from rocefuzz.commands import options
 from rocefuzz.corpus import inputs, target_choice
-from rocefuzz.corpus.discovery import Source
-from rocefuzz.corpus.inputs import Input
 from rocefuzz.corpus.target_choice import Verdict
 from rocefuzz.reports import title
 from rocefuzz.running import debugger, plain_run, replay
-from rocefuzz.running.processes import Deadline, in_groups
+from rocefuzz.running.processes import Deadline
 from rocefuzz.running.replay import Runner
 from rocefuzz.running.targets import Catalog
 from rocefuzz.support import console, files, programs
-from rocefuzz.support.errors import BAD_CALL, FOUND, NOTHING_FOUND, SetupError, UserError
+from rocefuzz.support.errors import BAD_CALL, FOUND, NOTHING_FOUND
 
 _INPUTS_AT_ONCE = 256
 
@@ -35,19 +33,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--gdb", action="store_true", help="run it in gdb, stopped at the fault")
     options.add_timeout(parser, replay.TIMEOUT_SECONDS)
     options.add_target_flags(parser)
-
-
-def _load(found: Sequence[Source], catalog: Catalog, statuses: set[int]) -> Iterator[Input]:
-    for source in found:
-        try:
-            item = inputs.load(source, catalog)
-            inputs.candidates(item, catalog)
-            yield item
-        except SetupError:
-            raise
-        except UserError as error:
-            console.note(f"rocefuzz repro: {error}")
-            statuses.add(BAD_CALL)
 
 
 def _recorded(verdict: Verdict, args: argparse.Namespace, statuses: set[int]) -> Verdict:
@@ -87,16 +72,14 @@ def _tell(verdict: Verdict, catalog: Catalog, alone: bool) -> int:
 
 def run(args: argparse.Namespace) -> int:
     catalog = options.catalog(args)
-    listing = inputs.find(args.inputs)
-    found = listing.sources
-    if len(found) > 1 and (args.pcap or args.gdb):
-        raise UserError(f"{'--gdb' if args.gdb else '--pcap'} takes one input, not {len(found)}")
-    if args.pcap:
-        files.protect_inputs(args.pcap, [*listing.on_disk, *catalog.files()])
-    statuses = {BAD_CALL if listing.unreadable() else NOTHING_FOUND}
+    if args.pcap or args.gdb:
+        listing = inputs.find_one(args.inputs, catalog, args.pcap)
+    else:
+        listing = inputs.find(args.inputs, catalog)
+    found, statuses = listing.sources, {NOTHING_FOUND}
     untested, suspects = 0, {}
-    for group in in_groups(found, _INPUTS_AT_ONCE):
-        items = list(_load(group, catalog, statuses))
+    loaded = inputs.load_each(listing, catalog, lambda item: inputs.with_a_target(item, catalog))
+    while items := list(itertools.islice(loaded, _INPUTS_AT_ONCE)):
         for verdict in target_choice.judge(items, catalog, Deadline(), args.timeout):
             if (args.trace or args.pcap) and not verdict.outcome.refused:
                 verdict = _recorded(verdict, args, statuses)
@@ -110,4 +93,6 @@ def run(args: argparse.Namespace) -> int:
         return FOUND
     for target in suspects.values():
         plain_run.check(target, args.timeout)
-    return BAD_CALL if untested >= replay.NEARLY_ALL * len(found) else max(statuses)
+    if listing.unreadable() or untested >= replay.NEARLY_ALL * len(found):
+        return BAD_CALL
+    return max(statuses)

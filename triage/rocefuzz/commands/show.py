@@ -14,7 +14,7 @@ from rocefuzz.corpus import dry_run, inputs
 from rocefuzz.corpus.inputs import Input
 from rocefuzz.running.targets import Catalog
 from rocefuzz.support import console, programs
-from rocefuzz.support.errors import BAD_CALL, NOTHING_FOUND, SetupError, UserError
+from rocefuzz.support.errors import BAD_CALL, NOTHING_FOUND, UserError
 
 _MAX_REMARKS = 10
 
@@ -57,17 +57,8 @@ def _text(item: Input, catalog: Catalog) -> str:
 
 def run(args: argparse.Namespace) -> int:
     catalog = options.catalog(args)
-    listing = inputs.find(args.inputs)
-    status = BAD_CALL if listing.unreadable() else NOTHING_FOUND
-    for source in listing.sources:
-        try:
-            text = _text(inputs.load(source, catalog), catalog)
-        except SetupError:
-            raise
-        except UserError as error:
-            console.note(f"rocefuzz show: {error}")
-            status = BAD_CALL
-            continue
-        name = str(source.path).replace("\n", " ")
+    listing = inputs.find(args.inputs, catalog)
+    for path, text in inputs.load_each(listing, catalog, lambda i: (i.path, _text(i, catalog))):
+        name = str(path).replace("\n", " ")
         sys.stdout.write(console.safe(f"# {name}\n{text}\n" if len(listing.sources) > 1 else text))
-    return status
+    return BAD_CALL if listing.unreadable() else NOTHING_FOUND

@@ -84,7 +84,7 @@ def _is_earlier_output(path: Path) -> bool:
 
 def _find(args: argparse.Namespace, catalog: Catalog, store: Store | None) -> Listing:
     """The files to read, of which no output may replace one."""
-    listing = triage_files.find(args.paths)
+    listing = triage_files.find(args.paths, catalog)
     others = [*args.paths, *catalog.files(), *filter(None, [args.mutes])]
     others += store.files() if store else []
     for output in (path for path in (args.html, args.sarif) if path):

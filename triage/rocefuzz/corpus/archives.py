@@ -33,7 +33,8 @@ def is_archive(name: str, file: Path) -> bool:
     with open(file, "rb") as stream:
         head = stream.read(tarfile.BLOCKSIZE)
     if NAME.fullmatch(name):
-        return any(start.match(head) for start in (_ZIP, _TAR, _OTHER_FORMATS))
+        is_empty_tar = head == bytes(tarfile.BLOCKSIZE) and name.lower().endswith(".tar")
+        return is_empty_tar or any(start.match(head) for start in (_ZIP, _TAR, _OTHER_FORMATS))
     if _ZIP.match(head):
         return zipfile.is_zipfile(file)
     try:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Collection, Mapping, Sequence
+from typing import Callable, Collection, Mapping, Sequence
 
-from rocefuzz.corpus import archives, discovery, inputs, target_choice
+from rocefuzz.corpus import discovery, inputs, target_choice
 from rocefuzz.corpus.discovery import Listing, Part, Source
 from rocefuzz.corpus.inputs import Input
 from rocefuzz.corpus.target_choice import Verdict
@@ -57,14 +57,22 @@ def _owners(
     return {s: home for s, home in homes.items() if home and (s.target or s.root not in mixed)}
 
 
-def read(paths: Sequence[Path], targets: Sequence[Target], catalog: Catalog) -> Corpora:
+def read(
+    paths: Sequence[Path],
+    targets: Sequence[Target],
+    catalog: Catalog,
+    is_known: Callable[[Path], bool] | None = None,
+) -> Corpora:
     """Sorts the files among the targets. Raises UserError if one cannot be read at all."""
-    corpora = Corpora(discovery.find(paths, [Part.CORPUS]), {target.name: [] for target in targets})
-    listing = corpora.listing
+    any_foreign = not all(target.is_ours for target in targets)
+    listing = discovery.find(paths, [Part.CORPUS], runs_archives=any_foreign, is_known=is_known)
+    corpora = Corpora(listing, {target.name: [] for target in targets})
     listing.require_all()
     owners, foreign = _owners(listing.sources, targets, catalog), []
     for source in listing.sources:
-        if source.path == source.root and archives.NAME.fullmatch(source.path.name):
+        if source.is_named_archive():
+            if source.is_archive:
+                continue  # It is the corpus itself.
             raise UserError(f"{source.path}: it has an archive's name, but is none")
         folder, owner = owners.get(source, (source.path, ""))
         takers = [target for target in targets if owner in ("", target.name)]
@@ -73,7 +81,7 @@ def read(paths: Sequence[Path], targets: Sequence[Target], catalog: Catalog) -> 
             continue
         try:
             data = source.read()
-            for target in takers:
+            for target in (one for one in takers if not (source.is_archive and one.is_ours)):
                 item = inputs.from_bytes(source.path, data, catalog, target)
                 corpora.inputs[target.name].append(item)
         except UserError as error:
@@ -84,10 +92,10 @@ def read(paths: Sequence[Path], targets: Sequence[Target], catalog: Catalog) -> 
     return corpora
 
 
-def tell_refused(verdicts: Sequence[Verdict], catalog: Catalog) -> None:
+def tell_refused(verdicts: Sequence[Verdict], catalog: Catalog, need_one: bool = True) -> None:
     """Lists the files that no target has run.
 
-    Raises SetupError if one of them needs another set-up, or if they are all that there is.
+    Raises SetupError if one of them needs another set-up, or with `need_one` if no file has run.
     """
     ran = {one.item.path for one in verdicts if one.outcome.findings or not one.outcome.refused}
     refused = {one.item.path: one for one in verdicts if one.item.path not in ran}
@@ -96,7 +104,7 @@ def tell_refused(verdicts: Sequence[Verdict], catalog: Catalog) -> None:
     if stuck := [one for one in refused.values() if one.outcome.needs_other_setup]:
         first = f"{stuck[0].item.path}: {target_choice.refusal(stuck[0], catalog)}"
         raise SetupError(f"{console.counted(len(stuck), 'input')} cannot run here. {first}")
-    if refused and not ran:
+    if need_one and refused and not ran:
         raise SetupError("none of the files is an input for the target")
 
 

@@ -14,14 +14,13 @@ import json
 import os
 import re
 import stat
-import sys
 import tempfile
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import IO, Any, Collection, Iterable, Iterator
+from typing import IO, Any, Callable, Collection, Iterable, Iterator
 
 from rocefuzz.corpus import archives
-from rocefuzz.support import console
+from rocefuzz.support import console, streams
 from rocefuzz.support.errors import UserError
 
 MAX_FILE_BYTES = 16 << 20
@@ -103,6 +102,12 @@ class Source:
     target: str = ""
     #: What follows `file`, of a pipe that holds more than any input.
     rest: IO[bytes] | None = None
+    #: Whether it is an archive that is taken as an input itself, beside its members.
+    is_archive: bool = False
+
+    def is_named_archive(self) -> bool:
+        """Whether the user named this very file, and it is called as an archive is."""
+        return self.path == self.root and bool(archives.NAME.fullmatch(self.path.name))
 
     def open(self) -> IO[bytes]:
         if self.rest:
@@ -142,6 +147,10 @@ class LeftOut:
 class Listing:
     """The files below some paths."""
 
+    #: Whether the target may be one that parses archives, so that each is also an input itself.
+    runs_archives: bool = False
+    #: Tells the files of a folder that the caller has already accounted for.
+    is_known: Callable[[Path], bool] | None = None
     sources: list[Source] = field(default_factory=list)
     left_out: list[LeftOut] = field(default_factory=list)
     #: Every file that was met, used or not, and the archives: no output may replace one.
@@ -161,19 +170,27 @@ class Listing:
 
     def _open_up(self, source: Source, depth: int = 0) -> Iterator[Source]:
         """The file itself, or the members of an archive."""
-        name = source.path.name
+        name, is_input = source.path.name, False
         try:
             if FUZZERS_NAME.fullmatch(name) or not archives.is_archive(name, source.file):
                 yield source
                 return
+            if is_input := self.runs_archives and source.file.stat().st_size <= MAX_FILE_BYTES:
+                yield replace(source, is_archive=True)
             if depth == _MAX_NESTED_ARCHIVES:
                 raise UserError(f"it lies {depth} archives deep; unpack it first")
             if source.rest:
                 archives.copy_to(source.file, source.rest, 0)
             members = archives.unpack(source.file, self._copy)
         except (UserError, OSError) as error:
-            self._fail(source.path, error)
+            if is_input and isinstance(error, UserError) and not source.is_named_archive():
+                # Damaged archives are the usual inputs of such a target.
+                self.left_out.append(LeftOut(source.path / "*", f"{error}; it is run as a whole"))
+            else:
+                self._fail(source.path, error)
             return
+        if not members and not is_input:
+            self.left_out.append(LeftOut(source.path, "it is an archive that holds no file"))
         names: collections.Counter[Path] = collections.Counter()
         for member, copy in sorted(members, key=lambda pair: pair[0]):
             path = source.path / member
@@ -198,6 +215,8 @@ class Listing:
             return
         # A file that is called - must not be taken for standard input later on.
         for path in (folder / name if name != "-" else folder.absolute() / name for name in names):
+            if self.is_known and self.is_known(path):
+                continue
             try:
                 mode = path.stat().st_mode
             except OSError as error:
@@ -231,7 +250,7 @@ class Listing:
     def _below(self, path: Path) -> Iterable[Source]:
         if path == STANDARD_INPUT:
             self.on_disk.append(Path("/dev/stdin"))
-            return self._from_pipe(path, sys.stdin.buffer)
+            return self._from_pipe(path, streams.input_bytes())
         try:
             mode = path.stat().st_mode
         except NotADirectoryError:
@@ -340,9 +359,12 @@ class _Campaigns:
         return ours[-1], replace(source, part=part, target=target)
 
 
-def find(paths: Iterable[Path], parts: Collection[Part] = ()) -> Listing:
-    """The files that `paths` name or hold. Raises OSError for a path that does not exist."""
-    listing = Listing()
+def find(paths: Iterable[Path], parts: Collection[Part] = (), **options: Any) -> Listing:
+    """The files that `paths` name or hold. Raises OSError for a path that does not exist.
+
+    `options` set the first fields of the Listing.
+    """
+    listing = Listing(**options)
     for path in dict.fromkeys(paths):
         listing.add(path, parts)
     return listing

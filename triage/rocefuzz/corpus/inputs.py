@@ -5,12 +5,12 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Iterable
+from typing import Callable, Iterable, Iterator, Sequence, TypeVar
 
 from rocefuzz.corpus import discovery
-from rocefuzz.corpus.discovery import Listing, Part, Source
+from rocefuzz.corpus.discovery import LeftOut, Listing, Part, Source
 from rocefuzz.running.targets import Catalog, Target
-from rocefuzz.support import files, programs
+from rocefuzz.support import console, files, programs
 from rocefuzz.support.errors import SetupError, UserError
 from rocefuzz.support.layout import TARGET_PREFIX
 
@@ -19,6 +19,8 @@ HEX_SUFFIX = ".hex"
 _COMMENT = re.compile(r"#.*")
 _PROGRAM_START = re.compile(r"\s*(version|target|setup|steps)\s*[:{<]")
 _NAME_IN_A_BUCKET = re.compile(rf"{TARGET_PREFIX}(.+)-[0-9a-f]{{40}}")
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -68,9 +70,21 @@ def load(source: Source, catalog: Catalog) -> Input:
     return from_bytes(source.path, source.read(), catalog)
 
 
-def find(paths: Iterable[Path]) -> Listing:
+def load_each(listing: Listing, catalog: Catalog, use: Callable[[Input], T]) -> Iterator[T]:
+    """What `use` makes of each input. A file that fails is told of, and marked as unreadable."""
+    for source in listing.sources:
+        try:
+            yield use(load(source, catalog))
+        except SetupError:
+            raise
+        except UserError as error:
+            console.note(str(error))
+            listing.left_out.append(LeftOut(source.path, str(error), unreadable=True))
+
+
+def find(paths: Iterable[Path], catalog: Catalog) -> Listing:
     """The files to take as inputs. What is left out is told, and a folder with none is an error."""
-    listing = discovery.find(paths, [Part.CORPUS, Part.CRASH])
+    listing = discovery.find(paths, [Part.CORPUS, Part.CRASH], runs_archives=catalog.is_foreign)
     roots = {source.root for source in listing.sources}
     listing.drop_repeats()
     if empty := [path for path in paths if path not in roots]:
@@ -81,19 +95,22 @@ def find(paths: Iterable[Path]) -> Listing:
     return listing
 
 
-def find_one(path: Path, catalog: Catalog, output: Path | None = None) -> Listing:
-    """As `find`, for a path that holds just one input, which `output` must not replace."""
-    listing = find([path])
+def find_one(paths: Sequence[Path], catalog: Catalog, output: Path | None = None) -> Listing:
+    """As `find`, where there must be just one input, which `output` must not replace."""
+    listing = find(paths, catalog)
+    if len(paths) == 1 and listing.sources[0].is_archive and listing.sources[0].path == paths[0]:
+        listing.sources[1:], listing.left_out = [], []
     listing.require_all()
     if len(listing.sources) > 1:
-        raise UserError(f"{path} holds {len(listing.sources)} files; name one of them")
+        names = " and ".join(map(str, paths))
+        raise UserError(f"this takes one input, not the {len(listing.sources)} of {names}")
     if output:
         files.protect_inputs(output, [*listing.on_disk, *catalog.files()])
     return listing
 
 
 def load_one(path: Path, catalog: Catalog, output: Path | None = None) -> Input:
-    listing = find_one(path, catalog, output)
+    listing = find_one([path], catalog, output)
     return load(listing.sources[0], catalog)
 
 
@@ -163,3 +180,9 @@ def candidates(item: Input, catalog: Catalog) -> list[Target]:
     if item.is_hex:
         targets = [target for target in targets if not target.takes_programs] or targets
     return sorted(targets, key=lambda target: (target.name != hint, not target.takes_programs))
+
+
+def with_a_target(item: Input, catalog: Catalog) -> Input:
+    """The same input. Raises UserError if it is for a target that the build lacks."""
+    candidates(item, catalog)
+    return item

@@ -7,10 +7,10 @@ import os
 import resource
 import shutil
 import signal
-import sys
 from typing import Mapping, NoReturn, Sequence
 
 from rocefuzz.running import processes
+from rocefuzz.support import console
 
 NOT_RUNNABLE = 126
 NOT_FOUND = 127
@@ -39,7 +39,7 @@ def _become(command: Sequence[str], env: Mapping[str, str], parent: int) -> NoRe
             os.path.exists(command[0]) or shutil.which(command[0], os.F_OK)
         ):
             status, reason = NOT_FOUND, "no such program"
-        print(f"rocefuzz exec: {command[0]}: {reason}", file=sys.stderr, flush=True)
+        console.note(f"rocefuzz exec: {command[0]}: {reason}")
     os._exit(status)
 
 

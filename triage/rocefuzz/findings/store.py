@@ -184,10 +184,12 @@ class Store:
     def folder(self, record: Record) -> Path:
         return self.root / "buckets" / record.id
 
-    def files(self) -> list[Path]:
-        """What it has stored, other than its corpus."""
-        own = (self.root / MARKER, self._mutes, self.root / "history.jsonl")
-        return [*own, *self.root.glob("buckets/**/*")]
+    def files(self) -> Iterator[Path]:
+        """What it has stored, and the targets and plugins on which its buckets are replayed."""
+        yield from (self.root / MARKER, self._mutes, self.root / "history.jsonl")
+        yield from (*self.root.glob("buckets/**/*"), *self.root.glob("corpus/**/*"))
+        for origin in (one for record in self.records.values() for one in record.origins.values()):
+            yield from map(Path, (origin.path, *origin.plugins))
 
     def unrecorded_inputs(self, target_name: str) -> list[Path]:
         """A target's crash inputs whose bucket's record is damaged or gone."""

@@ -92,6 +92,8 @@ def _read(source: Source, has_target: bool) -> _Content:
         return _Content(error=error.strerror or str(error))
     except LogError as error:
         return _Content(error=str(error))
+    if source.is_archive:
+        return _Content(data=data)  # The logs in it are read as its members.
     try:
         reports = read_reports(data)
     except LogError as error:
@@ -117,9 +119,9 @@ def _leave_signals_to_parent() -> None:
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
 
-def find(paths: Sequence[Path]) -> Listing:
+def find(paths: Sequence[Path], catalog: Catalog) -> Listing:
     """Every file that `paths` name or hold, once. Of a campaign's own, its findings count."""
-    listing = discovery.find(paths, [Part.CRASH, Part.REPORT])
+    listing = discovery.find(paths, [Part.CRASH, Part.REPORT], runs_archives=catalog.is_foreign)
     listing.drop_repeats()
     return listing
 
@@ -181,8 +183,7 @@ def _sort_files(
         elif content.data is not None:
             try:
                 item = inputs.from_bytes(path, content.data, catalog)
-                inputs.candidates(item, catalog)
-                items.append(item)
+                items.append(inputs.with_a_target(item, catalog))
             except SetupError:
                 raise
             except UserError as error:

@@ -8,7 +8,8 @@ import jinja2
 
 from ..reports import Triage
 from .ladder import lay_out
-from .text import counted, printable, remarks, summary
+from ..support.console import counted
+from .text import printable, remarks, summary
 
 
 def render_html(triage: Triage) -> str:

@@ -15,7 +15,9 @@ from urllib.parse import quote
 
 from ..reports import Bucket, Frame, Severity, Triage
 from ..reports.identity import signature
-from .text import counted, printable
+from ..support.console import counted
+from ..support.layout import TARGET_PREFIX
+from .text import printable
 
 _SCHEMA = "https://json.schemastore.org/sarif-2.1.0.json"
 _LEVELS = {Severity.HIGH: "error", Severity.MEDIUM: "error", Severity.LOW: "warning"}
@@ -66,9 +68,15 @@ def _message(text: str) -> dict[str, str]:
     return {"text": text.replace("{", "{{").replace("}", "}}")}
 
 
+def _targets(bucket: Bucket) -> list[str]:
+    return sorted({TARGET_PREFIX + member.target for member in bucket.members if member.target})
+
+
 def _summary(bucket: Bucket) -> str:
     callers = "".join(f", called from {name}" for name in bucket.frames[1:])
     text = f"{bucket.title}{callers} ({counted(bucket.count, 'report')}). Bucket {bucket.id}."
+    if targets := _targets(bucket):
+        text += f" Found by {', '.join(targets)}."
     command = bucket.example.reproduce if bucket.example else ""
     return f"{text} To replay it: {command}" if command else text
 
@@ -90,7 +98,11 @@ def _result(bucket: Bucket, rule: int, root: Path) -> dict[str, object]:
         },
         "occurrenceCount": max(1, bucket.count),
         "attachments": [{"artifactLocation": _artifact(path, root)} for path in paths],
-        "properties": {"bucket": bucket.id, "severity": bucket.severity.value},
+        "properties": {
+            "bucket": bucket.id,
+            "severity": bucket.severity.value,
+            "targets": _targets(bucket),
+        },
     }
     if bucket.state in _BASELINES:
         result["baselineState"] = _BASELINES[bucket.state]

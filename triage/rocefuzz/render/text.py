@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 
 from ..reports import Bucket, Status, Triage
+from ..support.console import counted
 
 
 def printable(text: str, keep: str = "") -> str:
@@ -15,11 +16,6 @@ def printable(text: str, keep: str = "") -> str:
         char if char.isprintable() or char in keep else char.encode("unicode_escape").decode()
         for char in text
     )
-
-
-def counted(number: int, noun: str) -> str:
-    """Such as "1 bucket" or "1,200 reports"."""
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def summary(triage: Triage) -> str:

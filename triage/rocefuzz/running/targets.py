@@ -126,6 +126,11 @@ class Catalog:
     def paths(self) -> dict[str, Path]:
         return self.build.targets()
 
+    @property
+    def is_foreign(self) -> bool:
+        """Whether the chosen target is not built on our harness, and may take any kind of file."""
+        return self.chosen is not None and not self.chosen.is_ours
+
     def files(self) -> list[Path]:
         """The binaries that a command may run."""
         return [*self.paths.values(), *self._described, *self.plugins]

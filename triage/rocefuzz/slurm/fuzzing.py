@@ -198,8 +198,8 @@ class Campaign:
         if all_failed and not self._store.seen:
             result.error = UserError(f"no task of {name} ran to its end; {mishaps[0]}")
         else:
-            for line in mishaps:
-                console.note(f"{name}: {line}")
+            # A lost task may have taken a finding with it.
+            result.doubts = [*result.doubts, *(f"{name}: {line}" for line in mishaps)]
         result.seconds = max(time.monotonic() - began, History(self._store.root).last_run_seconds())
         try:
             return session.conclude(result, self._args.json)

@@ -10,7 +10,7 @@ from rocefuzz.running.processes import Stopped, interrupt_on_termination
 from rocefuzz.slurm import bundle, distilling, fuzzing
 from rocefuzz.slurm.job import Job, Task
 from rocefuzz.support import console
-from rocefuzz.support.errors import BAD_CALL, UserError, describe
+from rocefuzz.support.errors import BAD_CALL, describe
 
 
 def _work(job: Job, index: int) -> None:
@@ -29,7 +29,7 @@ def main() -> None:
         _work(job, index)
     except (KeyboardInterrupt, Stopped):
         console.note("Stopped by a signal; what was finished is saved.")
-    except (UserError, OSError) as error:
+    except Exception as error:
         console.note(failure := describe(error))
     job.mark_ended(index, failure)
     sys.exit(BAD_CALL if failure else 0)

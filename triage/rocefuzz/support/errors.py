@@ -1,6 +1,7 @@
 """Exit statuses, and the one exception that users are meant to see."""
 
 import errno
+import traceback
 
 NOTHING_FOUND = 0
 FOUND = 1
@@ -20,7 +21,10 @@ class SetupError(UserError):
 
 
 def describe(error: Exception) -> str:
-    """The message for a UserError, or for an error of the system."""
+    """The message for a UserError or an error of the system. Any other gets its traceback."""
+    if not isinstance(error, (UserError, OSError)):
+        lines = traceback.format_exception(type(error), error, error.__traceback__)
+        return "this is a fault of rocefuzz itself, and no finding:\n" + "".join(lines).rstrip()
     cause = error if isinstance(error, OSError) else error.__cause__
     message = str(error)
     if isinstance(error, OSError) and error.strerror:

@@ -7,6 +7,7 @@ import errno
 import fcntl
 import hashlib
 import os
+import re
 from pathlib import Path
 from typing import Iterable, Iterator
 
@@ -20,6 +21,10 @@ class Busy(UserError):
 def digest(data: bytes) -> str:
     """The name that libFuzzer gives to an input with these bytes."""
     return hashlib.sha1(data, usedforsecurity=False).hexdigest()
+
+
+def is_digest(name: str) -> bool:
+    return bool(re.fullmatch("[0-9a-f]{40}", name))
 
 
 def write_atomically(path: Path, data: bytes, staging: Path | None = None) -> None:
