@@ -149,7 +149,7 @@ def _main() -> int:
     (folder / "runs").mkdir(parents=True, exist_ok=True)
     with files.locked(folder):
         if args.inputs:
-            paths = [found.path for found in inputs.find(args.inputs).sources]
+            paths = [found.path for found in inputs.find(args.inputs, catalog).sources]
             whole = _pared(paths, folder, catalog, args.jobs) if args.pare else iter(paths)
             cases = _choose(whole, None, folder, catalog)
         else:

@@ -10,7 +10,7 @@ import sys
 import pytest
 from test_fuzz import OVERFLOW, fuzz
 
-from rocefuzz.campaign.figures import Figures
+from rocefuzz.campaign.stats import Stats
 from rocefuzz.running.processes import Child, Deadline
 
 
@@ -167,17 +167,17 @@ def test_a_muted_bug_that_ends_every_run_is_no_pass(toy):
 
 
 @pytest.mark.parametrize(
-    "figures, cause",
+    "stats, cause",
     [
-        (Figures(runs=1, processes=1, loads=1), "no runs"),
-        (Figures(runs=101, processes=1, loads=1, refused=50, cut_short=45), "next to nothing"),
-        (Figures(runs=101, processes=1), "did not get through its corpus"),
-        (Figures(runs=101, processes=1, loads=1, interrupted_runs=1), "may be a hang"),
+        (Stats(runs=1, processes=1, loads=1), "no runs"),
+        (Stats(runs=101, processes=1, loads=1, refused=50, cut_short=45), "next to nothing"),
+        (Stats(runs=101, processes=1), "did not get through its corpus"),
+        (Stats(runs=101, processes=1, loads=1, interrupted_runs=1), "may be a hang"),
     ],
 )
-def test_what_falls_short_of_a_verdict(figures, cause):
-    assert cause in figures.shortfall()
-    assert not Figures(runs=101, processes=1, loads=1, side_failures=95).shortfall()
+def test_what_falls_short_of_a_verdict(stats, cause):
+    assert cause in stats.shortfall()
+    assert not Stats(runs=101, processes=1, loads=1, side_failures=95).shortfall()
 
 
 def test_an_empty_file_is_no_pass(toy):

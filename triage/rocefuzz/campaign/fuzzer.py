@@ -14,8 +14,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Callable, Sequence
 
-from rocefuzz.campaign import figures
-from rocefuzz.campaign.lane import Lane, whole_files
+from rocefuzz.campaign import stats
+from rocefuzz.campaign.fuzzed_target import FuzzedTarget, whole_files
 from rocefuzz.running import replay, sanitizers
 from rocefuzz.running.processes import Child, Deadline
 from rocefuzz.support import files
@@ -123,7 +123,7 @@ class Scratch:
     def create(self) -> None:
         for folder in (self.sample, self.found, self.features, self.crashes):
             folder.mkdir(parents=True, exist_ok=True)
-        figures.create_counts(self.counts)
+        stats.create_counts(self.counts)
 
     def remove(self) -> None:
         shutil.rmtree(self.root, ignore_errors=True)
@@ -136,13 +136,13 @@ class Scratch:
 class Fuzzer:
     """Runs once. The caller removes the scratch folder when it has stored the crash."""
 
-    def __init__(self, lane: Lane, scratch: Scratch, settings: Settings) -> None:
-        self._lane, self._scratch, self._settings = lane, scratch, settings
+    def __init__(self, fuzzed: FuzzedTarget, scratch: Scratch, settings: Settings) -> None:
+        self._fuzzed, self._scratch, self._settings = fuzzed, scratch, settings
         self._lines: collections.deque[str] = collections.deque(maxlen=_KEPT_LINES)
         self._started = False
         self._finished = False
         self._runs = 0
-        self._counts: Sequence[int] = [0] * len(figures.ENDINGS)
+        self._counts: Sequence[int] = [0] * len(stats.ENDINGS)
         self._loaded: int | None = None
         self._parent = ""
         self._in_dump = False
@@ -153,23 +153,23 @@ class Fuzzer:
         self.start_failure: UserError | None = None
 
     def _command(self, sample: dict[str, Path] | None, whole: bool) -> list[str]:
-        lane, scratch, settings = self._lane, self._scratch, self._settings
-        limits = [] if settings.runs is None else [max(0, settings.runs - lane.figures.runs)]
+        fuzzed, scratch, settings = self._fuzzed, self._scratch, self._settings
+        limits = [] if settings.runs is None else [max(0, settings.runs - fuzzed.stats.runs)]
         counting = 0
         if sample is None:
-            counting = int(lane.figures.seconds / _COUNTING_SECONDS) % 2
-            folders = [str(lane.corpus), str(lane.seeds)]
+            counting = int(fuzzed.stats.seconds / _COUNTING_SECONDS) % 2
+            folders = [str(fuzzed.corpus), str(fuzzed.seeds)]
         else:
             for name, path in sample.items():
                 (scratch.sample / name).symlink_to(path)
             folders = [f"-features_dir={scratch.features}", str(scratch.found), str(scratch.sample)]
             limits += [] if whole else [_RUNS_FOR_EACH_SAMPLED_INPUT * len(sample)]
         return [
-            str(lane.target.path),
-            f"-seed={lane.next_seed()}",
+            str(fuzzed.target.path),
+            f"-seed={fuzzed.next_seed()}",
             f"-timeout={settings.timeout}",
             f"-rss_limit_mb={replay.RSS_LIMIT_MB}",
-            f"-max_len={lane.target.max_len}",
+            f"-max_len={fuzzed.target.max_len}",
             f"-artifact_prefix={scratch.crashes}/",
             f"-stop_file={scratch.stop}",
             f"-runs={min(limits, default=-1)}",
@@ -181,11 +181,11 @@ class Fuzzer:
         ]
 
     def _count(self, runs: int = 0, edges: int = 0) -> None:
-        now, counts = time.monotonic(), figures.read_counts(self._scratch.counts)
+        now, counts = time.monotonic(), stats.read_counts(self._scratch.counts)
         _, failed, refused, cut_short = map(operator.sub, counts, self._counts)
         runs = max(runs, self._runs, sum(counts))
-        with self._lane.lock:
-            total = self._lane.figures
+        with self._fuzzed.lock:
+            total = self._fuzzed.stats
             total.processes += runs > 0 and not self._runs
             total.runs += runs - self._runs
             total.side_failures += failed
@@ -201,12 +201,12 @@ class Fuzzer:
             self._finished = status[2] == "DONE"
             if status[2] == "INITED":
                 self._loaded = int(status[1])
-                with self._lane.lock:
-                    self._lane.figures.loads += 1
+                with self._fuzzed.lock:
+                    self._fuzzed.stats.loads += 1
         elif final := _FINAL_RUNS.search(line):
             self._count(int(final[1]))
         elif counters := _COUNTERS.search(line):
-            self._lane.figures.all_edges = int(counters[1])
+            self._fuzzed.stats.all_edges = int(counters[1])
         elif parent := _PARENT.search(line):
             self._parent = parent[1]
             self._in_dump = True
@@ -228,7 +228,7 @@ class Fuzzer:
         """How much run time it gets once it is asked to stop, which it does between two runs."""
         if self._finished:
             return _LEAK_SEARCH_SECONDS
-        if self._loaded is None and self._lane.figures.loads:
+        if self._loaded is None and self._fuzzed.stats.loads:
             return 0  # These inputs have all been run before.
         # A run that hangs must get to its timeout, at which libFuzzer looks only now and then.
         hang = 2 * self._settings.timeout + (1 if self._loaded is None else _REPORT_SECONDS)
@@ -263,11 +263,11 @@ class Fuzzer:
     def run(
         self, turn: Deadline, interrupt: Deadline, make_room: Callable[[], None]
     ) -> Crash | None:
-        """Fuzzes until the turn ends or the target crashes, and hands new inputs to the lane."""
-        lane, scratch = self._lane, self._scratch
+        """Fuzzes until the turn ends or the target crashes, and adds new inputs to the corpus."""
+        fuzzed, scratch = self._fuzzed, self._scratch
         scratch.create()
-        sample, whole = lane.sample()
-        variables = {**lane.target.variables(), "ROCEFUZZ_COUNTS": str(scratch.counts)}
+        sample, whole = fuzzed.sample()
+        variables = {**fuzzed.target.variables(), "ROCEFUZZ_COUNTS": str(scratch.counts)}
         with Child(self._command(sample, whole), sanitizers.environment(variables)) as child:
             killed = self._watch(child, turn, interrupt)
             status = child.wait()
@@ -277,27 +277,27 @@ class Fuzzer:
         terminated = sanitizers.was_interrupted(log, status)
         data = None if terminated else self._crash_input(status)
         if sample is None:
-            lane.rescan()
+            fuzzed.rescan()
         else:
-            lane.adopt(whole_files(scratch.found), scratch.features)
+            fuzzed.adopt(whole_files(scratch.found), scratch.features)
         mutations = None if self._loaded is None else self._runs - self._loaded
         if data is None:
             stuck = killed and mutations is not None
             if stuck and interrupt.passed():
-                lane.figures.interrupted_runs += 1
+                fuzzed.stats.interrupted_runs += 1
             if not self._started and not killed:
-                sanitizers.check_setup(lane.target.path, log)
-                self.start_failure = sanitizers.start_failure(lane.target.path, log, status)
+                sanitizers.check_setup(fuzzed.target.path, log)
+                self.start_failure = sanitizers.start_failure(fuzzed.target.path, log, status)
                 return None
             if (
                 terminated
                 or (status == 0 and self._finished)
                 or (killed and (not stuck or interrupt.passed()))
             ):
-                lane.survived(mutations or 0)
+                fuzzed.survived(mutations or 0)
                 return None
-        outcome = replay.failure(lane.target, log, None if killed else status)
+        outcome = replay.failure(fuzzed.target, log, None if killed else status)
         if self._finished:
             return Crash(outcome, data, at_exit=True)
-        lane.crashed(mutations, "" if data is None else files.digest(data), self._parent)
+        fuzzed.crashed(mutations, "" if data is None else files.digest(data), self._parent)
         return Crash(outcome, data, child.run_time.before_timeout(log))

@@ -9,8 +9,8 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, Iterable, Iterator, Sequence
 
-from rocefuzz.campaign.figures import ENDINGS
-from rocefuzz.campaign.lane import Lane
+from rocefuzz.campaign.fuzzed_target import FuzzedTarget
+from rocefuzz.campaign.stats import ENDINGS
 from rocefuzz.support.errors import UserError
 
 VERSION = 1
@@ -74,7 +74,7 @@ class History:
         return self._before - max(earlier, default=0)
 
     def totals(self) -> list[dict[str, Any]]:
-        """Each target's figures, over all runs of the campaign."""
+        """Each target's stats, over all runs of the campaign."""
         rows: dict[str, dict[str, Any]] = {}
         for end in {(sample.target, sample.run): sample for sample in self.samples}.values():
             row = rows.setdefault(end.target, {"name": end.target, "runs": 0})
@@ -94,7 +94,7 @@ class History:
             self._line_is_open = True
             self.error = UserError(f"cannot write {self._path}: {error.strerror}")
 
-    def note(self, lanes: Sequence[Lane], last: bool = False) -> None:
+    def note(self, fuzzed_targets: Sequence[FuzzedTarget], last: bool = False) -> None:
         """Samples each target that has run, if that is due; and at `last`, all."""
         elapsed = time.monotonic() - self._began
         if elapsed < self._due and not last:
@@ -102,11 +102,11 @@ class History:
         self._due = elapsed + max(_SHORTEST_GAP_SECONDS, elapsed * _GAP_SHARE)
         moment = self._run, round(self._before + elapsed, 2), round(time.time(), 2)
         samples = []
-        for lane in lanes:
-            now = lane.figures
+        for fuzzed in fuzzed_targets:
+            now = fuzzed.stats
             if now.edges or last:
-                progress = now.edges, now.all_edges, now.runs, lane.size()
-                samples.append(Sample(lane.target.name, *moment, *progress, **now.endings()))
+                progress = now.edges, now.all_edges, now.runs, fuzzed.size()
+                samples.append(Sample(fuzzed.target.name, *moment, *progress, **now.endings()))
         self._append(samples)
 
     def absorb(self, others: Sequence[History]) -> None:

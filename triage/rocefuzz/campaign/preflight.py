@@ -11,8 +11,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Callable, Sequence, TypeVar
 
+from rocefuzz.campaign.fuzzed_target import FuzzedTarget, whole_files
 from rocefuzz.campaign.fuzzer import Scratch
-from rocefuzz.campaign.lane import Lane, whole_files
 from rocefuzz.corpus import corpora
 from rocefuzz.corpus.corpora import Corpora
 from rocefuzz.corpus.inputs import Input
@@ -34,12 +34,18 @@ T = TypeVar("T")
 
 @dataclass
 class Preflight:
-    lanes: Sequence[Lane]
+    fuzzed_targets: Sequence[FuzzedTarget]
     store: Store
     catalog: Catalog
     timeout: int
     jobs: int
     _deadline: Deadline = field(default_factory=Deadline)
+
+    def __post_init__(self) -> None:
+        self._by_name = {fuzzed.target.name: fuzzed for fuzzed in self.fuzzed_targets}
+
+    def _target(self, name: str) -> Target | None:
+        return self._by_name[name].target if name in self._by_name else None
 
     def _runner(self, target: Target) -> Runner:
         return Runner(target, self._deadline, self.timeout)
@@ -65,29 +71,33 @@ class Preflight:
             verdicts.append(Verdict(item, target, outcome))
         return verdicts
 
-    def _recover(self, lane: Lane) -> None:
-        for path in self.store.unrecorded_inputs(lane.target.name):
-            self._replay(lane.target, [Input(path, path.read_bytes())])
-        for scratch in map(Scratch, sorted(lane.work.glob("process-*"))):
-            lane.adopt(whole_files(scratch.found))
-            self._replay(lane.target, [Input(scratch.root, one) for one in scratch.crash_inputs()])
+    def _recover(self, fuzzed: FuzzedTarget) -> None:
+        for path in self.store.unrecorded_inputs(fuzzed.target.name):
+            self._replay(fuzzed.target, [Input(path, path.read_bytes())])
+        for scratch in map(Scratch, sorted(fuzzed.work.glob("process-*"))):
+            fuzzed.adopt(whole_files(scratch.found))
+            self._replay(
+                fuzzed.target, [Input(scratch.root, one) for one in scratch.crash_inputs()]
+            )
             scratch.remove()
 
     def _runner_for(self, record: Record, name: str) -> Runner | None:
-        target = next((lane.target for lane in self.lanes if lane.target.name == name), None)
+        target = self._target(name)
         return self._runner(target) if target else None
 
     def recover(self) -> None:
         """Takes over what a killed campaign had found, and the inputs of damaged buckets."""
-        self._do("Recovering", [functools.partial(self._recover, lane) for lane in self.lanes])
+        self._do(
+            "Recovering",
+            [functools.partial(self._recover, fuzzed) for fuzzed in self.fuzzed_targets],
+        )
 
     def _recheck(self, record: Record) -> str:
-        fuzzed = {lane.target.name: lane.target for lane in self.lanes}
-        if fuzzed.keys().isdisjoint(record.origins):
+        if self._by_name.keys().isdisjoint(record.origins):
             return ""
         runners: dict[str, Runner | None] = {}
         for name, origin in list(record.origins.items()):
-            target = fuzzed.get(name)
+            target = self._target(name)
             if target and (
                 target.sanitizer != origin.sanitizer or len(target.plugins) < len(origin.plugins)
             ):
@@ -112,7 +122,9 @@ class Preflight:
 
         libFuzzer would take a text program or an archive for the bytes of one input.
         """
-        folder, targets = self.store.root / "corpus", [lane.target for lane in self.lanes]
+        folder, targets = self.store.root / "corpus", [
+            fuzzed.target for fuzzed in self.fuzzed_targets
+        ]
 
         def is_grown(path: Path) -> bool:
             return path.parent.parent == folder and files.is_digest(path.name)
@@ -123,9 +135,8 @@ class Preflight:
         return added
 
     def _seed_with(self, given: Corpora, need_one: bool) -> None:
-        lanes = {lane.target.name: lane for lane in self.lanes}
         tasks = [
-            functools.partial(self._replay, lanes[name].target, group)
+            functools.partial(self._replay, self._by_name[name].target, group)
             for name, items in given.inputs.items()
             for group in in_groups(items, _INPUTS_A_TASK)
         ]
@@ -133,7 +144,7 @@ class Preflight:
         corpora.tell_refused(verdicts, self.catalog, need_one)
         for one in verdicts:
             if not one.outcome.findings and not one.outcome.refused:
-                lanes[one.target.name].add_seed(one.item.data)
+                self._by_name[one.target.name].add_seed(one.item.data)
 
     def prepare(self, given: Corpora, shipped: bool) -> None:
         """Seeds the targets with our own corpus if `shipped`, and the user's inputs that pass.
@@ -141,12 +152,14 @@ class Preflight:
         Raises SetupError for a workload that fails by itself.
         """
         migration.migrate(self.store, self._runner_for)
-        plain = [functools.partial(self._run_plainly, lane.target) for lane in self.lanes]
+        plain = [
+            functools.partial(self._run_plainly, fuzzed.target) for fuzzed in self.fuzzed_targets
+        ]
         self._do("Running without faults", plain)
         self._seed_with(given, need_one=True)
         self._seed_with(self._added_by_hand(), need_one=False)
-        for lane in self.lanes:
-            lane.tidy()
-            for item in corpora.shipped(lane.target, self.catalog) if shipped else ():
-                lane.add_seed(item.data)
-            lane.rescan()
+        for fuzzed in self.fuzzed_targets:
+            fuzzed.tidy()
+            for item in corpora.shipped(fuzzed.target, self.catalog) if shipped else ():
+                fuzzed.add_seed(item.data)
+            fuzzed.rescan()

@@ -7,8 +7,8 @@ import datetime
 import time
 from typing import TYPE_CHECKING, Sequence
 
-from rocefuzz.campaign.figures import ENDING_HEADS
-from rocefuzz.campaign.lane import Lane
+from rocefuzz.campaign.fuzzed_target import FuzzedTarget
+from rocefuzz.campaign.stats import ENDING_HEADS
 from rocefuzz.support import console
 
 if TYPE_CHECKING:
@@ -18,22 +18,22 @@ _FIRST_LINE_SECONDS = 2
 _LONGEST_GAP_SECONDS = 60
 
 
-def lane_table(lanes: Sequence[Lane], mark_running: bool = False) -> str:
+def stats_table(fuzzed_targets: Sequence[FuzzedTarget], mark_running: bool = False) -> str:
     """The live table leaves out how the runs ended, to fit on a terminal."""
     endings = () if mark_running else ENDING_HEADS
     heads = ("target", "runs", *endings, "runs/s", "edges covered", "corpus", "crashes", "buckets")
     rows = [
         (
-            f"{lane.target}{' *' if mark_running and lane.running else '  ' * mark_running}",
-            f"{lane.figures.runs:,}",
-            *(f"{count:,}" for _, count in zip(endings, lane.figures.endings().values())),
-            f"{lane.figures.rate:,}",
-            f"{lane.figures.edges:,} of {lane.figures.all_edges:,}",
-            f"{lane.size():,}",
-            f"{lane.figures.crashes:,}",
-            len(lane.buckets),
+            f"{fuzzed.target}{' *' if mark_running and fuzzed.running else '  ' * mark_running}",
+            f"{fuzzed.stats.runs:,}",
+            *(f"{count:,}" for _, count in zip(endings, fuzzed.stats.endings().values())),
+            f"{fuzzed.stats.rate:,}",
+            f"{fuzzed.stats.edges:,} of {fuzzed.stats.all_edges:,}",
+            f"{fuzzed.size():,}",
+            f"{fuzzed.stats.crashes:,}",
+            len(fuzzed.buckets),
         )
-        for lane in lanes
+        for fuzzed in fuzzed_targets
     ]
     return console.table(heads, rows)
 
@@ -45,11 +45,11 @@ def clock(seconds: float) -> str:
 class Progress:
     """Draws on standard error, from the main thread."""
 
-    def __init__(self, lanes: Sequence[Lane], limit: float | None) -> None:
-        self._lanes, self._limit = lanes, limit
+    def __init__(self, fuzzed_targets: Sequence[FuzzedTarget], limit: float | None) -> None:
+        self._fuzzed_targets, self._limit = fuzzed_targets, limit
         self._began = time.monotonic()
         self._next_line: float = _FIRST_LINE_SECONDS
-        self._runs_logged = {lane: 0 for lane in lanes}
+        self._runs_logged = {fuzzed: 0 for fuzzed in fuzzed_targets}
         self._live: Live | None = None
 
     def __enter__(self) -> Progress:
@@ -79,21 +79,23 @@ class Progress:
 
             limit = f" of {clock(self._limit)}" if self._limit else ""
             foot = f"{clock(elapsed)}{limit}; * is running; Ctrl-C ends with a summary"
-            text = Text(lane_table(self._lanes, True) + foot, no_wrap=True, overflow="crop")
+            text = Text(
+                stats_table(self._fuzzed_targets, True) + foot, no_wrap=True, overflow="crop"
+            )
             text.stylize("bold", 0, text.plain.index("\n"))
             self._live.update(text, refresh=True)
         elif elapsed >= self._next_line:
             gap = min(max(console.LOG_INTERVAL_SECONDS, elapsed / 10), _LONGEST_GAP_SECONDS)
             self._next_line = elapsed + gap
-            for lane in self._lanes:
-                self._log(lane)
+            for fuzzed in self._fuzzed_targets:
+                self._log(fuzzed)
 
-    def _log(self, lane: Lane) -> None:
-        figures = lane.figures
-        if figures.runs and (lane.running or figures.runs != self._runs_logged[lane]):
-            self._runs_logged[lane] = figures.runs
+    def _log(self, fuzzed: FuzzedTarget) -> None:
+        stats = fuzzed.stats
+        if stats.runs and (fuzzed.running or stats.runs != self._runs_logged[fuzzed]):
+            self._runs_logged[fuzzed] = stats.runs
             self.say(
-                f"{lane.target}: {figures.runs:,} runs, {figures.rate:,} runs/s, coverage "
-                f"{figures.edges:,} edges, corpus {lane.size():,}, "
-                f"{console.counted(len(lane.buckets), 'bucket')}"
+                f"{fuzzed.target}: {stats.runs:,} runs, {stats.rate:,} runs/s, coverage "
+                f"{stats.edges:,} edges, corpus {fuzzed.size():,}, "
+                f"{console.counted(len(fuzzed.buckets), 'bucket')}"
             )

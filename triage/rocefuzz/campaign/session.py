@@ -11,9 +11,9 @@ from dataclasses import dataclass
 from typing import Callable, Iterator, Sequence
 
 from rocefuzz.campaign import report
+from rocefuzz.campaign.fuzzed_target import FuzzedTarget
 from rocefuzz.campaign.history import History
-from rocefuzz.campaign.lane import Lane
-from rocefuzz.campaign.progress import Progress, clock, lane_table
+from rocefuzz.campaign.progress import Progress, clock, stats_table
 from rocefuzz.campaign.supervisor import Supervisor
 from rocefuzz.findings.store import Store
 from rocefuzz.reports import Triage
@@ -63,7 +63,7 @@ def supervise(
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, lambda *_: supervisor.stop())
     try:
-        with Progress(supervisor.lanes, limit) as progress:
+        with Progress(supervisor.fuzzed_targets, limit) as progress:
             supervisor.start()
             ended = False
             while not ended:
@@ -72,7 +72,7 @@ def supervise(
                 while supervisor.news:
                     progress.say(supervisor.news.popleft())
                 if history:
-                    history.note(supervisor.lanes, last=ended)
+                    history.note(supervisor.fuzzed_targets, last=ended)
                 for chore in chores:
                     chore()
     finally:
@@ -85,7 +85,7 @@ def supervise(
 class Result:
     """One run of a campaign, as far as it has come."""
 
-    lanes: Sequence[Lane]
+    fuzzed_targets: Sequence[FuzzedTarget]
     store: Store
     seconds: float = 0
     #: A line for each stored bucket that could not be replayed, and for each lost Slurm task.
@@ -94,7 +94,7 @@ class Result:
 
     def shortfalls(self) -> list[str]:
         """Why this run cannot vouch for its targets."""
-        reasons = [(lane.target, lane.figures.shortfall()) for lane in self.lanes]
+        reasons = [(fuzzed.target, fuzzed.stats.shortfall()) for fuzzed in self.fuzzed_targets]
         return [*(f"{target} {why}" for target, why in reasons if why), *self.doubts]
 
 
@@ -103,14 +103,14 @@ def _print_json(result: Result, triage: Triage, shortfalls: Sequence[str]) -> No
 
     targets = [
         {
-            "name": lane.target.name,
-            "runs": lane.figures.runs,
-            **lane.figures.endings(),
-            "edges": lane.figures.edges,
-            "all_edges": lane.figures.all_edges,
-            "corpus": lane.size(),
+            "name": fuzzed.target.name,
+            "runs": fuzzed.stats.runs,
+            **fuzzed.stats.endings(),
+            "edges": fuzzed.stats.edges,
+            "all_edges": fuzzed.stats.all_edges,
+            "corpus": fuzzed.size(),
         }
-        for lane in result.lanes
+        for fuzzed in result.fuzzed_targets
     ]
     found = sorted(result.store.seen)
     sys.stdout.write(render_json(triage, targets=targets, found=found, shortfalls=shortfalls))
@@ -119,7 +119,7 @@ def _print_json(result: Result, triage: Triage, shortfalls: Sequence[str]) -> No
 def _print_summary(result: Result, triage: Triage, failing: int, complete: bool) -> None:
     from rocefuzz.render import print_buckets
 
-    print(lane_table(result.lanes))
+    print(stats_table(result.fuzzed_targets))
     if triage.buckets:
         print_buckets(triage)
         print()
@@ -127,7 +127,7 @@ def _print_summary(result: Result, triage: Triage, failing: int, complete: bool)
     verdict = "Nothing found" if complete else "No verdict"
     verdict = f"Found {counted(failing, 'bucket')}" if failing else verdict
     but = f", apart from {counted(muted, 'muted bucket')}," if muted else ""
-    runs = counted(sum(lane.figures.runs for lane in result.lanes), "run")
+    runs = counted(sum(fuzzed.stats.runs for fuzzed in result.fuzzed_targets), "run")
     where = console.safe(result.store.root)
     print(f"{verdict}{but} in {clock(result.seconds)} and {runs}. The campaign is in {where}.")
 

@@ -11,8 +11,8 @@ import time
 from dataclasses import replace
 from typing import Callable, Sequence
 
+from rocefuzz.campaign.fuzzed_target import FuzzedTarget
 from rocefuzz.campaign.fuzzer import Crash, Fuzzer, Scratch, Settings
-from rocefuzz.campaign.lane import Lane
 from rocefuzz.campaign.reserve import Reserve
 from rocefuzz.findings import bucket_replay
 from rocefuzz.findings.store import Record, State, Store
@@ -40,7 +40,7 @@ class Supervisor:
 
     def __init__(
         self,
-        lanes: Sequence[Lane],
+        fuzzed_targets: Sequence[FuzzedTarget],
         store: Store,
         catalog: Catalog,
         settings: Settings,
@@ -48,7 +48,7 @@ class Supervisor:
         seconds: float | None,
     ) -> None:
         """The clock starts now, and runs for `seconds` or without end."""
-        self.lanes = lanes
+        self.fuzzed_targets = fuzzed_targets
         #: Lines for the user, which the main thread takes.
         self.news: collections.deque[str] = collections.deque()
         self.error: BaseException | None = None
@@ -70,12 +70,20 @@ class Supervisor:
         self._reserve.take()
         share = Deadline(self._span * _SHARE_OF_OLD_BUCKETS, self._end)
         for record in map(self._store.records.__getitem__, sorted(self._store.seen)):
-            lanes = [lane for lane in self.lanes if lane.target.name in record.origins]
-            for lane in lanes:
-                lane.buckets.add(record.id)
-            lanes = [lane for lane in lanes if self._store.inputs(record, lane.target.name)]
-            if lanes and not record.minimized_fully:
-                self._chores.append(functools.partial(self._minimize, record, lanes[0], share))
+            fuzzed_targets = [
+                fuzzed for fuzzed in self.fuzzed_targets if fuzzed.target.name in record.origins
+            ]
+            for fuzzed in fuzzed_targets:
+                fuzzed.buckets.add(record.id)
+            fuzzed_targets = [
+                fuzzed
+                for fuzzed in fuzzed_targets
+                if self._store.inputs(record, fuzzed.target.name)
+            ]
+            if fuzzed_targets and not record.minimized_fully:
+                self._chores.append(
+                    functools.partial(self._minimize, record, fuzzed_targets[0], share)
+                )
         for thread in self._threads:
             thread.start()
 
@@ -118,83 +126,85 @@ class Supervisor:
         with self._lock:
             if self._chores:
                 return self._chores.popleft()
-            lanes = [lane for lane in self.lanes if not lane.retired]
-            if not lanes or self._search.passed():
+            fuzzed_targets = [fuzzed for fuzzed in self.fuzzed_targets if not fuzzed.retired]
+            if not fuzzed_targets or self._search.passed():
                 return None
-            lane = min(lanes, key=lambda lane: lane.served)
-            seconds = self._turn_seconds(lane, len(lanes))
-            lane.served += seconds
-            lane.running += 1
-            return functools.partial(self._take_turn, lane, seconds)
+            fuzzed = min(fuzzed_targets, key=lambda fuzzed: fuzzed.served)
+            seconds = self._turn_seconds(fuzzed, len(fuzzed_targets))
+            fuzzed.served += seconds
+            fuzzed.running += 1
+            return functools.partial(self._take_turn, fuzzed, seconds)
 
-    def _turn_seconds(self, lane: Lane, lanes: int) -> float:
-        if len(self._threads) % lanes == 0:
+    def _turn_seconds(self, fuzzed: FuzzedTarget, active: int) -> float:
+        if len(self._threads) % active == 0:
             return _LONGEST_TURN_SECONDS
-        grown = min(max(lane.served, _FIRST_TURN_SECONDS), _LONGEST_TURN_SECONDS)
-        owed = self._search_span * len(self._threads) / lanes - lane.served
+        grown = min(max(fuzzed.served, _FIRST_TURN_SECONDS), _LONGEST_TURN_SECONDS)
+        owed = self._search_span * len(self._threads) / active - fuzzed.served
         return min(max(_SHORTEST_TURN_SECONDS, min(grown, owed)), self._search.left())
 
-    def _take_turn(self, lane: Lane, seconds: float) -> None:
+    def _take_turn(self, fuzzed: FuzzedTarget, seconds: float) -> None:
         began = time.monotonic()
         turn = Deadline(seconds, self._search)
         failed_starts = 0
         try:
-            while not turn.passed() and not lane.retired and not self._chores:
-                failure = self._fuzz_once(lane, turn)
+            while not turn.passed() and not fuzzed.retired and not self._chores:
+                failure = self._fuzz_once(fuzzed, turn)
                 failed_starts = failed_starts + 1 if failure else 0
                 if failure and failed_starts == sanitizers.START_ATTEMPTS:
                     raise failure
         finally:
             with self._lock:
-                lane.served += time.monotonic() - began - seconds
-                lane.running -= 1
+                fuzzed.served += time.monotonic() - began - seconds
+                fuzzed.running -= 1
 
-    def _fuzz_once(self, lane: Lane, turn: Deadline) -> UserError | None:
+    def _fuzz_once(self, fuzzed: FuzzedTarget, turn: Deadline) -> UserError | None:
         """Runs one process. Returns the error, if it did not start."""
-        scratch = Scratch(lane.work / f"process-{time.time_ns()}-{next(self._numbers)}")
-        fuzzer = Fuzzer(lane, scratch, self._settings)
+        scratch = Scratch(fuzzed.work / f"process-{time.time_ns()}-{next(self._numbers)}")
+        fuzzer = Fuzzer(fuzzed, scratch, self._settings)
         if crash := fuzzer.run(turn, self._interrupt, self._check_disk):
-            self._judge(lane, crash)
+            self._judge(fuzzed, crash)
         scratch.remove()
-        if self._settings.runs is not None and lane.figures.runs >= self._settings.runs:
-            lane.retired = lane.retired or "its -runs are done"
-        if lane.retired:
-            self.news.append(f"{lane.target} is left out from here on: {lane.retired}")
+        if self._settings.runs is not None and fuzzed.stats.runs >= self._settings.runs:
+            fuzzed.retired = fuzzed.retired or "its -runs are done"
+        if fuzzed.retired:
+            self.news.append(f"{fuzzed.target} is left out from here on: {fuzzed.retired}")
         return fuzzer.start_failure
 
-    def _judge(self, lane: Lane, crash: Crash) -> None:
+    def _judge(self, fuzzed: FuzzedTarget, crash: Crash) -> None:
         """Stores a crash, unless it is a timeout that a replay shows to be false."""
         outcome, data = crash.outcome, crash.data
         if crash.at_exit:
-            data = self._find_leaker(lane, outcome)
+            data = self._find_leaker(fuzzed, outcome)
         elif data is not None and crash.ran is not None:
             try:
-                again = self._runner(lane, self._interrupt).run(data)
+                again = self._runner(fuzzed, self._interrupt).run(data)
             except Stopped:
-                lane.figures.interrupted_runs += 1
+                fuzzed.stats.interrupted_runs += 1
                 raise  # The next run of the campaign takes the input over.
             # One that hangs only after earlier inputs has run far longer than it does alone.
             if not again.findings and crash.ran < 2 * again.seconds + _NOISE_SECONDS:
-                lane.forgive(data)
-                self.news.append(f"{lane.target}: a pause or a busy machine held up one run")
+                fuzzed.forgive(data)
+                self.news.append(f"{fuzzed.target}: a pause or a busy machine held up one run")
                 return
             outcome = again if again.findings else outcome
-        with lane.lock:
-            lane.figures.crashes += 1
-        for record in bucket_replay.keep(self._store, self._runner(lane, self._end), outcome, data):
-            self._announce(record, lane)
+        with fuzzed.lock:
+            fuzzed.stats.crashes += 1
+        for record in bucket_replay.keep(
+            self._store, self._runner(fuzzed, self._end), outcome, data
+        ):
+            self._announce(record, fuzzed)
             if data is not None:
-                self._chores.append(functools.partial(self._minimize, record, lane, self._end))
-        lane.buckets.update(outcome.findings)
+                self._chores.append(functools.partial(self._minimize, record, fuzzed, self._end))
+        fuzzed.buckets.update(outcome.findings)
 
-    def _find_leaker(self, lane: Lane, outcome: Outcome) -> bytes | None:
+    def _find_leaker(self, fuzzed: FuzzedTarget, outcome: Outcome) -> bytes | None:
         """An input of the corpus that leaks as a process did, where a bucket still lacks one."""
         records = map(self._store.records.get, outcome.findings)
-        if all(record and self._store.inputs(record, lane.target.name) for record in records):
+        if all(record and self._store.inputs(record, fuzzed.target.name) for record in records):
             return None
-        runner = self._runner(lane, Deadline(_LEAK_HUNT_SECONDS, self._interrupt))
+        runner = self._runner(fuzzed, Deadline(_LEAK_HUNT_SECONDS, self._interrupt))
         batch = []
-        for path in lane.newest_first():
+        for path in fuzzed.newest_first():
             with contextlib.suppress(FileNotFoundError):  # Another process has a smaller one.
                 batch.append(path.read_bytes())
         with contextlib.suppress(Stopped):
@@ -203,17 +213,17 @@ class Supervisor:
                     return data
         return None
 
-    def _announce(self, record: Record, lane: Lane) -> None:
+    def _announce(self, record: Record, fuzzed: FuzzedTarget) -> None:
         seconds = time.monotonic() - self._began
         what = "new bucket" if record.state is State.NEW else f"{record.state.value}: bucket"
         self.news.append(
-            f"{what} {record.id} from {lane.target} after {seconds:.1f} s: {title(record.report)}"
+            f"{what} {record.id} from {fuzzed.target} after {seconds:.1f} s: {title(record.report)}"
         )
 
-    def _runner(self, lane: Lane, deadline: Deadline) -> Runner:
-        return Runner(lane.target, deadline, self._settings.timeout)
+    def _runner(self, fuzzed: FuzzedTarget, deadline: Deadline) -> Runner:
+        return Runner(fuzzed.target, deadline, self._settings.timeout)
 
-    def _minimize(self, record: Record, lane: Lane, end: Deadline) -> None:
-        runner = self._runner(lane, Deadline(min(_MINIMIZE_SECONDS, self._span / 2), end))
+    def _minimize(self, record: Record, fuzzed: FuzzedTarget, end: Deadline) -> None:
+        runner = self._runner(fuzzed, Deadline(min(_MINIMIZE_SECONDS, self._span / 2), end))
         result = bucket_replay.minimize_bucket(self._store, record, runner, self._catalog)
         self.news.append(f"bucket {record.id}: {result}")

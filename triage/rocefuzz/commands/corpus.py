@@ -19,7 +19,7 @@ from typing import Iterable, Mapping, Sequence
 from rocefuzz.commands import options
 from rocefuzz.corpus import corpora, features, merging
 from rocefuzz.corpus.discovery import MAX_FILE_BYTES
-from rocefuzz.corpus.merging import Distiller, Journal
+from rocefuzz.corpus.merging import Journal, Merger
 from rocefuzz.findings import triage_files
 from rocefuzz.render import print_buckets
 from rocefuzz.reports import Triage, group
@@ -27,7 +27,7 @@ from rocefuzz.running import plain_run, replay
 from rocefuzz.running.processes import usable_cores
 from rocefuzz.running.replay import Outcome
 from rocefuzz.running.targets import Catalog, Target
-from rocefuzz.slurm import distilling, scheduler
+from rocefuzz.slurm import minimizing, scheduler
 from rocefuzz.support import console, files
 from rocefuzz.support.console import counted
 from rocefuzz.support.errors import BAD_CALL, FOUND, NOTHING_FOUND, SetupError, UserError
@@ -162,22 +162,22 @@ def _amount(batch: Sequence[bytes]) -> str:
     return f"{counted(len(batch), 'input')} ({counted(sum(map(len, batch)), 'byte')})"
 
 
-def _distill(
-    still: Distiller,
+def _merge(
+    merger: Merger,
     sources: Mapping[bytes, Sequence[Path]],
     shrink: bool,
     delegate: merging.Delegate | None,
 ) -> tuple[list[bytes], int]:
     """The inputs to keep, and how many features they have."""
-    still.survey(sorted(sources, key=lambda data: (len(data), data)), delegate)
-    _require_setup(still.rejects, sources)
-    kept = features.cover(still.masks)
-    covered = features.size(features.union(still.masks.values()))
-    if still.masks and not covered:
-        raise SetupError(f"{still.runner.target} gives no coverage; build it for fuzzing")
+    merger.survey(sorted(sources, key=lambda data: (len(data), data)), delegate)
+    _require_setup(merger.rejects, sources)
+    kept = features.cover(merger.masks)
+    covered = features.size(features.union(merger.masks.values()))
+    if merger.masks and not covered:
+        raise SetupError(f"{merger.runner.target} gives no coverage; build it for fuzzing")
     if shrink and kept:
         console.note(f"{_amount(kept)} have all the coverage; shrinking them")
-        kept = still.shrink(kept, delegate)
+        kept = merger.shrink(kept, delegate)
     return kept, covered
 
 
@@ -197,11 +197,11 @@ def run(args: argparse.Namespace) -> int:
         runner = replay.Runner(target, timeout=args.timeout)
         journal, jobs, cluster = Journal(work, runner, not args.edges_only), args.jobs, None
         if sbatch_options is not None:
-            cluster = distilling.Cluster(journal, runner, catalog, args.jobs, sbatch_options)
+            cluster = minimizing.Cluster(journal, runner, catalog, args.jobs, sbatch_options)
             jobs = min(jobs, usable_cores())
-        still = Distiller(runner, journal, catalog.schema if target.takes_programs else None, jobs)
-        kept, covered = _distill(still, sources, not args.no_shrink, cluster)
-        _set_aside(still.rejects, sources, aside)
+        merger = Merger(runner, journal, catalog.schema if target.takes_programs else None, jobs)
+        kept, covered = _merge(merger, sources, not args.no_shrink, cluster)
+        _set_aside(merger.rejects, sources, aside)
         if kept:
             _publish(kept, work, output)
             whole, count = _amount(list(sources)), sum(map(len, sources.values()))
@@ -214,7 +214,7 @@ def run(args: argparse.Namespace) -> int:
         if aside.rows:
             aside.tell()
         if aside.crashers:
-            taken = triage_files.take_in(
+            taken = triage_files.triage(
                 triage_files.find(aside.crashers, catalog), catalog, jobs, args.timeout
             )
             print()

@@ -16,9 +16,9 @@ import time
 from typing import Sequence
 
 from rocefuzz.campaign import report, session
+from rocefuzz.campaign.fuzzed_target import FuzzedTarget
 from rocefuzz.campaign.fuzzer import Settings
 from rocefuzz.campaign.history import History
-from rocefuzz.campaign.lane import Lane
 from rocefuzz.campaign.preflight import Preflight
 from rocefuzz.campaign.supervisor import Supervisor
 from rocefuzz.commands import options
@@ -79,14 +79,16 @@ def _given(
 
 
 def _search(result: session.Result, preflight: Preflight, args: argparse.Namespace) -> None:
-    store, lanes, began = result.store, result.lanes, time.monotonic()
-    before = [set(os.listdir(lane.corpus)) for lane in lanes]
+    store, fuzzed_targets, began = result.store, result.fuzzed_targets, time.monotonic()
+    before = [set(os.listdir(fuzzed.corpus)) for fuzzed in fuzzed_targets]
     settings = Settings.parse(args.rest)
-    supervisor = Supervisor(lanes, store, preflight.catalog, settings, args.jobs, args.time)
+    supervisor = Supervisor(
+        fuzzed_targets, store, preflight.catalog, settings, args.jobs, args.time
+    )
     refresh = session.every(report.REFRESH_SECONDS, lambda: report.refresh(store))
     result.error = session.supervise(supervisor, args.time, History(store.root), [refresh])
     result.seconds = time.monotonic() - began
-    if torn := sum(map(Lane.remove_torn, lanes, before)):
+    if torn := sum(map(FuzzedTarget.remove_torn, fuzzed_targets, before)):
         lost = f"{counted(torn, 'new input')} could not be written to {store.root / 'corpus'}"
         result.error = result.error or UserError(f"{lost}; its disk or your quota may be full")
 
@@ -103,15 +105,17 @@ def run(args: argparse.Namespace) -> int:
     with store.writing(), session.temporary_files_in(store):
         if sbatch_options is not None:
             return fuzzing.Campaign(store, catalog, targets, args).run(given, sbatch_options)
-        lanes = [Lane(t, store.corpus(t), store.lane_work(t.name), args.seed) for t in targets]
+        fuzzed_targets = [
+            FuzzedTarget(t, store.corpus(t), store.target_work(t.name), args.seed) for t in targets
+        ]
         store.begin_run()
         console.note(
             f"Fuzzing {', '.join(target.name for target in targets)} on "
             f"{counted(args.jobs, 'core')} (sanitizer {targets[0].sanitizer}, "
             f"commit {targets[0].commit}, --seed {args.seed})"
         )
-        result = session.Result(lanes, store)
-        preflight = Preflight(lanes, store, catalog, settings.timeout, args.jobs)
+        result = session.Result(fuzzed_targets, store)
+        preflight = Preflight(fuzzed_targets, store, catalog, settings.timeout, args.jobs)
         try:
             preflight.prepare(given, shipped=not args.empty_corpus)
             preflight.recover()
@@ -122,6 +126,6 @@ def run(args: argparse.Namespace) -> int:
         except UserError as error:
             result.error = error
         status = session.conclude(result, args.json)
-        for lane in lanes:
-            shutil.rmtree(lane.seeds)
+        for fuzzed in fuzzed_targets:
+            shutil.rmtree(fuzzed.seeds)
     return status

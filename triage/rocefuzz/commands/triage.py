@@ -102,7 +102,7 @@ def _find(args: argparse.Namespace, catalog: Catalog, store: Store | None) -> Li
 def _triage(args: argparse.Namespace, store: Store | None) -> tuple[Triage, list[str]]:
     catalog = options.catalog(args)
     mutes = Mutes(args.mutes) if args.mutes and not store else None
-    taken = triage_files.take_in(_find(args, catalog, store), catalog, args.jobs, args.timeout)
+    taken = triage_files.triage(_find(args, catalog, store), catalog, args.jobs, args.timeout)
     by_member = {id(finding.member): finding for finding in taken.findings}
     buckets = group(finding.member for finding in taken.findings)
     if store:

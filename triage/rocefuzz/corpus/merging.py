@@ -59,7 +59,7 @@ class Journal:
 
 
 @dataclass
-class Distiller:
+class Merger:
     """Works on one target's inputs, on several cores."""
 
     runner: Runner

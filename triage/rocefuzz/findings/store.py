@@ -178,7 +178,7 @@ class Store:
     def work(self) -> Path:
         return self.root / "work"
 
-    def lane_work(self, target_name: str) -> Path:
+    def target_work(self, target_name: str) -> Path:
         return self.work() / "targets" / target_name
 
     def folder(self, record: Record) -> Path:

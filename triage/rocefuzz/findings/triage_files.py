@@ -41,7 +41,7 @@ class Finding:
 
 
 @dataclass
-class Intake:
+class TriagedFiles:
     findings: list[Finding] = field(default_factory=list)
     notes: list[Note] = field(default_factory=list)
     #: Files that could not be read, each with the cause.
@@ -170,16 +170,16 @@ def _replay(
 
 
 def _sort_files(
-    found: Sequence[Source], catalog: Catalog, jobs: int, intake: Intake
+    found: Sequence[Source], catalog: Catalog, jobs: int, result: TriagedFiles
 ) -> list[Input]:
     """Takes in the logs, and returns the inputs."""
     items = []
     reading = _read_all(found, catalog.chosen is not None, jobs)
     for source, content in zip(found, list(console.metered("Reading", reading, len(found)))):
         path = source.path
-        intake.findings += [Finding(Member(report, str(path))) for report in content.reports]
+        result.findings += [Finding(Member(report, str(path))) for report in content.reports]
         if content.error:
-            intake.fail(path, content.error)
+            result.fail(path, content.error)
         elif content.data is not None:
             try:
                 item = inputs.from_bytes(path, content.data, catalog)
@@ -187,38 +187,38 @@ def _sort_files(
             except SetupError:
                 raise
             except UserError as error:
-                intake.fail(path, str(error))
+                result.fail(path, str(error))
         elif not content.reports:
-            intake.notes.append(Note(str(path), "no report"))
+            result.notes.append(Note(str(path), "no report"))
     return items
 
 
-def _note_pass(verdict: Verdict, catalog: Catalog, timeout: int, intake: Intake) -> None:
+def _note_pass(verdict: Verdict, catalog: Catalog, timeout: int, result: TriagedFiles) -> None:
     """Says why an input is in no bucket."""
     path, outcome = verdict.item.path, verdict.outcome
     untested = target_choice.why_untested(verdict, catalog)
     if outcome.side_failed or outcome.cut_short:
         plain_run.check(verdict.target, timeout)
     if outcome.needs_other_setup or outcome.cut_short:
-        intake.fail(path, untested)
+        result.fail(path, untested)
     else:
         reason = f"no report; {untested}" if untested else Status.NO_LONGER_REPRODUCES.value
-        intake.notes.append(Note(str(path), reason))
+        result.notes.append(Note(str(path), reason))
 
 
-def take_in(listing: Listing, catalog: Catalog, jobs: int, timeout: int) -> Intake:
+def triage(listing: Listing, catalog: Catalog, jobs: int, timeout: int) -> TriagedFiles:
     """Reads the logs among the files, and replays the inputs."""
-    intake = Intake()
-    items = _sort_files(listing.sources, catalog, jobs, intake)
-    logs = {finding.member.path for finding in intake.findings}
+    result = TriagedFiles()
+    items = _sort_files(listing.sources, catalog, jobs, result)
+    logs = {finding.member.path for finding in result.findings}
     for verdicts in _replay(items, catalog, jobs, timeout):
         found = list(_findings(verdicts, catalog, timeout))
-        intake.findings += found
+        result.findings += found
         if not found and str(verdicts[0].item.path) not in logs:
-            _note_pass(verdicts[0], catalog, timeout, intake)
+            _note_pass(verdicts[0], catalog, timeout, result)
     for one in listing.left_out:
         if one.unreadable:
-            intake.fail(one.path, one.why)
+            result.fail(one.path, one.why)
         else:
-            intake.notes.append(Note(str(one.path), one.why))
-    return intake
+            result.notes.append(Note(str(one.path), one.why))
+    return result

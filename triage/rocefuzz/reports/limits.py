@@ -21,7 +21,7 @@ LOGGED_FRAMES = 4 * FRAMES
 #: Characters kept of a report's text.
 EXCERPT = 8192
 #: Tasks or containers whose interleaved lines are read apart at one time.
-LANES = 32
+WRITERS = 32
 #: Repeats of one fault in a log that keep their own text and frames.
 COPIES = 100
 #: Reports of a log that are listed one by one; later repeats are only counted.

@@ -13,7 +13,7 @@ from typing import IO, Iterable, Iterator
 from . import clean, decode, limits, sequels
 from .formats import FORMATS, gdb, handlers
 from .identity import bucket_id
-from .lanes import gather_ranks, split_lanes
+from .writers import gather_ranks, split_by_writer
 from .model import LogError, Report
 from .sections import Piece, Splitter
 
@@ -43,7 +43,7 @@ def read_text(text: str) -> list[Report]:
     return read_reports(text.encode("utf-8", "ignore"))
 
 
-class _Lane:
+class _Writer:
     """The reports of one writer. Each is held back until it is known to have no sequel."""
 
     def __init__(self) -> None:
@@ -70,15 +70,15 @@ class _Lane:
 
 
 def _reports(chunks: Iterable[str]) -> Iterator[Report]:
-    lanes: dict[str, _Lane] = {}
+    writers: dict[str, _Writer] = {}
     for chunk in map(clean.unwrap, _worth_reading(chunks)):
-        for name, text in split_lanes(gather_ranks(chunk)).items():
-            lanes[name] = lanes.pop(name) if name in lanes else _Lane()
-            yield from lanes[name].feed(text)
-            if len(lanes) > limits.LANES:
-                yield from lanes.pop(next(iter(lanes))).finish()
-    for lane in lanes.values():
-        yield from lane.finish()
+        for name, text in split_by_writer(gather_ranks(chunk)).items():
+            writers[name] = writers.pop(name) if name in writers else _Writer()
+            yield from writers[name].feed(text)
+            if len(writers) > limits.WRITERS:
+                yield from writers.pop(next(iter(writers))).finish()
+    for writer in writers.values():
+        yield from writer.finish()
 
 
 def _has_keywords(chunk: str) -> bool:

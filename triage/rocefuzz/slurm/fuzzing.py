@@ -18,12 +18,12 @@ from pathlib import Path
 from typing import Sequence
 
 from rocefuzz.campaign import session
-from rocefuzz.campaign.figures import Figures
+from rocefuzz.campaign.fuzzed_target import FuzzedTarget
 from rocefuzz.campaign.fuzzer import Settings
 from rocefuzz.campaign.history import History
-from rocefuzz.campaign.lane import Lane
 from rocefuzz.campaign.preflight import Preflight
 from rocefuzz.campaign.progress import Progress
+from rocefuzz.campaign.stats import Stats
 from rocefuzz.campaign.supervisor import Supervisor
 from rocefuzz.corpus.corpora import Corpora
 from rocefuzz.findings.store import Origin, Store
@@ -34,7 +34,7 @@ from rocefuzz.support import console, files
 from rocefuzz.support.errors import UserError
 
 KIND = "fuzz"
-_FIGURES = "figures.json"
+_STATS = "figures.json"
 # Each exchange lists the shared corpus, which a file server should not get to do every second.
 _SHORTEST_EXCHANGE_SECONDS = 2
 _LONGEST_EXCHANGE_SECONDS = 30
@@ -47,9 +47,12 @@ def _exchange_seconds(limit: float | None) -> int:
     return int(min(max(wanted, _SHORTEST_EXCHANGE_SECONDS), _LONGEST_EXCHANGE_SECONDS))
 
 
-def _publish_figures(lanes: Sequence[Lane], store: Store) -> None:
-    figures = {lane.target.name: [asdict(lane.figures), sorted(lane.buckets)] for lane in lanes}
-    files.write_atomically(store.root / _FIGURES, json.dumps(figures).encode())
+def _publish_stats(fuzzed_targets: Sequence[FuzzedTarget], store: Store) -> None:
+    stats = {
+        fuzzed.target.name: [asdict(fuzzed.stats), sorted(fuzzed.buckets)]
+        for fuzzed in fuzzed_targets
+    }
+    files.write_atomically(store.root / _STATS, json.dumps(stats).encode())
 
 
 def work(task: Task) -> None:
@@ -61,11 +64,11 @@ def work(task: Task) -> None:
     store = Store(task.folder / "tasks" / str(task.index))
     first = task.index % len(task.targets)
     with store.writing(), session.temporary_files_in(store):
-        lanes = [
-            Lane(
+        fuzzed_targets = [
+            FuzzedTarget(
                 target,
                 Path(asked["corpus"], target.name),
-                store.lane_work(target.name),
+                store.target_work(target.name),
                 seed,
                 task.folder / "seeds" / target.name,
             )
@@ -73,31 +76,33 @@ def work(task: Task) -> None:
         ]
 
         def exchange() -> None:
-            for lane in lanes:
-                lane.rescan()
-            _publish_figures(lanes, store)
+            for fuzzed in fuzzed_targets:
+                fuzzed.rescan()
+            _publish_stats(fuzzed_targets, store)
 
         console.note(f"Task {task.index} on {os.uname().nodename}, with the seed {seed}")
         settings = Settings.parse([f"-reload={gap}", *asked["flags"]])
-        Preflight(lanes, store, task.catalog, settings.timeout, task.cores).recover()
+        Preflight(fuzzed_targets, store, task.catalog, settings.timeout, task.cores).recover()
         exchange()
-        supervisor = Supervisor(lanes, store, task.catalog, settings, task.cores, asked["time"])
+        supervisor = Supervisor(
+            fuzzed_targets, store, task.catalog, settings, task.cores, asked["time"]
+        )
         chores = [session.every(gap, exchange)]
         error = session.supervise(supervisor, asked["time"], History(store.root), chores)
-        _publish_figures(lanes, store)
+        _publish_stats(fuzzed_targets, store)
     if error:
         raise error
 
 
-def _gather_figures(job: Job, lanes: Sequence[Lane]) -> None:
+def _gather_stats(job: Job, fuzzed_targets: Sequence[FuzzedTarget]) -> None:
     published = []
-    for path in job.folder.glob(f"tasks/*/{_FIGURES}"):
+    for path in job.folder.glob(f"tasks/*/{_STATS}"):
         with contextlib.suppress(OSError, ValueError):  # Over NFS, a replaced file goes stale.
             published.append(json.loads(path.read_bytes()))
-    for lane in lanes:
-        own = [task[lane.target.name] for task in published]
-        lane.figures = Figures.total([Figures(**figures) for figures, _ in own])
-        lane.buckets.update(bucket for _, buckets in own for bucket in buckets)
+    for fuzzed in fuzzed_targets:
+        own = [task[fuzzed.target.name] for task in published]
+        fuzzed.stats = Stats.total([Stats(**stats) for stats, _ in own])
+        fuzzed.buckets.update(bucket for _, buckets in own for bucket in buckets)
 
 
 def _merge(job: Job, store: Store) -> None:
@@ -109,9 +114,9 @@ def _merge(job: Job, store: Store) -> None:
             task.load()
             store.absorb(task, origins)
         for name in origins:
-            store.lane_work(name).mkdir(parents=True, exist_ok=True)
-            for left in task.lane_work(name).glob("process-*"):
-                left.rename(store.lane_work(name) / f"{left.name}-{task.root.name}")
+            store.target_work(name).mkdir(parents=True, exist_ok=True)
+            for left in task.target_work(name).glob("process-*"):
+                left.rename(store.target_work(name) / f"{left.name}-{task.root.name}")
     History(store.root).absorb([History(task.root) for task in tasks])
 
 
@@ -126,16 +131,16 @@ class Campaign:
         plugins = [plugin.name for plugin in catalog.plugins]
         self._subject = ", ".join([*sorted(map(str, targets)), *plugins])
 
-    def _lanes(self) -> list[Lane]:
+    def _fuzzed_targets(self) -> list[FuzzedTarget]:
         store, seeds = self._store, self._job.folder / "seeds"
         return [
-            Lane(one, store.corpus(one), store.lane_work(one.name), 0, seeds / one.name)
+            FuzzedTarget(one, store.corpus(one), store.target_work(one.name), 0, seeds / one.name)
             for one in self._targets
         ]
 
-    def _preflight(self, lanes: Sequence[Lane], settings: Settings) -> Preflight:
+    def _preflight(self, fuzzed_targets: Sequence[FuzzedTarget], settings: Settings) -> Preflight:
         cores = min(self._args.jobs, usable_cores())
-        return Preflight(lanes, self._store, self._catalog, settings.timeout, cores)
+        return Preflight(fuzzed_targets, self._store, self._catalog, settings.timeout, cores)
 
     def _submit(self, given: Corpora, options: Sequence[str]) -> None:
         job, args = self._job, self._args
@@ -145,7 +150,7 @@ class Campaign:
             self._store.seen.clear()
         job.remove()
         self._store.begin_run()
-        preflight = self._preflight(self._lanes(), Settings.parse(args.rest))
+        preflight = self._preflight(self._fuzzed_targets(), Settings.parse(args.rest))
         preflight.prepare(given, shipped=not args.empty_corpus)
         settings = {
             "time": args.time,
@@ -159,27 +164,31 @@ class Campaign:
         order = Order(KIND, settings, self._subject, args.jobs, names)
         job.submit(order, self._targets, self._catalog, [*limit, *options])
 
-    def _wait(self, lanes: Sequence[Lane]) -> None:
+    def _wait(self, fuzzed_targets: Sequence[FuzzedTarget]) -> None:
         gap = _exchange_seconds(self._job.order().settings["time"])
-        gather = session.every(gap, lambda: _gather_figures(self._job, lanes))
-        with Progress(lanes, None) as progress:
+        gather = session.every(gap, lambda: _gather_stats(self._job, fuzzed_targets))
+        with Progress(fuzzed_targets, None) as progress:
 
             def tick() -> None:
                 gather()
                 progress.draw()
 
             self._job.wait(tick, progress.say)
-        _gather_figures(self._job, lanes)
+        _gather_stats(self._job, fuzzed_targets)
 
     def _settle(self, result: session.Result) -> None:
         """A campaign with no search: it replays the buckets, and what lost tasks left behind."""
-        lanes, settings = result.lanes, Settings.parse(self._job.order().settings["flags"])
-        for lane in lanes:
-            lane.retired = "the job has ended"
-        preflight = self._preflight(lanes, settings)
+        fuzzed_targets, settings = result.fuzzed_targets, Settings.parse(
+            self._job.order().settings["flags"]
+        )
+        for fuzzed in fuzzed_targets:
+            fuzzed.retired = "the job has ended"
+        preflight = self._preflight(fuzzed_targets, settings)
         preflight.recover()
         result.doubts = preflight.recheck()
-        supervisor = Supervisor(lanes, self._store, self._catalog, settings, preflight.jobs, None)
+        supervisor = Supervisor(
+            fuzzed_targets, self._store, self._catalog, settings, preflight.jobs, None
+        )
         result.error = session.supervise(supervisor, None, None)
 
     def run(self, given: Corpora, options: Sequence[str]) -> int:
@@ -188,12 +197,12 @@ class Campaign:
         with contextlib.redirect_stdout(sys.stderr if self._args.json else sys.stdout):
             if not (job.array and job.reattach(self._subject)):
                 self._submit(given, options)
-        lanes = self._lanes()
-        self._wait(lanes)
+        fuzzed_targets = self._fuzzed_targets()
+        self._wait(fuzzed_targets)
         name, mishaps = str(job), job.mishaps()
         all_failed = len(mishaps) == job.order().tasks
         _merge(job, self._store)
-        result = session.Result(lanes, self._store)
+        result = session.Result(fuzzed_targets, self._store)
         self._settle(result)
         if all_failed and not self._store.seen:
             result.error = UserError(f"no task of {name} ran to its end; {mishaps[0]}")

@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 from rocefuzz.running.processes import Stopped, interrupt_on_termination
-from rocefuzz.slurm import bundle, distilling, fuzzing
+from rocefuzz.slurm import bundle, fuzzing, minimizing
 from rocefuzz.slurm.job import Job, Task
 from rocefuzz.support import console
 from rocefuzz.support.errors import BAD_CALL, describe
@@ -17,7 +17,7 @@ def _work(job: Job, index: int) -> None:
     order = job.order()
     cores = int(os.environ.get("SLURM_CPUS_PER_TASK", 1))
     task = Task(job.folder, order, index, cores, *bundle.unpack(job.folder, order.targets))
-    {fuzzing.KIND: fuzzing.work, distilling.KIND: distilling.work}[order.kind](task)
+    {fuzzing.KIND: fuzzing.work, minimizing.KIND: minimizing.work}[order.kind](task)
 
 
 def main() -> None:

@@ -44,7 +44,7 @@ def gather_ranks(text: str) -> str:
     return text[: marks[0].start()] + "".join("".join(lines) for lines in ranks.values())
 
 
-def split_lanes(text: str) -> dict[str, str]:
+def split_by_writer(text: str) -> dict[str, str]:
     """Each writer's text by its label; all of it under "" unless nearly every line has one."""
     needed = max(2, _LABELLED_SHARE * text.count("\n"))
     for label in (_CALLER, _LABEL):
@@ -52,15 +52,15 @@ def split_lanes(text: str) -> dict[str, str]:
         labels = parts[1::2]
         if len(labels) < needed or (label is _LABEL and not _name_writers(labels)):
             continue
-        lanes = defaultdict(list, {"": [parts[0]]})
+        writers = defaultdict(list, {"": [parts[0]]})
         for name, part in zip(labels, parts[2::2]):
-            lanes[name].append(part)
-        return {name: "".join(pieces) for name, pieces in lanes.items()}
+            writers[name].append(part)
+        return {name: "".join(pieces) for name, pieces in writers.items()}
     return {"": text}
 
 
 def _name_writers(labels: list[str]) -> bool:
     """Line numbers and log levels look like labels, but change within one report."""
     different = set(labels)
-    few = len(different) <= min(limits.LANES, len(labels) // _LINES_OF_A_WRITER)
+    few = len(different) <= min(limits.WRITERS, len(labels) // _LINES_OF_A_WRITER)
     return few and not any(map(_LOG_LEVEL.fullmatch, different))

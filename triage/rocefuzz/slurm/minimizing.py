@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Mapping, Sequence
 
-from rocefuzz.corpus.merging import Distiller, Journal, Piece
+from rocefuzz.corpus.merging import Journal, Merger, Piece
 from rocefuzz.running.processes import in_parallel
 from rocefuzz.running.replay import Runner
 from rocefuzz.running.targets import Catalog
@@ -75,10 +75,10 @@ def work(task: Task) -> None:
     runner = Runner(target, timeout=settings["timeout"])
     journal = Journal(task.folder.parent, runner, settings["hit_counts"])
     schema = task.catalog.schema if target.takes_programs else None
-    still = Distiller(runner, journal, schema, task.cores)
+    merger = Merger(runner, journal, schema, task.cores)
 
     def do(path: Path) -> None:
-        still.do(
+        merger.do(
             settings["stage"], path.name.partition("-")[2], lambda: json.loads(path.read_bytes())
         )
 

@@ -1,8 +1,8 @@
-"""One target's part of a campaign: its inputs, its figures, and how to restart it cheaply.
+"""One target's part of a campaign: its inputs, its stats, and how to restart it cheaply.
 
 A process normally loads the whole corpus. When a shallow bug ends each process after a few runs,
 that would leave no time for the search. So a process never loads many more inputs than it can
-expect to try: it gets a sample, and only its inputs with features that are new to the whole lane
+expect to try: it gets a sample, and only its inputs with features that are new to the whole corpus
 join the corpus.
 """
 
@@ -19,7 +19,7 @@ import threading
 from pathlib import Path
 from typing import Collection, Iterable
 
-from rocefuzz.campaign.figures import Figures
+from rocefuzz.campaign.stats import Stats
 from rocefuzz.running.targets import Target
 from rocefuzz.support import files
 
@@ -34,7 +34,7 @@ def whole_files(folder: Path) -> dict[str, bytes]:
     return {name: data for name, data in found.items() if name.endswith(files.digest(data))}
 
 
-class Lane:
+class FuzzedTarget:
     """Any thread may call it."""
 
     def __init__(
@@ -45,7 +45,7 @@ class Lane:
         self.corpus = corpus.absolute()
         self.work = work.absolute()
         self.seeds = seeds or self.work / "seeds"
-        self.figures = Figures()
+        self.stats = Stats()
         self.buckets: set[str] = set()
         #: Core time given or promised to it.
         self.served = 0.0

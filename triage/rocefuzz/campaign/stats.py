@@ -16,7 +16,7 @@ _COUNTER = "Q"
 
 
 @dataclass
-class Figures:
+class Stats:
     """One target's part in one run of a campaign."""
 
     runs: int = 0
@@ -69,12 +69,12 @@ class Figures:
         return ""
 
     @staticmethod
-    def total(parts: Sequence[Figures]) -> Figures:
-        """The figures of campaigns that share a corpus."""
-        values = {one.name: [getattr(part, one.name) for part in parts] for one in fields(Figures)}
+    def total(parts: Sequence[Stats]) -> Stats:
+        """The stats of campaigns that share a corpus."""
+        values = {one.name: [getattr(part, one.name) for part in parts] for one in fields(Stats)}
         sums = {name: sum(numbers) for name, numbers in values.items()}
         most = {name: max(values[name], default=0) for name in ("edges", "all_edges")}
-        return Figures(**{**sums, **most})
+        return Stats(**{**sums, **most})
 
 
 def create_counts(path: Path) -> None:
