@@ -8,6 +8,7 @@
 
 enum {
     FORMAT_VERSION = 1,
+    ROW_BYTES = 384,
     /* A longer listing is too dear to rewrite at every change. */
     PROMPT_ROWS = 64,
 };
@@ -57,14 +58,17 @@ static void add_id(struct json *out, const struct roce_cm_id *id)
 }
 
 /* The reader stops at the end of the line, so an older, longer listing may follow it. */
-static bool write_listing(const struct roce_node *node)
+static bool write_listing(const struct roce_node *node, size_t rows)
 {
-    char *text = NULL;
-    size_t length = 0;
-    struct json out = {.file = open_memstream(&text, &length)};
+    /* Not open_memstream: its buffer comes from the program's allocator, which may not be ours. */
+    size_t room = (rows + 1) * ROW_BYTES;
+    char *text = malloc(room);
+    struct json out = {.file = text ? fmemopen(text, room, "w") : NULL};
 
-    if (!out.file)
+    if (!out.file) {
+        free(text);
         return false;
+    }
     json_open(&out, NULL, '{');
     json_number(&out, "version", FORMAT_VERSION);
     json_number(&out, "private_port", node->settings.port_is_private ? node->settings.port : 0);
@@ -77,18 +81,19 @@ static bool write_listing(const struct roce_node *node)
     json_close(&out, ']');
     json_close(&out, '}');
 
+    long length = ftell(out.file);
     bool failed = ferror(out.file);
-    bool whole = fclose(out.file) == 0 && !failed && text &&
-                 pwrite(node->files[ROCE_NODE_RESOURCES], text, length, 0) == (ssize_t)length;
+    bool whole = fclose(out.file) == 0 && !failed &&
+                 pwrite(node->files[ROCE_NODE_RESOURCES], text, (size_t)length, 0) == length;
 
     free(text);
     return whole;
 }
 
 /* An old listing must not pass for the present one, so a failure leaves a line that is none. */
-static void rewrite(struct roce_node *node, uint64_t now)
+static void rewrite(struct roce_node *node, size_t rows, uint64_t now)
 {
-    bool whole = write_listing(node);
+    bool whole = write_listing(node, rows);
 
     if (!whole && pwrite(node->files[ROCE_NODE_RESOURCES], "?\n", 2, 0) != 2 &&
         node->resources_changed)
@@ -106,7 +111,7 @@ void roce_resources_update(struct roce_node *node, uint64_t now, bool traffic)
                   roce_engine_live_objects(node->engine, ROCE_OBJECT_CM_ID);
 
     if (now >= node->resources_due || (node->resources_changed && rows <= PROMPT_ROWS))
-        rewrite(node, now);
+        rewrite(node, rows, now);
     else if (node->resources_due == ROCE_NEVER) /* traffic moves the PSNs */
         node->resources_due = now + REFRESH_INTERVAL;
 }
