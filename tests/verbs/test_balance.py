@@ -14,7 +14,8 @@ def test_a_side_that_is_killed_in_a_library_call_leaves_no_block(build_dir, tmp_
     for after, path in enumerate(inputs):
         text = STEP.format("kill", f"arguments: [1, {after}]") + STEP.format("start", "")
         path.write_bytes(schema.parse_text(text, "text").SerializeToString())
-    command = [build_dir / "bin" / "fuzz_kv", "-trace_malloc=1", *inputs * 2]
+    # The thread that watches the size would allocate while the first inputs run, and be traced too.
+    command = [build_dir / "bin" / "fuzz_kv", "-trace_malloc=1", "-rss_limit_mb=0", *inputs * 2]
     log = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     counts = re.findall(r"MallocFreeTracer: STOP (\d+) (\d+)", log)[-len(inputs) :]
     assert len(set(counts)) > 5 and all(made == freed for made, freed in counts)
