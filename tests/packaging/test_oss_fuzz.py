@@ -38,8 +38,9 @@ def targets_of(out):
 def build(script, project, sanitizer, compilers, folder):
     """Gives $OUT after it has been moved, with the build folder gone."""
     flags = f"{BASE_FLAGS} {FLAGS[sanitizer]}"
-    if project != ROOT:
-        flags += " -O0"  # Our own build has optimized the same code, and this takes half the time.
+    if sanitizer != "memory":
+        # It takes half the time, and the asan preset has optimized the same code with these checks.
+        flags += " -O0"
     for name in ("src", "out", "work"):
         (folder / name).mkdir()
     (folder / "src" / "rocefuzz").symlink_to(ROOT)
