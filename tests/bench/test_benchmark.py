@@ -4,9 +4,9 @@ import os
 import sys
 
 import pytest
-from benchmark import guest, hunting, plot
-from benchmark.bench import QUICK, Bench
-from benchmark.race import Runner, race
+from measure.bench import guest, plot, soak, time_to_bug
+from measure.bench.budget import Job, run_within
+from measure.bench.session import QUICK, Bench
 from rocefuzz.running.processes import Deadline
 from rocefuzz.support.errors import UserError
 
@@ -17,10 +17,10 @@ PERFTEST = """\
 
 
 def python(code, folder):
-    return Runner([sys.executable, "-c", code], os.environ, folder)
+    return Job([sys.executable, "-c", code], folder)
 
 
-def test_a_race_ends_with_its_first_runner_and_leaves_no_other(tmp_path):
+def test_the_first_job_that_ends_ends_the_others(tmp_path):
     pid = tmp_path / "pid"
     idle = python(
         f"import os, time; os.symlink(str(os.getpid()), {str(pid)!r}); time.sleep(600)",
@@ -30,15 +30,15 @@ def test_a_race_ends_with_its_first_runner_and_leaves_no_other(tmp_path):
         f"import os\nwhile not os.path.islink({str(pid)!r}): pass\nprint('done')",
         tmp_path / "quick",
     )
-    assert race([idle, quick], 600, Deadline()).first is quick
+    assert run_within(600, [idle, quick], Deadline()).ended is quick
     assert quick.log() == "done\n"
     assert not os.path.exists(f"/proc/{os.readlink(pid)}")
 
 
-def test_the_budget_counts_the_time_of_a_runners_children(tmp_path):
+def test_the_budget_counts_the_time_of_a_jobs_children(tmp_path):
     spin = "import os, time\nparent = os.getpid()\nif os.fork(): time.sleep(600)\n"
-    runner = python(spin + "while os.getppid() == parent: pass", tmp_path)
-    assert race([runner], 0.3, Deadline(60)).first is None
+    job = python(spin + "while os.getppid() == parent: pass", tmp_path)
+    assert run_within(0.3, [job], Deadline(60)).ended is None
 
 
 def test_a_measurement_is_made_once_and_a_failed_one_again(tmp_path):
@@ -51,8 +51,33 @@ def test_a_measurement_is_made_once_and_a_failed_one_again(tmp_path):
     assert Bench(QUICK, tmp_path, 1).once("figure", fail) == [1.5]
 
 
+def test_a_measurement_is_made_again_when_a_file_that_it_depends_on_changes(tmp_path):
+    bench, source = Bench(QUICK, tmp_path, 1), tmp_path / "source"
+    for text in ("old", "new"):
+        source.write_text(text)
+        assert bench.once("figure", source.read_text, [source]) == text
+
+
+@pytest.mark.parametrize(
+    "phase, change, met",
+    [
+        ("fuzzing", {}, True),
+        ("replaying", {}, False),
+        ("replaying", {"megabytes": 101}, True),
+        ("fuzzing", {"megabytes": 111}, False),
+        ("fuzzing", {"megabytes": 1000, "halfway_megabytes": 1000}, False),
+        ("fuzzing", {"descriptors": 4}, False),
+        ("fuzzing", {"failure": "log"}, False),
+    ],
+)
+def test_a_long_run_misses_its_goal_if_it_grows_or_fails(phase, change, met):
+    run = {"seconds": 9, "runs": 99, "failure": None, "halfway_megabytes": 100, "megabytes": 105}
+    run.update({"halfway_descriptors": 3, "descriptors": 3, **change})
+    assert soak.figure("fuzz_kv", phase, run).met is met
+
+
 def test_the_lead_is_a_ratio_of_geometric_means():
-    assert hunting.lead([1, 4], [2, 200]) == pytest.approx(10)
+    assert time_to_bug.lead([1, 4], [2, 200]) == pytest.approx(10)
 
 
 def test_perftests_result_is_read_and_its_absence_is_an_error(tmp_path):

@@ -7,14 +7,14 @@ import subprocess
 import time
 
 import pytest
-from canary import patches, reproducers
-from canary.patches import Canary
+from measure.canaries import patches, reproducers
+from measure.canaries.patches import Canary
 
 
 @pytest.mark.parametrize("name", patches.names())
 def test_the_patch_applies(name, tmp_path):
     canary = Canary.named(name)
-    canary.plant(tmp_path / "copy")
+    canary.apply(tmp_path / "copy")
     for file in canary.files:
         assert (tmp_path / "copy" / file).read_text() != (patches.ROOT / file).read_text()
 

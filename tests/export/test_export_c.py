@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from conform import generator
+from measure.conformance import scenarios
 from rocefuzz.export import toolchain
 from rocefuzz.running.replay import Runner
 
@@ -92,7 +92,7 @@ def test_a_whole_seed_does_on_the_engine_what_it_did_in_the_simulator(exported, 
 
 @pytest.mark.parametrize("situation", SITUATIONS)
 def test_so_does_a_generated_program(exported, on_engine, program, situation):
-    texts = itertools.islice(generator.programs(0), 1000)
+    texts = itertools.islice(scenarios.programs(0), 1000)
     log, export = exported(program(next(t for name, t in texts if name.endswith(situation))))
     assert export.left_out == []
     assert_agrees_with_simulator(log, export, on_engine(export))

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from conform import coverage
+from measure.conformance import coverage
 from rocefuzz.comparison import known, output, running, verdict
 from rocefuzz.export import toolchain
 from rocefuzz.running.processes import Deadline

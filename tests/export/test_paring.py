@@ -1,6 +1,6 @@
 """`ci/conformance --pare` makes a fuzzer's program fit for a device."""
 
-from conform import paring
+from measure.conformance import paring
 
 
 def test_only_what_a_device_cannot_do_is_cut(program, catalog, exported):

@@ -72,6 +72,12 @@ _LEAK_SEARCH_SECONDS = 300
 _RUNS_FOR_EACH_SAMPLED_INPUT = 200
 
 
+def run_count(log: str) -> int:
+    """The number of runs in libFuzzer's final statistics, or 0 if the log has none."""
+    found = _FINAL_RUNS.search(log)
+    return int(found[1]) if found else 0
+
+
 @dataclass(frozen=True)
 class Settings:
     """The user's libFuzzer flags, and those of their values that we must know."""
@@ -203,8 +209,8 @@ class Fuzzer:
                 self._loaded = int(status[1])
                 with self._fuzzed.lock:
                     self._fuzzed.stats.loads += 1
-        elif final := _FINAL_RUNS.search(line):
-            self._count(int(final[1]))
+        elif runs := run_count(line):
+            self._count(runs)
         elif counters := _COUNTERS.search(line):
             self._fuzzed.stats.all_edges = int(counters[1])
         elif parent := _PARENT.search(line):

@@ -1,1 +1,0 @@
-"""The figures of docs/performance.md, each measured beside its baseline."""

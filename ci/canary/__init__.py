@@ -1,1 +1,0 @@
-"""The canary benchmark behind ci/canaries."""

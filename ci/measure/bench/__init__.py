@@ -1,0 +1,1 @@
+"""The figures of docs/performance.md. command.py lists the parts."""

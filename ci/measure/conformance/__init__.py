@@ -1,0 +1,1 @@
+"""Generated programs, run on the engine and on Linux's rxe."""
