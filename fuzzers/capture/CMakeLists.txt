@@ -7,7 +7,7 @@ if(NOT PCAP_INCLUDE_DIR OR NOT PCAP_LIBRARY)
 endif()
 
 file(GLOB rules CONFIGURE_DEPENDS ../oracles/wire/*.c)
-add_library(rocefuzz_capture STATIC ${rules} check.c conduct.c extents.c findings.c flows.c maps.c
+add_library(rocefuzz_capture STATIC ${rules} check.c connection.c extents.c findings.c flows.c maps.c
             pairing.c reader.c)
 target_include_directories(rocefuzz_capture PUBLIC ${PCAP_INCLUDE_DIR})
 target_link_libraries(rocefuzz_capture PUBLIC rocefuzz_headers ${PCAP_LIBRARY} deflate)

@@ -50,10 +50,10 @@ static struct rf_cm_message **find_chain(struct rf_judge *judge, const struct rf
     return &chain->newest;
 }
 
-static void end_conduct(struct checker *checker, struct rf_flow *flow)
+static void end_connection(struct checker *checker, struct rf_flow *flow)
 {
     checker->blamed = flow->key;
-    rf_conduct_end(&checker->at, &flow->conduct);
+    rf_connection_end(&checker->at, &flow->connection);
 }
 
 /* A REQ or REP names the QP of its sender, and the PSN at which that expects the first request. */
@@ -62,8 +62,8 @@ static struct rf_flow *open_flow(struct checker *checker, const struct rf_cm_mes
 {
     struct rf_flow *flow =
         rf_flow_of(&checker->flows, message->destination, message->source, message->qp_num);
-    end_conduct(checker, flow);
-    rf_stream_begin(&flow->conduct.stream, message->psn, true);
+    end_connection(checker, flow);
+    rf_stream_begin(&flow->connection.stream, message->psn, true);
     uint32_t mtu = RF_MIN_MTU / 2 << mtu_code;
     if (mtu >= RF_MIN_MTU && mtu <= RF_MAX_MTU)
         flow->mtu = mtu;
@@ -83,10 +83,10 @@ static void check_management(struct checker *checker, const struct rf_packet *pa
     rf_cm_judge_form(&checker->at.judge, packet);
     if (!rf_cm_parse(packet, &message) || is_copy(checker, &message))
         return;
-    const struct rf_cm_message *asked = rf_cm_judge(&checker->at.judge, &checker->cm, &message);
-    if (asked && message.kind == RF_CM_REP)
-        rf_flows_join(open_flow(checker, asked, asked->mtu_code),
-                      open_flow(checker, &message, asked->mtu_code));
+    const struct rf_cm_message *request = rf_cm_judge(&checker->at.judge, &checker->cm, &message);
+    if (request && message.kind == RF_CM_REP)
+        rf_flows_join(open_flow(checker, request, request->mtu_code),
+                      open_flow(checker, &message, request->mtu_code));
 }
 
 static void check_connected(struct checker *checker, const struct rf_captured *captured)
@@ -97,10 +97,10 @@ static void check_connected(struct checker *checker, const struct rf_captured *c
     struct rf_view view = {.both_directions = flow->partner, .ip_ids_vary = flow->ip_ids_vary};
     rf_judge_lengths(&checker->at.judge, packet, flow->mtu);
     if (packet->traits & RF_IS_REQUEST) {
-        flow->conduct.stream.mtu = flow->mtu;
-        rf_conduct_request(&checker->at, &flow->conduct, captured, view);
+        flow->connection.stream.mtu = flow->mtu;
+        rf_connection_request(&checker->at, &flow->connection, captured, view);
     } else if (flow->partner) {
-        rf_conduct_response(&checker->at, &flow->partner->conduct, captured, view);
+        rf_connection_response(&checker->at, &flow->partner->connection, captured, view);
     } else {
         remark(&checker->at.judge, RF_UNJUDGED_NO_REQUEST);
     }
@@ -148,6 +148,6 @@ int rf_capture_check(struct rf_capture *capture, struct rf_memory *memory,
     if (result != -EINVAL)
         result = rf_capture_read(capture, check_packet, &checker);
     for (struct rf_flow *flow = checker.flows.first; flow; flow = flow->next)
-        end_conduct(&checker, flow);
+        end_connection(&checker, flow);
     return result;
 }

@@ -1,4 +1,5 @@
-/* Which flow answers which. A wrong pair would give false findings, so doubt leaves a flow single.
+/* Which flows form a connection. A wrong pair would give false findings, so doubt leaves a flow
+ * single.
  */
 #include "extents.h"
 

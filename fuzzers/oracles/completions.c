@@ -34,7 +34,7 @@ static void check_begun(const struct rf_model *model, uint32_t sequence)
     const struct model_qp *qp = model->qp;
     const char *obstacle = rf_model_send_obstacle(qp);
 
-    if (!obstacle && qp->sender.waiting->sequence != sequence)
+    if (!obstacle && qp->requester.waiting->sequence != sequence)
         obstacle = "another is next";
     if (obstacle)
         rf_check_begun_out_of_turn(model->run, "QP 0x%x request %u: %s", qp->number, sequence,
@@ -43,9 +43,9 @@ static void check_begun(const struct rf_model *model, uint32_t sequence)
 
 static void check_send_completed(const struct rf_model *model, const struct model_qp *qp)
 {
-    if (qp->sender.completion_due)
+    if (qp->requester.completion_due)
         rf_check_missing(model->run, "QP 0x%x send request %u", qp->number,
-                         qp->sender.completion.sequence);
+                         qp->requester.completion.sequence);
 }
 
 static void check_receive_completed(const struct rf_model *model, const struct model_qp *qp)
@@ -61,7 +61,7 @@ static void check_retired(const struct rf_model *model, uint32_t sequence,
                           enum roce_wc_status status)
 {
     const struct model_qp *qp = model->qp;
-    const struct model_send *send = qp->sender.oldest;
+    const struct model_send *send = qp->requester.oldest;
 
     check_send_completed(model, qp);
     if (!send || send->sequence != sequence)
@@ -130,8 +130,8 @@ static bool predict(const struct model_qp *qp, bool receive, struct roce_wc *wc)
     const struct model_responder *responder = &qp->responder;
 
     if (!receive) {
-        *wc = qp->sender.completion;
-        return qp->sender.completion_due;
+        *wc = qp->requester.completion;
+        return qp->requester.completion_due;
     }
     if (!responder->held || responder->take_due)
         return false;
@@ -180,9 +180,9 @@ static void check_poll(const struct rf_model *model, const struct roce_wc *wc)
 
 static void check_release(const struct rf_model *model, uint32_t sequence)
 {
-    const struct model_sender *sender = &model->qp->sender;
+    const struct model_requester *requester = &model->qp->requester;
 
-    if (sequence >= sender->polled)
+    if (sequence >= requester->polled)
         rf_check_slot_freed_early(model->run, "QP 0x%x request %u", model->qp->number, sequence);
 }
 

@@ -42,7 +42,7 @@ static bool is_planned(const struct model_plan *plan, uint64_t address, size_t l
 
 static void check_write(const struct rf_model *model, const struct rf_event *event)
 {
-    const struct model_plan *plan = &model->node->plan;
+    const struct model_plan *plan = model->node->plan;
     const uint8_t *expected = plan->bytes + plan->written;
     const uint8_t *bytes = event->memory.bytes;
     uint64_t address = event->memory.address;
@@ -114,7 +114,7 @@ static void check_payload(const struct rf_model *model, const struct model_list 
         return;
     }
     extents.count = 0;
-    if (rf_model_reach(model->qp, list, offset, length, &extents) != MODEL_REACHED)
+    if (rf_model_translate(model->qp, list, offset, length, &extents) != MODEL_MAPPED)
         rf_check_sent_without_grant(model->run, "QP 0x%x PSN 0x%x, %s", model->qp->number,
                                     packet->psn, rf_opcode_name(packet->opcode));
     size_t done = 0;
@@ -139,22 +139,22 @@ static void check_request(const struct rf_model *model)
 
 static void check_reply(const struct rf_model *model)
 {
-    const struct model_reply *reply = &model->qp->responder.reply;
+    const struct model_response *due = &model->qp->responder.response;
     const struct rf_packet *packet = &model->packet;
-    bool atomic = reply->action == RF_ACTION_COMPARE_SWAP || reply->action == RF_ACTION_FETCH_ADD;
+    bool atomic = due->action == RF_ACTION_COMPARE_SWAP || due->action == RF_ACTION_FETCH_ADD;
 
-    if (!reply->active || reply->psn != packet->psn ||
+    if (!due->active || due->psn != packet->psn ||
         atomic != (packet->action == RF_ACTION_ATOMIC_ACK))
         rf_check_stray_response(model->run, "QP 0x%x PSN 0x%x, %s", model->qp->number, packet->psn,
                                 rf_opcode_name(packet->opcode));
     if (!atomic) {
-        struct model_list list = rf_model_remote_list(&reply->range, ROCE_ACCESS_REMOTE_READ);
+        struct model_list list = rf_model_remote_list(&due->range, ROCE_ACCESS_REMOTE_READ);
 
         check_payload(model, &list, NULL, 0, rf_model_mtu(model->qp));
-    } else if (packet->original != reply->original) {
+    } else if (packet->original != due->original) {
         rf_check_wrong_atomic_result(model->run, "QP 0x%x PSN 0x%x: 0x%" PRIx64 ", not 0x%" PRIx64,
                                      model->qp->number, packet->psn, packet->original,
-                                     reply->original);
+                                     due->original);
     }
 }
 
@@ -181,7 +181,7 @@ static void judge(const struct rf_model *model, const struct rf_event *event)
 {
     if (model->object) {
         if (ends_plan(event->engine->type))
-            check_plan_done(model, &model->node->plan);
+            check_plan_done(model, model->node->plan);
         if (model->qp && event->engine->type == ROCE_EVENT_PACKET_OUT)
             check_sent(model);
     } else if (event->type == RF_EVENT_ENGINE_WRITE && event->memory.bytes) {
@@ -189,8 +189,8 @@ static void judge(const struct rf_model *model, const struct rf_event *event)
     } else if (event->type == RF_EVENT_ENGINE_READ) {
         check_read(model, event->memory.access);
     } else if (rf_model_settled(event)) {
-        for (unsigned node = 0; node < RF_NODES; node++)
-            check_plan_done(model, &model->nodes[node].plan);
+        for (unsigned node = 0; node < model->node_count; node++)
+            check_plan_done(model, model->nodes[node].plan);
     }
 }
 

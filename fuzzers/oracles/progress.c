@@ -12,19 +12,15 @@ RF_CHECK(endless_retry, "progress-retries-without-end")
 RF_CHECK(packet_ignored, "progress-packet-ignored")
 RF_CHECK(not_answered, "progress-request-not-answered")
 
-#define ACK_TIMEOUT_UNIT_NS UINT64_C(4096)
-#define LONGEST_RNR_DELAY_NS UINT64_C(655360000)
-
 enum {
-    /* The specification lets a timeout be noticed this many times later than it was set. */
-    TIMEOUT_TOLERANCE = 4,
+    LONGEST_RNR_DELAY_CODE = 0,
 };
 
 static void check_flushed(const struct rf_model *model, const struct model_qp *qp)
 {
-    if (qp->sender.oldest)
+    if (qp->requester.oldest)
         rf_check_not_flushed(model->run, "QP 0x%x in %s: send request %u", qp->number,
-                             roce_qp_state_name(qp->attr.qp_state), qp->sender.oldest->sequence);
+                             roce_qp_state_name(qp->attr.qp_state), qp->requester.oldest->sequence);
     if (qp->attr.qp_state == ROCE_QPS_ERR && (qp->receives.oldest || qp->responder.held))
         rf_check_not_flushed(model->run, "QP 0x%x: receives", qp->number);
 }
@@ -35,36 +31,36 @@ static bool is_overdue(const struct rf_model *model, const struct model_qp *qp, 
     struct roce_engine *engine = rf_engine(model->run, qp->object.node - model->nodes);
 
     return roce_engine_next_deadline(engine) == ROCE_NEVER ||
-           model->now - qp->sender.last_activity > wait + ROCE_STALL_NS;
+           model->now - qp->requester.last_activity > wait + ROCE_STALL_NS;
 }
 
 static void check_retries(const struct rf_model *model, const struct model_qp *qp)
 {
-    const struct model_sender *sender = &qp->sender;
+    const struct model_requester *requester = &qp->requester;
     uint64_t wait = 0;
 
-    if (qp->attr.timeout == 0 && !sender->resend_due)
+    if (qp->attr.timeout == 0 && !requester->retry.resend_due)
         return;
     if (qp->attr.timeout != 0)
-        wait += TIMEOUT_TOLERANCE * (ACK_TIMEOUT_UNIT_NS << qp->attr.timeout);
-    if (sender->rnr_naks > 0)
-        wait += LONGEST_RNR_DELAY_NS;
+        wait += MODEL_TIMEOUT_TOLERANCE * rf_timeout_ns(qp->attr.timeout);
+    if (requester->retry.rnr_naks > 0)
+        wait += rf_rnr_delay_ns(LONGEST_RNR_DELAY_CODE);
     if (is_overdue(model, qp, wait))
         rf_check_not_retried(model->run, "QP 0x%x request %u, quiet for %" PRIu64 " ns", qp->number,
-                             sender->oldest->sequence, model->now - sender->last_activity);
+                             requester->oldest->sequence, model->now - requester->last_activity);
 }
 
 static void check_sending(const struct rf_model *model, const struct model_qp *qp)
 {
-    const struct model_sender *sender = &qp->sender;
-    const struct model_send *oldest = sender->oldest;
+    const struct model_requester *requester = &qp->requester;
+    const struct model_send *oldest = requester->oldest;
 
     if (!oldest)
         return;
-    if (oldest->answered || oldest->failed || oldest->condemned)
+    if (oldest->done || oldest->failed || oldest->must_flush)
         rf_check_not_retired(model->run, "QP 0x%x request %u, %s", qp->number, oldest->sequence,
                              roce_wr_opcode_name(oldest->wr.opcode));
-    if (sender->acknowledged < sender->sent)
+    if (requester->acknowledged < requester->sent)
         check_retries(model, qp);
     else if ((oldest->begun || !rf_model_send_obstacle(qp)) && is_overdue(model, qp, 0))
         rf_check_not_sent(model->run, "QP 0x%x request %u, %s", qp->number, oldest->sequence,
@@ -73,19 +69,19 @@ static void check_sending(const struct rf_model *model, const struct model_qp *q
 
 static void check_replied(const struct rf_model *model, const struct model_qp *qp)
 {
-    const struct model_reply *reply = &qp->responder.reply;
+    const struct model_response *response = &qp->responder.response;
 
-    if (reply->active && !(reply->replay && reply->doomed))
+    if (response->active && !(response->replay && response->access_lost))
         rf_check_not_answered(model->run, "QP 0x%x owes the response for PSN 0x%x", qp->number,
-                              reply->psn);
+                              response->psn);
 }
 
-/* Later requests wait for a reply, but a duplicate READ may start it again. */
+/* Later requests wait for a response, but a duplicate READ may start it again. */
 static void check_taken(const struct rf_model *model, const struct model_qp *qp)
 {
     const struct rf_packet *packet = &model->packet;
     bool restarts = packet->action == RF_ACTION_READ &&
-                    rf_serial_diff(packet->psn, qp->responder.reply.psn) < 0;
+                    rf_serial_diff(packet->psn, qp->responder.response.psn) < 0;
 
     if (!(packet->traits & RF_IS_RESPONSE) && !restarts)
         check_replied(model, qp);
@@ -124,10 +120,10 @@ static void check_qp(const struct rf_model *model, const struct model_object *ob
 
 static void check_timeout(const struct rf_model *model, const struct model_qp *qp)
 {
-    if (qp->sender.timeouts > qp->attr.retry_cnt + 1U)
+    if (qp->requester.retry.timeouts > qp->attr.retry_cnt + 1U)
         rf_check_endless_retry(model->run,
                                "QP 0x%x: %u timeouts in a row, with a retry count of %u",
-                               qp->number, qp->sender.timeouts, qp->attr.retry_cnt);
+                               qp->number, qp->requester.retry.timeouts, qp->attr.retry_cnt);
 }
 
 static void judge(const struct rf_model *model, const struct rf_event *event)

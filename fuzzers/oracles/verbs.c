@@ -263,8 +263,7 @@ static void check_settled_qp(const struct rf_model *model, const struct model_ob
     if (qp->type != ROCE_QPT_UD)
         expect_value(model, object, "rq_psn", attr.rq_psn, qp->responder.psn);
     if (qp->type == ROCE_QPT_RC)
-        expect_value(model, object, "sq_psn", attr.sq_psn,
-                     (qp->attr.sq_psn + qp->sender.sent) & RF_SERIAL_MASK);
+        expect_value(model, object, "sq_psn", attr.sq_psn, rf_psn(qp->requester.sent));
 }
 
 static void check_settled_srq(const struct rf_model *model, const struct model_object *object)
@@ -282,7 +281,7 @@ static void check_settled_window(const struct rf_model *model, const struct mode
 
 static void check_nothing_lives(struct rf_run *run)
 {
-    for (unsigned node = 0; node < RF_NODES; node++) {
+    for (unsigned node = 0; node < rf_node_count(run); node++) {
         /* Backwards, since what is left keeps its PD and its device alive too. */
         for (int kind = ROCE_OBJECT_PACKET; kind >= ROCE_OBJECT_DEVICE; kind--) {
             size_t count = roce_engine_live_objects(rf_engine(run, node), kind);

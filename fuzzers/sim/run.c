@@ -56,6 +56,11 @@ struct rf_run *rf_sim_create(const struct rf_sim_options *options)
     return run;
 }
 
+unsigned rf_node_count(const struct rf_run *run)
+{
+    return sizeof(run->nodes) / sizeof(*run->nodes);
+}
+
 void rf_sim_set_driver(struct rf_run *run, const struct rf_driver *driver)
 {
     run->driver = *driver;

@@ -21,7 +21,7 @@ rocefuzz_add_part(verbs_runtime SOURCES ${sim_sources}
                   OBJECTS_OF rocefuzz_harness roce_plain roce_uverbs_plain
                   LIBRARIES ${DEFLATE_LIBRARY} ${CMAKE_DL_LIBS})
 target_sources(rocefuzz_verbs_runtime PRIVATE
-               "$<FILTER:$<TARGET_OBJECTS:rocefuzz_oracles>,INCLUDE,oracles.dir/[./]*wire/>")
+               "$<FILTER:$<TARGET_OBJECTS:rocefuzz_oracles>,INCLUDE,oracles.dir/[./]*(wire|model|transport)/>")
 target_compile_definitions(rocefuzz_verbs_runtime PRIVATE RF_PLAIN_HEAP)
 rocefuzz_plain(rocefuzz_verbs_runtime)
 

@@ -1,6 +1,6 @@
 #include "stage.h"
 
-#include "oracles/wire/live/plugin.h"
+#include "sim/registry.h"
 
 #include <stdlib.h>
 
@@ -104,7 +104,7 @@ static enum roce_qp_type type_of(const struct rf_packet *packet)
 
 struct stage *stage_open(const struct script *script, enum role role)
 {
-    static const struct rf_plugin *const plugins[] = {&rf_wire_oracle};
+    const struct rf_plugin *plugins[] = {rf_plugin_find("model"), rf_plugin_find("wire")};
     struct stage *stage = calloc(1, sizeof *stage);
     if (!stage)
         rf_fatal("out of memory");
@@ -124,7 +124,7 @@ struct stage *stage_open(const struct script *script, enum role role)
                                                             .ipv6 = first->ip_version == 6,
                                                             .unconnected = true,
                                                             .plugins = plugins,
-                                                            .plugin_count = 1});
+                                                            .plugin_count = 2});
     stage->side = party->node ? &stage->fixture->b : &stage->fixture->a;
     make_objects(stage);
     connect_qp(stage);

@@ -1,6 +1,6 @@
 #include "saboteur.h"
 
-#include "oracles/wire/live/plugin.h"
+#include "sim/registry.h"
 
 #include <string.h>
 
@@ -101,11 +101,12 @@ static void change(struct rf_run *run, struct rf_event *outer, struct roce_event
 
 static void observe(struct rf_run *run, void *state, const struct rf_event *event)
 {
+    const struct rf_plugin *wire = rf_plugin_find("wire");
     struct saboteur *saboteur = state;
     if (!saboteur->oracle)
-        saboteur->oracle = rf_scratch(run, rf_wire_oracle.state_size);
+        saboteur->oracle = rf_scratch(run, wire->state_size);
     if (event->type != RF_EVENT_ENGINE || !is_target(saboteur, event->engine)) {
-        rf_wire_oracle.observe(run, saboteur->oracle, event);
+        wire->observe(run, saboteur->oracle, event);
         return;
     }
     struct rf_event outer = *event;
@@ -113,17 +114,18 @@ static void observe(struct rf_run *run, void *state, const struct rf_event *even
     outer.engine = &inner;
     change(run, &outer, &inner);
     if (planned->deed == DEED_TWICE)
-        rf_wire_oracle.observe(run, saboteur->oracle, &outer);
+        wire->observe(run, saboteur->oracle, &outer);
     if (planned->deed != DEED_HIDE)
-        rf_wire_oracle.observe(run, saboteur->oracle, &outer);
+        wire->observe(run, saboteur->oracle, &outer);
 }
 
 struct fixture *open_sabotaged(const struct sabotage *sabotage, bool ipv6)
 {
     static const struct rf_plugin plugin = {RF_PLUGIN_VERSION, "saboteur", sizeof(struct saboteur),
                                             .observe = observe};
-    static const struct rf_plugin *const plugins[] = {&plugin};
+    static const struct rf_plugin *plugins[] = {NULL, &plugin};
+    plugins[0] = rf_plugin_find("model");
     planned = sabotage;
     return fixture_open(&(struct fixture_options){
-        .ipv6 = ipv6, .region_length = 64 * 1024, .plugins = plugins, .plugin_count = 1});
+        .ipv6 = ipv6, .region_length = 64 * 1024, .plugins = plugins, .plugin_count = 2});
 }

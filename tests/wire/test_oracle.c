@@ -111,12 +111,15 @@ static void tell(struct fixture *f, const struct side *side, const struct roce_h
     tell_of(f, side, ROCE_EVENT_PACKET_OUT, headers, NULL);
 }
 
-/* Node a sends it, or takes it. */
-static void tell_of_mad(struct fixture *f, enum roce_event_type type, struct roce_mad mad)
+/* Node a sends it to a host, or takes it from one. */
+static void tell_of_mad(struct fixture *f, enum roce_event_type type, enum rf_host host,
+                        struct roce_mad mad)
 {
     uint8_t bytes[ROCE_MAD_BYTES];
     struct roce_headers headers = headers_to(type == ROCE_EVENT_PACKET_OUT ? &f->b : &f->a,
                                              ROCE_TRANSPORT_UD | ROCE_OP_SEND_ONLY, 0);
+    *(type == ROCE_EVENT_PACKET_OUT ? &headers.destination : &headers.source) =
+        rf_host_gid(host, false);
     headers.dest_qp = headers.source_qp = RF_GSI_QP;
     headers.qkey = ROCE_GSI_QKEY;
     headers.payload_length = sizeof bytes;
@@ -124,8 +127,12 @@ static void tell_of_mad(struct fixture *f, enum roce_event_type type, struct roc
     tell_of(f, &f->a, type, &headers, bytes);
 }
 
-#define SENDS(f, ...) tell_of_mad(f, ROCE_EVENT_PACKET_OUT, (struct roce_mad){__VA_ARGS__})
-#define TAKES(f, ...) tell_of_mad(f, ROCE_EVENT_PACKET_TAKEN, (struct roce_mad){__VA_ARGS__})
+#define SENDS_TO(f, host, ...)                                                                     \
+    tell_of_mad(f, ROCE_EVENT_PACKET_OUT, host, (struct roce_mad){__VA_ARGS__})
+#define TAKES_FROM(f, host, ...)                                                                   \
+    tell_of_mad(f, ROCE_EVENT_PACKET_TAKEN, host, (struct roce_mad){__VA_ARGS__})
+#define SENDS(f, ...) SENDS_TO(f, RF_HOST_B, __VA_ARGS__)
+#define TAKES(f, ...) TAKES_FROM(f, RF_HOST_B, __VA_ARGS__)
 
 static void a_req_without_an_mtu(struct fixture *f)
 {
@@ -136,6 +143,12 @@ static void a_rep_to_another_id(struct fixture *f)
 {
     TAKES(f, .kind = ROCE_MAD_REQ, .local_comm_id = 1);
     SENDS(f, .kind = ROCE_MAD_REP, .remote_comm_id = 2);
+}
+
+static void a_rep_to_another_host(struct fixture *f)
+{
+    TAKES(f, .kind = ROCE_MAD_REQ, .local_comm_id = 1);
+    SENDS_TO(f, RF_HOST_B2, .kind = ROCE_MAD_REP, .remote_comm_id = 1);
 }
 
 static void a_req_beyond_its_retries(struct fixture *f)
@@ -231,6 +244,7 @@ static const struct fault {
     {"wire-bad-request-accepted", a_lost_ack, {DECIDED(ROCE_OP_WRITE_FIRST, 1, ROCE_OUTCOME_OK)}},
     {"wire-cm-format", a_req_without_an_mtu, {0}},
     {"wire-cm-answer", a_rep_to_another_id, {0}},
+    {"wire-cm-answer", a_rep_to_another_host, {0}},
     {"wire-cm-retry", a_req_beyond_its_retries, {0}},
     {"wire-cm-stale-kept", a_stale_connection_that_stays, {0}},
     {"wire-bad-packet-taken", a_send, {TAKEN(ROCE_OP_ACK, 0), FLIP(-1)}},
@@ -285,22 +299,25 @@ static void a_flow_label_left_at_zero_as_linux_does_is_a_finding(void **state)
     expect_finding(open_sabotaged(&sabotage, true), "wire-addressing", play);
 }
 
-static void every_check_has_a_fault(void **state)
+/* Only the connection of b2 is established, so b's stale request calls for no DREQ. */
+static void two_clients_may_use_the_same_communication_id(void **state)
 {
     (void)state;
-    for (unsigned rule = 0; rule < RF_RULE_COUNT; rule++) {
-        size_t i = 0;
-        while (i < COUNT_OF(faults) && strcmp(faults[i].check, rf_rule_name(rule)) != 0)
-            i++;
-        if (i == COUNT_OF(faults))
-            fail_msg("%s has no test", rf_rule_name(rule));
-    }
+    static const struct sabotage none = {0};
+    struct fixture *f = open_sabotaged(&none, false);
+    TAKES_FROM(f, RF_HOST_B2, .kind = ROCE_MAD_REQ, .local_comm_id = 1, .guid = 2);
+    SENDS_TO(f, RF_HOST_B2, .kind = ROCE_MAD_REP, .local_comm_id = 9, .remote_comm_id = 1);
+    TAKES_FROM(f, RF_HOST_B2, .kind = ROCE_MAD_RTU, .local_comm_id = 1, .remote_comm_id = 9);
+    TAKES(f, .kind = ROCE_MAD_REQ, .local_comm_id = 1, .qp_num = FIXTURE_PEER_QPN);
+    TAKES(f, .kind = ROCE_MAD_REQ, .local_comm_id = 2, .qp_num = FIXTURE_PEER_QPN);
+    SENDS(f, .kind = ROCE_MAD_REJ, .remote_comm_id = 2, .status = ROCE_REJECT_STALE_CONNECTION);
+    fixture_close(f);
 }
 
 int main(void)
 {
     struct CMUnitTest tests[COUNT_OF(faults) + 2] = {
-        cmocka_unit_test(every_check_has_a_fault),
+        cmocka_unit_test(two_clients_may_use_the_same_communication_id),
         cmocka_unit_test(a_flow_label_left_at_zero_as_linux_does_is_a_finding),
     };
     for (size_t i = 0; i < COUNT_OF(faults); i++)

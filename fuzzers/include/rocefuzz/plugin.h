@@ -182,6 +182,8 @@ void rf_plugin_register(const struct rf_plugin *plugin);
 
 /* The simulator. The run owns all that these return. */
 
+unsigned rf_node_count(const struct rf_run *run);
+
 struct roce_engine *rf_engine(struct rf_run *run, unsigned node);
 
 /* A node's first device, or NULL once it is removed. GID 0 is IPv4, and GID 1 is IPv6. */

@@ -139,6 +139,12 @@ static void *use(const struct rf_model *model, const void *real)
     return object;
 }
 
+static void release(void *object)
+{
+    if (object)
+        ((struct model_object *)object)->users--;
+}
+
 static void create_qp(struct rf_model *model, const struct roce_call *call)
 {
     const struct roce_qp_init_attr *attr = call->qp_init;
@@ -159,10 +165,9 @@ static void create_qp(struct rf_model *model, const struct roce_call *call)
 static void destroy_qp(struct model_qp *qp)
 {
     rf_model_reset(qp);
-    qp->send_cq->object.users--;
-    qp->recv_cq->object.users--;
-    if (qp->srq)
-        qp->srq->object.users--;
+    release(qp->send_cq);
+    release(qp->recv_cq);
+    release(qp->srq);
     rf_model_destroy(&qp->object);
 }
 

@@ -4,34 +4,50 @@
 
 #include "oracles/model/model.h"
 
-static inline void model_allow(struct model_debt *debt, unsigned what)
+static inline void model_allow(struct model_expected *expected, unsigned what)
 {
-    debt->allowed |= MODEL_BIT(what);
+    expected->allowed |= MODEL_BIT(what);
 }
 
-static inline void model_require(struct model_debt *debt, unsigned what)
+static inline void model_require(struct model_expected *expected, unsigned what)
 {
-    debt->allowed |= MODEL_BIT(what);
-    debt->due |= MODEL_BIT(what);
+    expected->allowed |= MODEL_BIT(what);
+    expected->due |= MODEL_BIT(what);
 }
 
-static inline void model_expect(struct model_debt *debt, unsigned what, bool certain)
+static inline void model_expect(struct model_expected *expected, unsigned what, bool certain)
 {
     if (certain)
-        model_require(debt, what);
+        model_require(expected, what);
     else
-        model_allow(debt, what);
+        model_allow(expected, what);
 }
 
-static inline void model_pay(struct model_debt *debt, unsigned what)
+static inline void model_fulfil(struct model_expected *expected, unsigned what)
 {
-    debt->allowed &= ~MODEL_BIT(what);
-    debt->due &= ~MODEL_BIT(what);
+    expected->allowed &= ~MODEL_BIT(what);
+    expected->due &= ~MODEL_BIT(what);
 }
 
 static inline uint32_t model_packets(uint64_t length, uint32_t mtu)
 {
     return length == 0 ? 1 : (uint32_t)((length + mtu - 1) / mtu);
+}
+
+/* A READ takes a PSN for each of its responses. */
+static inline uint32_t model_psns_of(const struct model_qp *qp, const struct rf_packet *request)
+{
+    return request->action == RF_ACTION_READ ? model_packets(request->dma_length, rf_model_mtu(qp))
+                                             : 1;
+}
+
+static inline uint64_t model_length_of(const struct roce_sge *entries, uint32_t count)
+{
+    uint64_t length = 0;
+
+    for (uint32_t i = 0; i < count; i++)
+        length += entries[i].length;
+    return length;
 }
 
 static inline void model_fail(struct model_send *send, enum roce_wc_status status)
@@ -40,22 +56,10 @@ static inline void model_fail(struct model_send *send, enum roce_wc_status statu
     send->failures |= MODEL_BIT(status);
 }
 
-static inline bool model_sends(const struct model_qp *qp)
+/* The position of a PSN, taken to be at or after the oldest unacknowledged one. */
+static inline int64_t model_position(const struct model_qp *qp, uint32_t psn)
 {
-    return qp->attr.qp_state == ROCE_QPS_RTS || qp->attr.qp_state == ROCE_QPS_SQD;
-}
-
-static inline bool model_receives(const struct model_qp *qp)
-{
-    return qp->attr.qp_state >= ROCE_QPS_RTR && qp->attr.qp_state <= ROCE_QPS_SQE;
-}
-
-/* A PSN as model_send.first counts them, taken to be at or after the oldest unacknowledged one. */
-static inline uint64_t model_position(const struct model_qp *qp, uint32_t psn)
-{
-    uint64_t oldest = qp->sender.acknowledged;
-
-    return oldest + ((psn - qp->attr.sq_psn - oldest) & RF_SERIAL_MASK);
+    return qp->requester.acknowledged + rf_psn(psn - qp->requester.acknowledged);
 }
 
 static inline struct roce_sge model_range_of(const struct rf_packet *packet)
@@ -79,10 +83,8 @@ void rf_model_memory_changed(struct rf_model *model, const struct rf_event *even
 void rf_model_drop_plan(struct model_node *node);
 /* Adds to the plan that these bytes are written to a list, from `offset` on. One packet's plan
  * holds at most MODEL_MAX_PAYLOAD. */
-enum model_reach rf_model_plan(const struct model_qp *qp, const struct model_list *list,
-                               uint64_t offset, const void *bytes, uint32_t length);
-struct model_list rf_model_copy_list(struct rf_model *model, const struct roce_sge *entries,
-                                     uint32_t count, uint32_t access);
+enum model_translation rf_model_plan(const struct model_qp *qp, const struct model_list *list,
+                                     uint64_t offset, const void *bytes, uint32_t length);
 
 /* keys.c: each returns whether the operation is valid, and then performs it. */
 bool rf_model_run_local(struct model_qp *qp, const struct model_send *send);
@@ -107,28 +109,30 @@ void rf_model_device_removed(struct model_device *device);
 bool rf_model_modify_is_valid(const struct model_qp *qp, const struct roce_qp_attr *attr,
                               unsigned mask);
 
-/* refusals.c */
+/* errors.c */
 bool rf_model_access_is_valid(uint32_t access);
 bool rf_model_address_is_valid(const struct model_device *device, const struct roce_ah_attr *attr);
 struct model_group **rf_model_membership(struct model_qp *qp, const struct roce_gid *gid);
 
 /* requester.c */
 void rf_model_send_posted(struct rf_model *model, const struct roce_send_wr *wr);
-void rf_model_send_begun(struct model_qp *qp);
+void rf_model_send_begun(const struct rf_model *model, struct model_qp *qp);
 void rf_model_request_sent(struct model_qp *qp, const struct rf_packet *packet, uint64_t now);
 void rf_model_send_retired(struct model_qp *qp, enum roce_wc_status status);
 void rf_model_recheck_sends(struct model_qp *qp);
-void rf_model_condemn_sends(struct model_qp *qp);
+void rf_model_flush_sends(struct model_qp *qp);
 void rf_model_check_drained(struct model_qp *qp);
+/* Whether the request is embedded in a roce_ud_wr. */
+bool rf_model_is_datagram(const struct model_qp *qp, const struct model_operation *operation);
 /* NULL for an unknown opcode. */
 const struct model_operation *rf_model_operation(enum roce_wr_opcode opcode);
 
 /* completer.c */
-void rf_model_response_taken(struct model_qp *qp, const struct rf_packet *packet, uint64_t now);
+void rf_model_response_taken(const struct rf_model *model, struct model_qp *qp);
 void rf_model_timer_fired(struct model_qp *qp, enum roce_timer_kind timer, uint64_t now);
 
 /* execute.c */
-enum model_verdict {
+enum model_result {
     MODEL_EXECUTED,
     MODEL_NOT_READY,
     MODEL_UNSUPPORTED, /* an opcode that is unknown, not enabled, or out of order */
@@ -139,20 +143,26 @@ enum model_verdict {
     MODEL_BAD_RECEIVE,
     MODEL_BAD_MEMORY,
 };
-enum model_verdict rf_model_execute(struct rf_model *model, struct model_qp *qp);
+/* Checks what the headers and the QP alone decide. Unless it passes, *fault says why not. */
+enum model_result rf_model_check_headers(const struct model_qp *qp, const struct rf_packet *packet,
+                                         const char **fault);
+/* For a request whose headers have passed. */
+enum model_result rf_model_execute(struct rf_model *model, struct model_qp *qp);
 
 /* responder.c */
 /* The connection must end for this reason, or unless it is certain, may. */
-void rf_model_break(struct model_qp *qp, enum model_verdict verdict, bool certain);
+void rf_model_responder_fails(struct model_qp *qp, enum model_result result, bool certain);
 void rf_model_request_taken(struct rf_model *model, struct model_qp *qp);
+/* The engine has reported the outcome of a responder's step. */
+void rf_model_request_decided(const struct rf_model *model, struct model_qp *qp,
+                              enum roce_outcome outcome);
 
-/* replies.c */
-/* Returns how many PSNs the reply takes. */
-uint32_t rf_model_reply(struct rf_model *model, struct model_qp *qp, uint64_t original);
-void rf_model_forget_answers(struct model_qp *qp);
+/* responses.c */
+void rf_model_respond(struct rf_model *model, struct model_qp *qp, uint64_t original);
+void rf_model_trim_resources(struct model_qp *qp);
 void rf_model_replay(struct model_qp *qp, const struct rf_packet *packet, bool takes_over);
 void rf_model_response_sent(struct model_qp *qp, const struct rf_packet *packet, bool refused);
-void rf_model_recheck_reply(struct model_qp *qp);
+void rf_model_recheck_response(struct model_qp *qp);
 
 /* port.c */
 void rf_model_fault(struct model_node *node, enum rf_fault fault, unsigned depth);

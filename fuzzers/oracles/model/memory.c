@@ -56,8 +56,8 @@ bool rf_model_grants(const struct model_qp *qp, const struct roce_sge *range, ui
 }
 
 /* The first contiguous piece of a range that the region covers. */
-static struct model_extent translate(const struct model_region *region, uint64_t iova,
-                                     uint32_t length)
+static struct model_extent first_extent(const struct model_region *region, uint64_t iova,
+                                        uint32_t length)
 {
     if (region->parent) {
         iova = region->address + (iova - region->iova);
@@ -76,15 +76,15 @@ static struct model_extent translate(const struct model_region *region, uint64_t
     };
 }
 
-static enum model_reach reach_range(const struct model_qp *qp, struct roce_sge range,
-                                    uint32_t access, struct model_extents *extents)
+static enum model_translation translate_range(const struct model_qp *qp, struct roce_sge range,
+                                              uint32_t access, struct model_extents *extents)
 {
     const struct model_region *region = granting(qp, &range, access);
 
     if (!region)
         return MODEL_BAD_KEY;
     while (range.length > 0) {
-        struct model_extent extent = translate(region, range.addr, range.length);
+        struct model_extent extent = first_extent(region, range.addr, range.length);
 
         extent.shadow = rf_model_shadow(qp->object.node, extent.address, extent.length);
         if (!extent.shadow)
@@ -94,13 +94,13 @@ static enum model_reach reach_range(const struct model_qp *qp, struct roce_sge r
         range.addr += extent.length;
         range.length -= extent.length;
     }
-    return MODEL_REACHED;
+    return MODEL_MAPPED;
 }
 
-enum model_reach rf_model_reach(const struct model_qp *qp, const struct model_list *list,
-                                uint64_t offset, uint64_t length, struct model_extents *extents)
+enum model_translation rf_model_translate(const struct model_qp *qp, const struct model_list *list,
+                                          uint64_t offset, uint64_t length,
+                                          struct model_extents *extents)
 {
-
     for (uint32_t i = 0; i < list->count && length > 0; i++) {
         struct roce_sge range = list->entries[i];
 
@@ -114,13 +114,13 @@ enum model_reach rf_model_reach(const struct model_qp *qp, const struct model_li
         range.length -= offset;
         if (range.length > length)
             range.length = length;
-        enum model_reach reach = reach_range(qp, range, list->access, extents);
-        if (reach != MODEL_REACHED)
-            return reach;
+        enum model_translation translation = translate_range(qp, range, list->access, extents);
+        if (translation != MODEL_MAPPED)
+            return translation;
         offset = 0;
         length -= range.length;
     }
-    return MODEL_REACHED;
+    return MODEL_MAPPED;
 }
 
 struct model_list rf_model_remote_list(const struct roce_sge *range, uint32_t access)
@@ -129,34 +129,24 @@ struct model_list rf_model_remote_list(const struct roce_sge *range, uint32_t ac
         .entries = range, .count = 1, .access = access, .length = range->length};
 }
 
-struct model_list rf_model_copy_list(struct rf_model *model, const struct roce_sge *entries,
-                                     uint32_t count, uint32_t access)
+enum model_translation rf_model_plan(const struct model_qp *qp, const struct model_list *list,
+                                     uint64_t offset, const void *bytes, uint32_t length)
 {
-    struct model_list list = {.count = count, .access = access};
-
-    list.entries = rf_model_copy(model, entries, count * sizeof(*entries));
-    for (uint32_t i = 0; i < count; i++)
-        list.length += entries[i].length;
-    return list;
-}
-
-enum model_reach rf_model_plan(const struct model_qp *qp, const struct model_list *list,
-                               uint64_t offset, const void *bytes, uint32_t length)
-{
-    struct model_plan *plan = &qp->object.node->plan;
-    enum model_reach reach = rf_model_reach(qp, list, offset, length, &plan->extents);
+    struct model_plan *plan = qp->object.node->plan;
+    enum model_translation translation =
+        rf_model_translate(qp, list, offset, length, &plan->extents);
 
     if (length > 0)
         memcpy(plan->bytes + plan->length, bytes, length);
     plan->length += length;
     plan->qp = qp;
-    plan->optional |= reach != MODEL_REACHED;
-    return reach;
+    plan->optional |= translation != MODEL_MAPPED;
+    return translation;
 }
 
 void rf_model_drop_plan(struct model_node *node)
 {
-    struct model_plan *plan = &node->plan;
+    struct model_plan *plan = node->plan;
 
     plan->extents.count = plan->next = 0;
     plan->length = plan->written = 0;
@@ -213,6 +203,6 @@ void rf_model_memory_changed(struct rf_model *model, const struct rf_event *even
         if (shadow)
             memcpy(shadow, event->memory.bytes, event->memory.length);
         if (event->type == RF_EVENT_ENGINE_WRITE)
-            advance_plan(&model->node->plan, event->memory.length);
+            advance_plan(model->node->plan, event->memory.length);
     }
 }

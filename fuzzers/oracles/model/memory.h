@@ -31,8 +31,8 @@ struct model_extents {
     } items[MODEL_MAX_EXTENTS];
 };
 
-enum model_reach {
-    MODEL_REACHED,
+enum model_translation {
+    MODEL_MAPPED,
     MODEL_BAD_KEY,
     MODEL_UNMAPPED, /* the key is good, but its buffer is freed or never was */
 };
@@ -64,8 +64,9 @@ bool rf_model_grants(const struct model_qp *qp, const struct roce_sge *range, ui
 
 /* Follows `length` bytes of a list, from `offset`, to memory. If extents is not NULL, length must
  * be at most MODEL_MAX_PAYLOAD, and the part before any failure is appended to it. */
-enum model_reach rf_model_reach(const struct model_qp *qp, const struct model_list *list,
-                                uint64_t offset, uint64_t length, struct model_extents *extents);
+enum model_translation rf_model_translate(const struct model_qp *qp, const struct model_list *list,
+                                          uint64_t offset, uint64_t length,
+                                          struct model_extents *extents);
 
 /* The list that holds only this range, which it points to. */
 struct model_list rf_model_remote_list(const struct roce_sge *range, uint32_t access);

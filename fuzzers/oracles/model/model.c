@@ -4,7 +4,16 @@
 #include <string.h>
 
 enum {
-    FIRST_HANDLE_LIMIT = 64
+    FIRST_HANDLE_LIMIT = 64,
+
+    /* All that the model follows if it does not see memory. */
+    TRANSPORT_EVENTS = MODEL_BIT(ROCE_EVENT_POST_SEND) | MODEL_BIT(ROCE_EVENT_SEND_BEGUN) |
+                       MODEL_BIT(ROCE_EVENT_SEND_RETIRED) | MODEL_BIT(ROCE_EVENT_PACKET_OUT) |
+                       MODEL_BIT(ROCE_EVENT_PACKET_TAKEN) | MODEL_BIT(ROCE_EVENT_QP_STATE) |
+                       MODEL_BIT(ROCE_EVENT_TIMER),
+    TRANSPORT_VERBS = MODEL_BIT(ROCE_VERB_DEVICE_ADD) | MODEL_BIT(ROCE_VERB_DEVICE_REMOVE) |
+                      MODEL_BIT(ROCE_VERB_PD_ALLOC) | MODEL_BIT(ROCE_VERB_QP_CREATE) |
+                      MODEL_BIT(ROCE_VERB_QP_MODIFY) | MODEL_BIT(ROCE_VERB_QP_DESTROY),
 };
 
 static const struct rf_plugin model_plugin = {
@@ -72,7 +81,7 @@ void rf_model_destroy(struct model_object *object)
 void rf_model_each(const struct rf_model *model, enum roce_object_kind kind,
                    void (*visit)(const struct rf_model *model, const struct model_object *object))
 {
-    for (unsigned node = 0; node < RF_NODES; node++)
+    for (unsigned node = 0; node < model->node_count; node++)
         for (const struct model_object *o = model->nodes[node].live[kind]; o; o = o->next)
             visit(model, o);
 }
@@ -81,7 +90,7 @@ void rf_model_access_revoked(struct model_node *node)
 {
     for (struct model_object *qp = node->live[ROCE_OBJECT_QP]; qp; qp = qp->next) {
         rf_model_recheck_sends((struct model_qp *)qp);
-        rf_model_recheck_reply((struct model_qp *)qp);
+        rf_model_recheck_response((struct model_qp *)qp);
     }
 }
 
@@ -95,10 +104,12 @@ static void packet_sent(struct rf_model *model, bool refused)
 
 static void packet_taken(struct rf_model *model)
 {
-    rf_model_drop_plan(model->node);
-    rf_model_arrival_taken(model->qp, &model->packet);
+    if (model->sees_memory) {
+        rf_model_drop_plan(model->node);
+        rf_model_arrival_taken(model->qp, &model->packet);
+    }
     if (model->packet.traits & RF_IS_RESPONSE)
-        rf_model_response_taken(model->qp, &model->packet, model->now);
+        rf_model_response_taken(model, model->qp);
     else
         rf_model_request_taken(model, model->qp);
 }
@@ -113,12 +124,14 @@ static void apply_to_qp(struct rf_model *model, const struct roce_event *event)
             rf_model_send_posted(model, event->post_send.wr);
         break;
     case ROCE_EVENT_SEND_BEGUN:
-        rf_model_send_begun(qp);
+        rf_model_send_begun(model, qp);
         break;
     case ROCE_EVENT_SEND_RETIRED:
         rf_model_send_retired(qp, event->send.status);
         break;
-
+    case ROCE_EVENT_STEP:
+        rf_model_request_decided(model, qp, event->step.outcome);
+        break;
     case ROCE_EVENT_RECV_TAKEN:
         rf_model_receive_taken(qp);
         break;
@@ -158,7 +171,7 @@ static void apply_to_object(struct rf_model *model, const struct roce_event *eve
         rf_model_notified((struct model_cq *)object);
         break;
     case ROCE_EVENT_ASYNC:
-        model_pay(&object->events, event->async);
+        model_fulfil(&object->events, event->async);
         object->unhandled |= object->has_handler ? MODEL_BIT(event->async) : 0;
         break;
     case ROCE_EVENT_ASYNC_HANDLER:
@@ -197,14 +210,14 @@ static void apply(struct rf_model *model, const struct rf_event *event)
     case RF_EVENT_BUFFER_FREED:
     case RF_EVENT_APP_WRITE:
     case RF_EVENT_ENGINE_WRITE:
-        if (model->node)
+        if (model->node && model->sees_memory)
             rf_model_memory_changed(model, event);
         break;
     case RF_EVENT_LINK:
         model->forged |= !model->node || event->link.fate == RF_FATE_CORRUPT;
         break;
     case RF_EVENT_FAULT:
-        if (model->node)
+        if (model->node && model->sees_memory)
             rf_model_fault(model->node, event->fault, event->depth);
         break;
     default:
@@ -225,14 +238,12 @@ static void prepare(struct rf_model *model, const struct rf_event *event)
     model->prepared = true;
     model->now = event->time;
     model->depth = event->depth;
-    model->node = event->node < RF_NODES ? &model->nodes[event->node] : NULL;
+    model->node = event->node < model->node_count ? &model->nodes[event->node] : NULL;
     model->object = engine && model->node ? rf_model_find(model, engine->object) : NULL;
     model->qp = NULL;
-    if (!model->object)
-        return;
-    if (model->object->kind == ROCE_OBJECT_QP)
+    if (model->object && model->object->kind == ROCE_OBJECT_QP)
         model->qp = (struct model_qp *)model->object;
-    if (holds_packet(engine->type))
+    if (engine && holds_packet(engine->type))
         rf_packet_parse(engine->packet.data, engine->packet.length, &model->packet);
 }
 
@@ -245,11 +256,28 @@ static void attach(struct rf_run *run, struct rf_model_reader *reader, const str
     reader->model = model;
     if (!model->last_oracle) {
         model->run = run;
+        model->sees_memory = !reader->transport_only;
+        model->node_count = rf_node_count(run);
+        model->nodes = rf_scratch(run, model->node_count * sizeof(*model->nodes));
+        for (unsigned node = 0; model->sees_memory && node < model->node_count; node++)
+            model->nodes[node].plan = rf_scratch(run, sizeof(struct model_plan));
         prepare(model, event);
         apply(model, event);
         model->prepared = false;
     }
     model->last_oracle = reader;
+}
+
+static bool concerns(const struct rf_model_reader *reader, const struct roce_event *event)
+{
+    /* A step's outcome is the engine's own opinion, which the model of memory does without. */
+    if (event->type == ROCE_EVENT_STEP)
+        return reader->transport_only && event->step.role == ROCE_ROLE_RESPONDER;
+    if (reader->model->sees_memory)
+        return true;
+    if (event->type == ROCE_EVENT_CALL)
+        return TRANSPORT_VERBS & MODEL_BIT(event->call.verb);
+    return TRANSPORT_EVENTS & MODEL_BIT(event->type);
 }
 
 void rf_model_observe(struct rf_run *run, struct rf_model_reader *reader,
@@ -261,11 +289,11 @@ void rf_model_observe(struct rf_run *run, struct rf_model_reader *reader,
         attach(run, reader, event);
         return;
     }
-    /* A step's outcome is the engine's own opinion. */
-    if (event->type == RF_EVENT_ENGINE && event->engine->type == ROCE_EVENT_STEP)
+    if (event->type == RF_EVENT_ENGINE && !concerns(reader, event->engine))
         return;
     if (!model->prepared)
         prepare(model, event);
+    model->reader = reader;
     judge(model, event);
     if (model->last_oracle == reader) {
         apply(model, event);

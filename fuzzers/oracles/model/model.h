@@ -1,9 +1,13 @@
-/* A small model of the verbs, which the completion, data, progress and verbs oracles share.
+/* The model of the verbs objects, which all five oracles share.
  *
  * It is built from the event stream alone, and judges nothing. From each cause (a call, a packet
  * that a QP takes, a timer) it works out what the engine must and may do next; the oracles compare
  * the events that follow with that. Each QP is modelled by the packets that it really got, so a
- * peer that lies makes nothing unknowable. */
+ * peer that lies makes nothing unknowable.
+ *
+ * Where the wire oracle is the only one, as for a verbs workload, stores to memory are not seen.
+ * The model then follows only the transport: attributes, send requests, PSNs and retries. It takes
+ * the engine's word on whether a key, a buffer or a receive was good. */
 #ifndef ROCEFUZZ_ORACLES_MODEL_MODEL_H
 #define ROCEFUZZ_ORACLES_MODEL_MODEL_H
 
@@ -19,12 +23,14 @@ struct model_node {
     uint32_t faults[RF_MAX_YIELD_DEPTH + 1];
     bool cm_used;
     struct model_qp *unexplained; /* the QP whose state has changed with no cause so far */
-    struct model_plan plan;
+    struct model_plan *plan;      /* NULL unless the model sees memory */
 };
 
 struct rf_model {
     struct rf_run *run;
-    struct model_node nodes[RF_NODES];
+    struct model_node *nodes;
+    unsigned node_count;
+    bool sees_memory;
     bool forged; /* a packet was corrupted, or made by the program */
     uint64_t now;
 
@@ -32,10 +38,11 @@ struct rf_model {
     unsigned depth;
     struct model_node *node;
     struct model_object *object;
-    struct model_qp *qp;     /* object, if it is a QP */
-    struct rf_packet packet; /* for the packet events of a modelled object */
+    struct model_qp *qp;            /* object, if it is a QP */
+    struct rf_packet packet;        /* for a packet event */
+    struct rf_model_reader *reader; /* the oracle that is judging it */
 
-    const void *last_oracle;
+    const struct rf_model_reader *last_oracle;
     bool prepared;
 };
 
@@ -45,6 +52,8 @@ typedef void rf_judge(const struct rf_model *model, const struct rf_event *event
 /* The state of each oracle that uses the model. */
 struct rf_model_reader {
     struct rf_model *model;
+    /* It needs no sight of memory, and gets the responder's step events. It must come last. */
+    bool transport_only;
 };
 
 /* The body of such an oracle's observe hook. The last of them to see an event updates the model. */
@@ -81,7 +90,7 @@ enum model_error {
     MODEL_EFAULT,
 };
 
-/* The errors that the event in hand, which is a call or a post, has earned. 0 if it is valid. */
+/* The errors that the call or post in hand may fail with. 0 if it is valid. */
 uint32_t rf_model_call_errors(const struct rf_model *model, const struct roce_call *call);
 uint32_t rf_model_send_errors(const struct rf_model *model, const struct roce_send_wr *wr);
 uint32_t rf_model_receive_errors(const struct rf_model *model, const struct roce_recv_wr *wr);
@@ -110,7 +119,33 @@ struct model_qp *rf_model_qp_of(const struct rf_model *model, const struct roce_
 /* The completion that flushes the receive which the QP holds. */
 struct roce_wc rf_model_flushed_receive(const struct model_qp *qp);
 
+/* Which of a packet's P_Key and Q_Key is not the QP's, in static storage; or NULL. */
+const char *rf_model_key_mismatch(const struct model_qp *qp, const struct rf_packet *packet);
+
 enum model_nak rf_model_nak_of(const struct rf_packet *packet);
+
+static inline enum rf_service rf_model_service(const struct model_qp *qp)
+{
+    if (qp->type == ROCE_QPT_RC)
+        return RF_SERVICE_RC;
+    return qp->type == ROCE_QPT_UC ? RF_SERVICE_UC : RF_SERVICE_UD;
+}
+
+static inline bool model_sends(const struct model_qp *qp)
+{
+    return qp->attr.qp_state == ROCE_QPS_RTS || qp->attr.qp_state == ROCE_QPS_SQD;
+}
+
+static inline bool model_receives(const struct model_qp *qp)
+{
+    return qp->attr.qp_state >= ROCE_QPS_RTR && qp->attr.qp_state <= ROCE_QPS_SQE;
+}
+
+/* A SEND whose key cannot be invalidated has still arrived, and is acknowledged (class J). */
+static inline bool model_is_executed(enum roce_outcome outcome)
+{
+    return outcome == ROCE_OUTCOME_OK || outcome == ROCE_OUTCOME_BAD_INVALIDATE;
+}
 
 static inline uint32_t rf_model_mtu(const struct model_qp *qp)
 {

@@ -8,15 +8,6 @@ enum {
     WORD_BYTES = 4,
 };
 
-static bool checksum_is_right(const uint8_t *header)
-{
-    uint32_t sum = 0;
-
-    for (unsigned i = 0; i < RF_IPV4_BYTES; i += 2)
-        sum += (uint32_t)rf_big_endian(header + i, 2);
-    return sum % UINT16_MAX == 0;
-}
-
 static bool same_address(const uint8_t *address, const struct roce_gid *gid)
 {
     return memcmp(address, gid->raw, RF_ADDRESS_BYTES) == 0;
@@ -38,7 +29,7 @@ static bool ip_header_is_valid(const struct rf_packet *packet)
     if (packet->ip_version != 4)
         return !roce_gid_is_ipv4(&source) && !roce_gid_is_ipv4(&destination);
     return packet->ip_header_length == RF_IPV4_BYTES && !packet->more_fragments &&
-           checksum_is_right(packet->data);
+           rf_ipv4_checksum_holds(packet);
 }
 
 /* An opcode that nobody knows passes, for the responder to refuse. */
@@ -79,20 +70,23 @@ static bool is_addressed(struct model_qp *qp, const struct rf_packet *packet)
            same_address(packet->destination, &device->attr.gids[path->sgid_index]);
 }
 
-static bool is_admitted(const struct model_qp *qp, const struct rf_packet *packet)
+const char *rf_model_key_mismatch(const struct model_qp *qp, const struct rf_packet *packet)
 {
-    static const enum rf_service services[] = {[ROCE_QPT_RC] = RF_SERVICE_RC,
-                                               [ROCE_QPT_UC] = RF_SERVICE_UC,
-                                               [ROCE_QPT_UD] = RF_SERVICE_UD};
     uint16_t own = qp->object.device->attr.pkeys[qp->attr.pkey_index];
 
-    if (packet->service != services[qp->type] ||
-        !(packet->traits & RF_IS_RESPONSE ? model_sends(qp) : model_receives(qp)))
-        return false;
-    /* Two limited members of a partition cannot talk to each other. */
+    /* Two limited members of a partition cannot talk to each other (10.9.3). */
     if ((own ^ packet->pkey) & ~PKEY_FULL_MEMBER || !((own | packet->pkey) & PKEY_FULL_MEMBER))
-        return false;
-    return !(packet->traits & RF_HAS_DETH) || packet->qkey == qp->attr.qkey;
+        return "its P_Key does not match";
+    if (packet->traits & RF_HAS_DETH && packet->qkey != qp->attr.qkey)
+        return "its Q_Key does not match";
+    return NULL;
+}
+
+static bool is_admitted(const struct model_qp *qp, const struct rf_packet *packet)
+{
+    return packet->service == rf_model_service(qp) &&
+           (packet->traits & RF_IS_RESPONSE ? model_sends(qp) : model_receives(qp)) &&
+           !rf_model_key_mismatch(qp, packet);
 }
 
 void rf_model_packet_arrived(struct rf_model *model, const struct model_device *device)

@@ -18,7 +18,9 @@ void rf_model_receive_posted(struct rf_model *model, const struct roce_recv_wr *
 
     receive->wr_id = wr->wr_id;
     receive->cqe = wr->cqe;
-    receive->list = rf_model_copy_list(model, wr->sg_list, wr->num_sge, access);
+    receive->list =
+        (struct model_list){rf_model_copy(model, wr->sg_list, wr->num_sge * sizeof(*wr->sg_list)),
+                            wr->num_sge, access, model_length_of(wr->sg_list, wr->num_sge)};
     *(queue->oldest ? &queue->newest->next : &queue->oldest) = receive;
     queue->newest = receive;
     queue->count++;
@@ -110,7 +112,7 @@ void rf_model_completed(struct rf_model *model, const struct roce_event *event)
         qp->responder.completion_due = false;
         qp->responder.held = NULL;
     } else {
-        qp->sender.completion_due = false;
+        qp->requester.completion_due = false;
     }
     if (event->completion.lost)
         overflow((struct model_cq *)model->object, qp);
@@ -134,7 +136,7 @@ void rf_model_polled(struct model_cq *cq)
     cq->oldest = completion->next;
     cq->count--;
     if (!(completion->wc.opcode & ROCE_WC_RECV))
-        completion->qp->sender.polled = completion->wc.sequence + 1;
+        completion->qp->requester.polled = completion->wc.sequence + 1;
 }
 
 static void purge(struct model_cq *cq, const struct model_qp *qp)
@@ -154,6 +156,8 @@ static void purge(struct model_cq *cq, const struct model_qp *qp)
 
 void rf_model_purge_completions(const struct model_qp *qp)
 {
+    if (!qp->send_cq)
+        return; /* the model follows only the transport */
     purge(qp->send_cq, qp);
     purge(qp->recv_cq, qp);
 }

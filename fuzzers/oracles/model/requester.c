@@ -9,26 +9,29 @@ enum {
     ALL = CONNECTED | MODEL_BIT(ROCE_QPT_UD),
 };
 
-#define SIZE(kind) sizeof(struct roce_##kind##_wr)
+/* A request's struct, the transports that have it, its completion's opcode, and its packets. */
+#define ROW(kind, transports, completion, action)                                                  \
+    sizeof(struct roce_##kind##_wr), transports, ROCE_WC_##completion, RF_ACTION_##action
 
 static const struct model_operation operations[] = {
-    [ROCE_WR_RDMA_WRITE] = {SIZE(rdma), CONNECTED, ROCE_WC_RDMA_WRITE, .gathers = true},
-    [ROCE_WR_RDMA_WRITE_WITH_IMM] = {SIZE(rdma), CONNECTED, ROCE_WC_RDMA_WRITE, .gathers = true},
-    [ROCE_WR_SEND] = {SIZE(send), ALL, ROCE_WC_SEND, .gathers = true},
-    [ROCE_WR_SEND_WITH_IMM] = {SIZE(send), ALL, ROCE_WC_SEND, .gathers = true},
-    [ROCE_WR_SEND_WITH_INV] = {SIZE(send), RC, ROCE_WC_SEND, .gathers = true},
-    [ROCE_WR_RDMA_READ] = {SIZE(rdma), RC, ROCE_WC_RDMA_READ, .scatters = true,
-                           .needs_answer = true},
-    [ROCE_WR_ATOMIC_CMP_AND_SWP] = {SIZE(atomic), RC, ROCE_WC_COMP_SWAP, .scatters = true,
-                                    .needs_answer = true, .atomic = true},
-    [ROCE_WR_ATOMIC_FETCH_AND_ADD] = {SIZE(atomic), RC, ROCE_WC_FETCH_ADD, .scatters = true,
-                                      .needs_answer = true, .atomic = true},
-    [ROCE_WR_ATOMIC_WRITE] = {SIZE(rdma), RC, ROCE_WC_ATOMIC_WRITE, .gathers = true,
-                              .needs_answer = true, .atomic = true},
-    [ROCE_WR_FLUSH] = {SIZE(flush), RC, ROCE_WC_FLUSH, .needs_answer = true},
-    [ROCE_WR_LOCAL_INV] = {SIZE(send), CONNECTED, ROCE_WC_LOCAL_INV, .local = true},
-    [ROCE_WR_BIND_MW] = {SIZE(bind), CONNECTED, ROCE_WC_BIND_MW, .local = true},
-    [ROCE_WR_REG_MR] = {SIZE(reg), CONNECTED, ROCE_WC_REG_MR, .local = true},
+    [ROCE_WR_RDMA_WRITE] = {ROW(rdma, CONNECTED, RDMA_WRITE, WRITE), .gathers = true},
+    [ROCE_WR_RDMA_WRITE_WITH_IMM] = {ROW(rdma, CONNECTED, RDMA_WRITE, WRITE), RF_HAS_IMMEDIATE,
+                                     .gathers = true},
+    [ROCE_WR_SEND] = {ROW(send, ALL, SEND, SEND), .gathers = true},
+    [ROCE_WR_SEND_WITH_IMM] = {ROW(send, ALL, SEND, SEND), RF_HAS_IMMEDIATE, .gathers = true},
+    [ROCE_WR_SEND_WITH_INV] = {ROW(send, RC, SEND, SEND), RF_HAS_IETH, .gathers = true},
+    [ROCE_WR_RDMA_READ] = {ROW(rdma, RC, RDMA_READ, READ), .scatters = true,
+                           .needs_response = true},
+    [ROCE_WR_ATOMIC_CMP_AND_SWP] = {ROW(atomic, RC, COMP_SWAP, COMPARE_SWAP), .scatters = true,
+                                    .needs_response = true, .atomic = true},
+    [ROCE_WR_ATOMIC_FETCH_AND_ADD] = {ROW(atomic, RC, FETCH_ADD, FETCH_ADD), .scatters = true,
+                                      .needs_response = true, .atomic = true},
+    [ROCE_WR_ATOMIC_WRITE] = {ROW(rdma, RC, ATOMIC_WRITE, ATOMIC_WRITE), .gathers = true,
+                              .needs_response = true, .atomic = true},
+    [ROCE_WR_FLUSH] = {ROW(flush, RC, FLUSH, FLUSH), .needs_response = true},
+    [ROCE_WR_LOCAL_INV] = {ROW(send, CONNECTED, LOCAL_INV, UNKNOWN), .local = true},
+    [ROCE_WR_BIND_MW] = {ROW(bind, CONNECTED, BIND_MW, UNKNOWN), .local = true},
+    [ROCE_WR_REG_MR] = {ROW(reg, CONNECTED, REG_MR, UNKNOWN), .local = true},
 };
 
 const struct model_operation *rf_model_operation(enum roce_wr_opcode opcode)
@@ -59,20 +62,11 @@ static struct model_region *find_region(const struct rf_model *model, const void
     return (struct model_region *)rf_model_find(model, roce_handle(real));
 }
 
-void rf_model_send_posted(struct rf_model *model, const struct roce_send_wr *wr)
+static void copy_sources(struct rf_model *model, struct model_send *send,
+                         const struct roce_send_wr *wr)
 {
-    struct model_sender *sender = &model->qp->sender;
-    struct model_send *send = rf_scratch(model->run, sizeof(*send));
-    const struct model_operation *operation = rf_model_operation(wr->opcode);
-
-    if (!operation)
-        return;
-    memcpy(&send->bind, wr, operation->size);
-    send->operation = operation;
-    send->sequence = sender->posted++;
-    if (operation->gathers || operation->scatters)
-        send->list = rf_model_copy_list(model, wr->sg_list, wr->num_sge,
-                                        operation->scatters ? ROCE_ACCESS_LOCAL_WRITE : 0);
+    send->list.access = send->operation->scatters ? ROCE_ACCESS_LOCAL_WRITE : 0;
+    send->list.entries = rf_model_copy(model, wr->sg_list, send->list.count * sizeof(*wr->sg_list));
     if (wr->send_flags & ROCE_SEND_INLINE)
         send->inline_data = copy_inline_data(model, &send->list);
     if (wr->opcode == ROCE_WR_REG_MR)
@@ -81,107 +75,142 @@ void rf_model_send_posted(struct rf_model *model, const struct roce_send_wr *wr)
         send->mr = find_region(model, send->bind.mr);
         send->mw = find_region(model, send->bind.mw);
     }
-    *(sender->oldest ? &sender->newest->next : &sender->oldest) = send;
-    sender->newest = send;
-    if (!sender->waiting)
-        sender->waiting = send;
+}
+
+bool rf_model_is_datagram(const struct model_qp *qp, const struct model_operation *operation)
+{
+    return qp->type == ROCE_QPT_UD && operation->transports & MODEL_BIT(ROCE_QPT_UD);
+}
+
+void rf_model_send_posted(struct rf_model *model, const struct roce_send_wr *wr)
+{
+    struct model_requester *requester = &model->qp->requester;
+    struct model_send *send = rf_scratch(model->run, sizeof(*send));
+    const struct model_operation *operation = rf_model_operation(wr->opcode);
+
+    if (!operation)
+        return;
+    bool datagram = rf_model_is_datagram(model->qp, operation);
+    memcpy(&send->bind, wr, datagram ? sizeof(send->ud) : operation->size);
+    if (datagram) {
+        send->path = rf_scratch(model->run, sizeof(*send->path));
+        roce_ah_query(send->ud.ah, send->path);
+    }
+    send->operation = operation;
+    send->sequence = requester->posted++;
+    send->list.count = operation->gathers || operation->scatters ? wr->num_sge : 0;
+    send->list.length = model_length_of(wr->sg_list, send->list.count);
+    if (model->sees_memory)
+        copy_sources(model, send, wr);
+    *(requester->oldest ? &requester->newest->next : &requester->oldest) = send;
+    requester->newest = send;
+    if (!requester->waiting)
+        requester->waiting = send;
 }
 
 static const char *earlier_obstacle(const struct model_qp *qp, const struct model_send *next)
 {
-    unsigned unanswered = 0;
+    unsigned unfinished = 0;
     unsigned reads = 0;
 
-    for (const struct model_send *send = qp->sender.oldest; send != next; send = send->next) {
-        if (send->condemned || send->answered)
+    for (const struct model_send *send = qp->requester.oldest; send != next; send = send->next) {
+        if (send->must_flush || send->done)
             continue;
         if (send->failed)
             return "an earlier one has failed";
-        unanswered++;
-        reads += send->operation->needs_answer;
+        unfinished++;
+        reads += send->operation->needs_response;
     }
     if (next->wr.send_flags & ROCE_SEND_FENCE &&
-        (next->wr.opcode == ROCE_WR_LOCAL_INV ? unanswered : reads) > 0)
+        (next->wr.opcode == ROCE_WR_LOCAL_INV ? unfinished : reads) > 0)
         return "it is fenced";
-    if (next->operation->needs_answer && reads > 0 && reads >= qp->attr.max_rd_atomic)
+    if (next->operation->needs_response && reads > 0 && reads >= qp->attr.max_rd_atomic)
         return "too many READs and atomics are in flight";
     return NULL;
 }
 
 const char *rf_model_send_obstacle(const struct model_qp *qp)
 {
-    const struct model_sender *sender = &qp->sender;
+    const struct model_requester *requester = &qp->requester;
 
-    if (!sender->waiting)
+    if (!requester->waiting)
         return "none is waiting";
     if (qp->attr.qp_state != ROCE_QPS_RTS)
         return "the QP is not ready to send";
-    if (sender->sent < sender->assigned)
+    if (requester->sent < requester->assigned)
         return "an earlier one is not wholly sent";
-    return earlier_obstacle(qp, sender->waiting);
+    return earlier_obstacle(qp, requester->waiting);
 }
 
 /* Local keys are used packet by packet, and again for a retry, so no event fixes the moment. */
 static void recheck(const struct model_qp *qp, struct model_send *send)
 {
-    if (send->operation->gathers && !send->inline_data && !send->answered && !send->failed &&
-        rf_model_reach(qp, &send->list, 0, send->list.length, NULL) != MODEL_REACHED)
+    if (send->operation->gathers && !send->inline_data && !send->done && !send->failed &&
+        rf_model_translate(qp, &send->list, 0, send->list.length, NULL) != MODEL_MAPPED)
         send->failures |= MODEL_BIT(ROCE_WC_LOC_PROT_ERR);
 }
 
 void rf_model_recheck_sends(struct model_qp *qp)
 {
-    for (struct model_send *send = qp->sender.oldest; send != qp->sender.waiting; send = send->next)
+    for (struct model_send *send = qp->requester.oldest; send != qp->requester.waiting;
+         send = send->next)
         recheck(qp, send);
 }
 
-static enum roce_wc_status begin(struct model_qp *qp, const struct model_send *send)
+static enum roce_wc_status begin(const struct rf_model *model, struct model_qp *qp,
+                                 const struct model_send *send)
 {
     const struct model_operation *operation = send->operation;
 
     if (!(operation->transports & MODEL_BIT(qp->type)) ||
-        (operation->needs_answer && qp->attr.max_rd_atomic == 0))
+        (operation->needs_response && qp->attr.max_rd_atomic == 0))
         return ROCE_WC_LOC_QP_OP_ERR;
     if (operation->local)
-        return rf_model_run_local(qp, send) ? ROCE_WC_SUCCESS : ROCE_WC_MW_BIND_ERR;
+        return !model->sees_memory || rf_model_run_local(qp, send) ? ROCE_WC_SUCCESS
+                                                                   : ROCE_WC_MW_BIND_ERR;
     if (send->list.length > ROCE_MAX_MESSAGE ||
         (operation->atomic && send->list.length != RF_ATOMIC_BYTES))
         return ROCE_WC_LOC_LEN_ERR;
     return ROCE_WC_SUCCESS;
 }
 
-void rf_model_send_begun(struct model_qp *qp)
+void rf_model_send_begun(const struct rf_model *model, struct model_qp *qp)
 {
-    struct model_sender *sender = &qp->sender;
-    struct model_send *send = sender->waiting;
+    struct model_requester *requester = &qp->requester;
+    struct model_send *send = requester->waiting;
 
     if (!send)
         return;
-    enum roce_wc_status status = begin(qp, send);
-    sender->waiting = send->next;
+    enum roce_wc_status status = begin(model, qp, send);
+    requester->current = send;
+    requester->waiting = send->next;
     send->begun = true;
     send->mtu = rf_model_mtu(qp);
-    send->first = sender->assigned;
+    send->first = requester->assigned;
     if (status != ROCE_WC_SUCCESS)
         model_fail(send, status);
     else if (send->operation->local || (qp->type == ROCE_QPT_UD && send->list.length > send->mtu))
-        send->answered = true;
+        send->done = true;
     else
-        sender->assigned += model_packets(send->list.length, send->mtu);
-    send->end = sender->assigned;
-    recheck(qp, send);
+        requester->assigned += model_packets(send->list.length, send->mtu);
+    send->end = requester->assigned;
+    if (model->sees_memory)
+        recheck(qp, send);
 }
 
 struct model_send *rf_model_send_of(const struct model_qp *qp, const struct rf_packet *packet,
                                     uint64_t *index)
 {
-    const struct model_sender *sender = &qp->sender;
-    uint64_t position = qp->type == ROCE_QPT_RC ? model_position(qp, packet->psn) : sender->sent;
+    const struct model_requester *requester = &qp->requester;
+    int64_t position = qp->type == ROCE_QPT_RC ? model_position(qp, packet->psn) : requester->sent;
+    bool is_current = requester->current && !requester->current->must_flush &&
+                      position >= requester->current->first;
+    struct model_send *send = is_current ? requester->current : requester->oldest;
 
     if (!model_sends(qp))
         return NULL;
-    for (struct model_send *send = sender->oldest; send != sender->waiting; send = send->next) {
-        if (!send->condemned && position >= send->first && position < send->end) {
+    for (; send != requester->waiting; send = send->next) {
+        if (!send->must_flush && position >= send->first && position < send->end) {
             *index = position - send->first;
             return send->failed ? NULL : send;
         }
@@ -189,55 +218,73 @@ struct model_send *rf_model_send_of(const struct model_qp *qp, const struct rf_p
     return NULL;
 }
 
+/* An RNR NAK shows that the responder is there, so it renews the count for losses. */
+static void count_resend(struct model_requester *requester)
+{
+    struct model_retry *retry = &requester->retry;
+
+    retry->rnr_resends += retry->after_rnr_nak;
+    retry->resends = retry->after_rnr_nak ? 0 : retry->resends + retry->after_loss;
+    retry->after_loss = retry->after_rnr_nak = requester->may_go_back = false;
+}
+
 void rf_model_request_sent(struct model_qp *qp, const struct rf_packet *packet, uint64_t now)
 {
-    struct model_sender *sender = &qp->sender;
+    struct model_requester *requester = &qp->requester;
     uint64_t index;
     struct model_send *send = rf_model_send_of(qp, packet, &index);
 
     if (!send)
         return;
-    uint64_t end = send->operation->needs_answer ? send->end : send->first + index + 1;
-    if (end > sender->sent)
-        sender->sent = end;
+    int64_t position = send->first + (int64_t)index;
+    int64_t end = position + model_psns_of(qp, packet);
+    if (position < requester->cursor)
+        count_resend(requester);
+    if (requester->acknowledged == requester->sent)
+        requester->timer_earliest_start = now;
+    requester->cursor = end;
+    if (position == requester->sent) {
+        requester->sent = send->operation->needs_response ? send->end : end;
+        requester->outstanding_reads += send->operation->needs_response;
+    }
     send->resumed |= index > 0;
-    sender->resend_due = false;
-    sender->last_activity = now;
+    requester->retry.resend_due = false;
+    requester->last_activity = requester->timer_latest_start = now;
     if (qp->type != ROCE_QPT_RC) {
-        sender->acknowledged = end;
-        send->answered = end == send->end;
+        requester->acknowledged = end;
+        send->done = end == send->end;
     }
 }
 
 uint32_t rf_model_send_statuses(const struct model_qp *qp)
 {
-    const struct model_send *send = qp->sender.oldest;
+    const struct model_send *send = qp->requester.oldest;
     uint32_t statuses = send->failures;
 
-    if (send->condemned)
+    if (send->must_flush)
         return MODEL_BIT(ROCE_WC_WR_FLUSH_ERR);
     if (!model_sends(qp))
         statuses |= MODEL_BIT(ROCE_WC_WR_FLUSH_ERR);
-    if (send->answered)
+    if (send->done)
         statuses |= MODEL_BIT(ROCE_WC_SUCCESS);
-    else if (qp->sender.setbacks > qp->attr.retry_cnt)
+    else if (qp->requester.retry.losses > qp->attr.retry_cnt)
         statuses |= MODEL_BIT(ROCE_WC_RETRY_EXC_ERR);
     return statuses;
 }
 
-void rf_model_condemn_sends(struct model_qp *qp)
+void rf_model_flush_sends(struct model_qp *qp)
 {
-    struct model_sender *sender = &qp->sender;
+    struct model_requester *requester = &qp->requester;
 
-    for (struct model_send *send = sender->oldest; send; send = send->next)
-        send->condemned = true;
-    sender->waiting = NULL;
-    sender->assigned = sender->sent;
+    for (struct model_send *send = requester->oldest; send; send = send->next)
+        send->must_flush = true;
+    requester->waiting = NULL;
+    requester->assigned = requester->sent;
 }
 
 void rf_model_check_drained(struct model_qp *qp)
 {
-    if (!qp->attr.sq_draining || qp->sender.oldest != qp->sender.waiting)
+    if (!qp->attr.sq_draining || qp->requester.oldest != qp->requester.waiting)
         return;
     qp->attr.sq_draining = false;
     if (qp->attr.en_sqd_async_notify)
@@ -254,29 +301,31 @@ static struct roce_wc completion_of(const struct model_qp *qp, const struct mode
     if (status != ROCE_WC_SUCCESS)
         return wc;
     wc.byte_len = (uint32_t)send->list.length;
-    if (send->wr.opcode == ROCE_WR_SEND_WITH_IMM || send->wr.opcode == ROCE_WR_RDMA_WRITE_WITH_IMM)
+    if (send->operation->last_traits & RF_HAS_IMMEDIATE)
         wc.wc_flags = ROCE_WC_WITH_IMM;
     return wc;
 }
 
 void rf_model_send_retired(struct model_qp *qp, enum roce_wc_status status)
 {
-    struct model_sender *sender = &qp->sender;
-    const struct model_send *send = sender->oldest;
+    struct model_requester *requester = &qp->requester;
+    const struct model_send *send = requester->oldest;
 
     if (!send)
         return;
-    sender->oldest = send->next;
-    if (sender->waiting == send)
-        sender->waiting = send->next;
-    sender->completion = completion_of(qp, send, status);
-    sender->completion_due =
+    requester->oldest = send->next;
+    if (requester->current == send)
+        requester->current = NULL;
+    if (requester->waiting == send)
+        requester->waiting = send->next;
+    requester->completion = completion_of(qp, send, status);
+    requester->completion_due =
         status != ROCE_WC_SUCCESS || qp->signal_all || send->wr.send_flags & ROCE_SEND_SIGNALED;
-    if (status == ROCE_WC_SUCCESS || send->condemned) {
+    if (status == ROCE_WC_SUCCESS || send->must_flush) {
         rf_model_check_drained(qp);
         return;
     }
-    rf_model_condemn_sends(qp);
+    rf_model_flush_sends(qp);
     if (model_sends(qp))
         model_require(&qp->states, qp->type == ROCE_QPT_RC ? ROCE_QPS_ERR : ROCE_QPS_SQE);
 }

@@ -50,9 +50,9 @@ static void deliver(struct model_qp *qp, const struct rf_packet *packet)
     }
 }
 
-void rf_model_break(struct model_qp *qp, enum model_verdict verdict, bool certain)
+void rf_model_responder_fails(struct model_qp *qp, enum model_result result, bool certain)
 {
-    const struct consequence *consequence = &consequences[verdict];
+    const struct consequence *consequence = &consequences[result];
 
     if (qp->type == ROCE_QPT_RC && consequence->nak != MODEL_NAK_NONE)
         model_expect(&qp->responder.naks, consequence->nak, certain);
@@ -71,74 +71,134 @@ static void owe_ack(struct model_responder *responder, const struct rf_packet *p
     }
 }
 
+/* Moves past a request that was executed. */
+static void advance(struct model_qp *qp, const struct rf_packet *packet)
+{
+    struct model_responder *responder = &qp->responder;
+
+    responder->psn = rf_serial_add(packet->psn, model_psns_of(qp, packet));
+    responder->message = packet->traits & RF_ENDS ? RF_ACTION_UNKNOWN : packet->action;
+    responder->received += packet->payload_length;
+}
+
+static void conclude_reliable(struct model_qp *qp, const struct rf_packet *packet,
+                              enum model_result result)
+{
+    qp->responder.out_of_sequence = result == MODEL_NOT_READY;
+    if (result == MODEL_NOT_READY)
+        model_require(&qp->responder.naks, MODEL_NAK_NOT_READY);
+    else if (result != MODEL_EXECUTED)
+        rf_model_responder_fails(qp, result, true);
+    else if (!rf_needs_response(packet->action))
+        owe_ack(&qp->responder, packet);
+}
+
+/* A fault drops the message, and keeps its receive, unless that is an SRQ's and was too small. */
+static void drop_message(struct model_qp *qp, enum model_result result)
+{
+    qp->responder.message = RF_ACTION_UNKNOWN;
+    if (result == MODEL_TOO_LONG && qp->srq)
+        end_receive(qp, ROCE_WC_LOC_LEN_ERR);
+    else if (result == MODEL_BAD_RECEIVE)
+        rf_model_responder_fails(qp, result, true);
+}
+
+static void conclude(struct model_qp *qp, enum model_result result)
+{
+    const struct rf_packet *packet = &qp->responder.request.packet;
+
+    if (result == MODEL_EXECUTED || result == MODEL_BAD_INVALIDATE)
+        advance(qp, packet);
+    if (qp->type == ROCE_QPT_RC)
+        conclude_reliable(qp, packet, result);
+    else if (result != MODEL_EXECUTED)
+        drop_message(qp, result);
+}
+
 static void take_in_sequence(struct rf_model *model, struct model_qp *qp)
 {
-    struct model_responder *responder = &qp->responder;
-    enum model_verdict verdict = rf_model_execute(model, qp);
-
-    responder->out_of_sequence = verdict == MODEL_NOT_READY;
-    if (verdict == MODEL_NOT_READY) {
-        model_require(&responder->naks, MODEL_NAK_NOT_READY);
-    } else if (verdict != MODEL_EXECUTED) {
-        rf_model_break(qp, verdict, true);
-    } else if (!responder->reply.active) {
-        owe_ack(responder, &model->packet);
-        deliver(qp, &model->packet);
-    }
-}
-
-static void take_reliable(struct rf_model *model, struct model_qp *qp)
-{
     const struct rf_packet *packet = &model->packet;
     struct model_responder *responder = &qp->responder;
-    int32_t ahead = rf_serial_diff(packet->psn, responder->psn);
-    bool interrupts_first_answer = responder->reply.active && !responder->reply.replay;
+    enum model_result result = rf_model_check_headers(qp, packet, &responder->request.fault);
 
-    responder->reply.active = false;
-    if (ahead == 0) {
-        take_in_sequence(model, qp);
-    } else if (ahead > 0) {
-        if (!responder->out_of_sequence)
-            model_require(&responder->naks, MODEL_NAK_SEQUENCE);
-        responder->out_of_sequence = true;
-    } else if (packet->action == RF_ACTION_SEND || packet->action == RF_ACTION_WRITE) {
-        owe_ack(responder, packet);
-    } else {
-        rf_model_replay(qp, packet, interrupts_first_answer);
+    if (packet->traits & RF_STARTS) {
+        responder->range = model_range_of(packet);
+        responder->received = qp->type == ROCE_QPT_UD ? ROCE_GRH_BYTES : 0;
     }
-}
-
-/* Any first packet starts afresh. A gap or a fault drops the message, and keeps its receive,
- * unless that is an SRQ's and was too small. */
-static void take_unreliable(struct rf_model *model, struct model_qp *qp)
-{
-    const struct rf_packet *packet = &model->packet;
-    struct model_responder *responder = &qp->responder;
-
-    if (packet->traits & RF_STARTS || packet->psn != responder->psn)
-        responder->message = MODEL_MESSAGE_NONE;
-
-    enum model_verdict verdict = rf_model_execute(model, qp);
-    if (verdict == MODEL_EXECUTED) {
+    if (!model->sees_memory)
+        return; /* the engine's outcome will tell */
+    if (result == MODEL_EXECUTED)
+        result = rf_model_execute(model, qp);
+    conclude(qp, result);
+    if (result == MODEL_EXECUTED)
         deliver(qp, packet);
-        return;
+}
+
+static void take_out_of_sequence(struct model_qp *qp, const struct rf_packet *packet,
+                                 bool interrupts_first_response)
+{
+    struct model_responder *responder = &qp->responder;
+
+    if (responder->request.ahead > 0) {
+        if (!responder->out_of_sequence) {
+            model_require(&responder->naks, MODEL_NAK_SEQUENCE);
+            if (!responder->nak_cause)
+                responder->nak_cause = ROCE_OUTCOME_OUT_OF_SEQUENCE;
+        }
+        responder->out_of_sequence = true;
+    } else if (rf_needs_response(packet->action)) {
+        rf_model_replay(qp, packet, interrupts_first_response);
+    } else {
+        owe_ack(responder, packet);
+        responder->duplicate_ack_due = true;
     }
-    responder->message = MODEL_MESSAGE_NONE;
-    if (verdict == MODEL_TOO_LONG && qp->srq)
-        end_receive(qp, ROCE_WC_LOC_LEN_ERR);
-    else if (verdict == MODEL_BAD_RECEIVE)
-        rf_model_break(qp, verdict, true);
 }
 
 void rf_model_request_taken(struct rf_model *model, struct model_qp *qp)
 {
+    const struct rf_packet *packet = &model->packet;
+    struct model_responder *responder = &qp->responder;
+    bool interrupts_first_response = responder->response.active && !responder->response.replay;
+    /* On UC and UD, any first packet starts afresh, and a gap drops the message. */
+    bool restarts = qp->type != ROCE_QPT_RC && packet->traits & RF_STARTS;
+    int32_t ahead = restarts ? 0 : rf_serial_diff(packet->psn, responder->psn);
+
     if (!model_receives(qp))
         return;
-    if (!qp->responder.established && qp->attr.qp_state == ROCE_QPS_RTR && qp->type != ROCE_QPT_UD)
+    if (!responder->established && qp->attr.qp_state == ROCE_QPS_RTR && qp->type != ROCE_QPT_UD)
         model_require(&qp->object.events, ROCE_ASYNC_COMM_EST);
-    qp->responder.established = true;
-    if (qp->type == ROCE_QPT_RC)
-        take_reliable(model, qp);
-    else
-        take_unreliable(model, qp);
+    responder->established = true;
+    responder->request = (struct model_request){*packet, ahead, .undecided = true};
+    responder->response.active = false;
+    if (qp->type != ROCE_QPT_RC && (restarts || ahead != 0))
+        responder->message = RF_ACTION_UNKNOWN;
+    if (ahead == 0)
+        take_in_sequence(model, qp);
+    else if (qp->type == ROCE_QPT_RC)
+        take_out_of_sequence(qp, packet, interrupts_first_response);
+}
+
+void rf_model_request_decided(const struct rf_model *model, struct model_qp *qp,
+                              enum roce_outcome outcome)
+{
+    struct model_responder *responder = &qp->responder;
+
+    if (!responder->request.undecided) {
+        /* The memory behind a READ can go while its responses are being sent. */
+        if (outcome == ROCE_OUTCOME_BAD_RKEY || outcome == ROCE_OUTCOME_MEMORY_FAULT)
+            responder->read_fault = outcome;
+        return;
+    }
+    responder->request.undecided = false;
+    responder->read_fault = ROCE_OUTCOME_OK;
+    if (responder->request.ahead != 0)
+        return;
+    responder->nak_cause = model_is_executed(outcome) ? ROCE_OUTCOME_OK : outcome;
+    responder->rnr_timer = qp->attr.min_rnr_timer;
+    if (model->sees_memory)
+        return;
+    if (model_is_executed(outcome))
+        conclude(qp, MODEL_EXECUTED);
+    else /* which of the other faults it is matters only to the oracles that see memory */
+        conclude(qp, outcome == ROCE_OUTCOME_NOT_READY ? MODEL_NOT_READY : MODEL_UNSUPPORTED);
 }

@@ -121,7 +121,6 @@ void rf_model_merge_attributes(struct roce_qp_attr *to, const struct roce_qp_att
     MERGE(ROCE_QP_RNR_RETRY, rnr_retry);
     MERGE(ROCE_QP_MAX_QP_RD_ATOMIC, max_rd_atomic);
     MERGE(ROCE_QP_MIN_RNR_TIMER, min_rnr_timer);
-    MERGE(ROCE_QP_SQ_PSN, sq_psn);
     MERGE(ROCE_QP_MAX_DEST_RD_ATOMIC, max_dest_rd_atomic);
     MERGE(ROCE_QP_DEST_QPN, dest_qp_num);
 #undef MERGE
@@ -131,13 +130,26 @@ void rf_model_merge_attributes(struct roce_qp_attr *to, const struct roce_qp_att
 
 void rf_model_modified(struct model_qp *qp, const struct roce_qp_attr *attr, unsigned mask)
 {
+    struct model_requester *requester = &qp->requester;
+
     if (qp->object.node->unexplained == qp)
         qp->object.node->unexplained = NULL;
     rf_model_merge_attributes(&qp->attr, attr, mask);
     qp->attr.en_sqd_async_notify = mask & ROCE_QP_EN_SQD_ASYNC_NOTIFY && attr->en_sqd_async_notify;
-    if (mask & ROCE_QP_RQ_PSN)
-        qp->responder.psn = attr->rq_psn & RF_SERIAL_MASK;
-    rf_model_forget_answers(qp);
+    qp->keys_changed |=
+        qp->attr.qp_state > ROCE_QPS_RTR && mask & (ROCE_QP_PKEY_INDEX | ROCE_QP_QKEY);
+    if (mask & ROCE_QP_PATH_MTU)
+        requester->stream.mtu = qp->responder.stream.mtu = rf_model_mtu(qp);
+    if (mask & ROCE_QP_RQ_PSN) {
+        qp->responder.psn = rf_psn(attr->rq_psn);
+        rf_stream_begin(&qp->responder.stream, qp->responder.psn, true);
+    }
+    if (mask & ROCE_QP_SQ_PSN) {
+        requester->assigned = requester->sent = requester->cursor = requester->acknowledged =
+            rf_psn(attr->sq_psn);
+        rf_stream_begin(&requester->stream, rf_psn(attr->sq_psn), true);
+    }
+    rf_model_trim_resources(qp);
     rf_model_check_drained(qp);
 }
 
@@ -145,9 +157,10 @@ void rf_model_reset(struct model_qp *qp)
 {
     rf_model_purge_completions(qp);
     qp->attr = (struct roce_qp_attr){0};
-    qp->states = (struct model_debt){0};
-    qp->object.events = (struct model_debt){0};
-    qp->sender = (struct model_sender){0};
+    qp->keys_changed = false;
+    qp->states = (struct model_expected){0};
+    qp->object.events = (struct model_expected){0};
+    qp->requester = (struct model_requester){0};
     qp->responder = (struct model_responder){0};
     qp->requests = qp->responses = (struct model_arrivals){0};
     qp->receives.oldest = NULL;
@@ -156,9 +169,9 @@ void rf_model_reset(struct model_qp *qp)
 
 static void enter_error(struct model_qp *qp)
 {
-    qp->states = (struct model_debt){0};
+    qp->states = (struct model_expected){0};
     qp->requests = qp->responses = (struct model_arrivals){0};
-    qp->responder.reply.active = false;
+    qp->responder.response.active = false;
     qp->responder.naks.due &= MODEL_FATAL_NAKS;
     if (qp->srq)
         model_require(&qp->object.events, ROCE_ASYNC_QP_LAST_WQE_REACHED);
@@ -171,7 +184,7 @@ void rf_model_state_changed(struct model_qp *qp, enum roce_qp_state state)
     if (state > ROCE_QPS_ERR || !(qp->states.allowed & MODEL_BIT(state)))
         qp->object.node->unexplained = qp;
     else
-        model_pay(&qp->states, state);
+        model_fulfil(&qp->states, state);
     qp->state_before = from;
     qp->object.events.due &= ~MODEL_BIT(ROCE_ASYNC_SQ_DRAINED);
     if (state == ROCE_QPS_RESET)
@@ -179,7 +192,7 @@ void rf_model_state_changed(struct model_qp *qp, enum roce_qp_state state)
     else if (state == ROCE_QPS_ERR)
         enter_error(qp);
     else if (from == ROCE_QPS_SQE)
-        rf_model_condemn_sends(qp);
+        rf_model_flush_sends(qp);
     qp->attr.qp_state = state;
     qp->attr.sq_draining = state == ROCE_QPS_SQD;
 }

@@ -15,7 +15,7 @@ enum {
     IPV4_IN_ADDRESS = 12,
 };
 
-static bool ipv4_checksum_holds(const struct rf_packet *packet)
+bool rf_ipv4_checksum_holds(const struct rf_packet *packet)
 {
     uint32_t sum = 0;
     for (unsigned i = 0; i < packet->ip_header_length; i += 2)
@@ -34,7 +34,7 @@ static void judge_ip(struct rf_judge *judge, const struct rf_packet *packet)
     bool offloaded = !judge->exact && !rf_big_endian(packet->data + IPV4_CHECKSUM_OFFSET, 2);
     if (packet->ip_header_length != RF_IPV4_BYTES)
         rf_breach(judge, RF_RULE_ip_header, packet, "the IPv4 header has options");
-    else if (!offloaded && !ipv4_checksum_holds(packet))
+    else if (!offloaded && !rf_ipv4_checksum_holds(packet))
         rf_breach(judge, RF_RULE_ip_header, packet, "the IPv4 checksum is wrong");
     else if (judge->exact && !packet->dont_fragment)
         rf_breach(judge, RF_RULE_ip_header, packet, "Don't Fragment is not set");

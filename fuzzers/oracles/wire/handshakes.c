@@ -1,4 +1,4 @@
-/* The rules on CM messages that need earlier ones: what answers what, and retries. */
+/* The rules on CM messages that need earlier ones: responses, and retries. */
 #include "mad.h"
 
 #include <inttypes.h>
@@ -61,10 +61,10 @@ static bool same_sender(const struct rf_cm_message *old, const struct rf_cm_mess
            !memcmp(old->destination, message->destination, RF_ADDRESS_BYTES);
 }
 
-/* Answers follow the path that a REQ names, and a lying peer may send it from elsewhere. */
+/* Responses follow the path that a REQ names, and a lying peer may send it from elsewhere. */
 static bool from_recipient(const struct rf_cm_message *old, const struct rf_cm_message *message)
 {
-    return !old->judged || !memcmp(old->source, message->destination, RF_ADDRESS_BYTES);
+    return old->may_be_forged || !memcmp(old->source, message->destination, RF_ADDRESS_BYTES);
 }
 
 static bool is_first_try(const struct rf_cm_message *old, const struct rf_cm_message *message)
@@ -73,21 +73,21 @@ static bool is_first_try(const struct rf_cm_message *old, const struct rf_cm_mes
            old->remote_id == message->remote_id && same_sender(old, message);
 }
 
-/* A request does not know the id that its answer will bring. */
+/* A request does not know the id that its response will bring. */
 static bool has_ids(const struct rf_cm_message *old, const struct rf_cm_message *message)
 {
     bool opens = old->kind == RF_CM_REQ || old->kind == RF_CM_SIDR_REQ;
-    return old->kind == message->answers && old->local_id == message->remote_id &&
+    return old->kind == message->responds_to && old->local_id == message->remote_id &&
            (opens || old->remote_id == message->local_id) && from_recipient(old, message);
 }
 
 static bool has_transaction(const struct rf_cm_message *old, const struct rf_cm_message *message)
 {
-    return old->kind == message->answers && old->transaction == message->transaction &&
+    return old->kind == message->responds_to && old->transaction == message->transaction &&
            from_recipient(old, message);
 }
 
-static bool is_answered(const struct rf_cm_message *old, const struct rf_cm_message *message)
+static bool is_its_request(const struct rf_cm_message *old, const struct rf_cm_message *message)
 {
     return has_ids(old, message) && old->transaction == message->transaction;
 }
@@ -115,7 +115,7 @@ static bool names_same_qp(const struct rf_cm_message *old, const struct rf_cm_me
 }
 
 /* The whole handshake keeps the REQ's transaction id, even if a REP has strayed from it. A forged
- * REP may even answer a REQ that has not got out yet. */
+ * REP may even respond to a REQ that has not got out yet. */
 static bool keeps_own_transaction(struct rf_judge *judge, const struct rf_cm_log *log,
                                   const struct rf_cm_message *message)
 {
@@ -127,19 +127,19 @@ static bool keeps_own_transaction(struct rf_judge *judge, const struct rf_cm_log
 static const struct rf_cm_message *judge_answer(struct rf_judge *judge, const struct rf_cm_log *log,
                                                 const struct rf_cm_message *message)
 {
-    const struct rf_cm_message *asked =
-        find_from(judge, log, PEER, RF_CM_SAME_BOTH, is_answered, message);
-    if (asked)
-        return asked;
-    asked = find_from(judge, log, PEER, RF_CM_SAME_ID, has_ids, message);
-    if (asked && message->answers == RF_CM_REP && keeps_own_transaction(judge, log, message))
-        return asked;
-    if (asked || judge->exact ||
+    const struct rf_cm_message *request =
+        find_from(judge, log, PEER, RF_CM_SAME_BOTH, is_its_request, message);
+    if (request)
+        return request;
+    request = find_from(judge, log, PEER, RF_CM_SAME_ID, has_ids, message);
+    if (request && message->responds_to == RF_CM_REP && keeps_own_transaction(judge, log, message))
+        return request;
+    if (request || judge->exact ||
         find_from(judge, log, PEER, RF_CM_SAME_TRANSACTION, has_transaction, message))
         rf_breach(judge, RF_RULE_cm_answer, NULL,
                   "a %s from id %#x to id %#x in transaction %#" PRIx64 " matches no %s",
                   rf_cm_name(message->kind), message->local_id, message->remote_id,
-                  message->transaction, rf_cm_name(message->answers));
+                  message->transaction, rf_cm_name(message->responds_to));
     else
         judge->remark(judge, RF_UNJUDGED_NO_REQUEST);
     return NULL;
@@ -175,9 +175,9 @@ static void judge_request_retry(struct rf_judge *judge, const struct rf_cm_log *
 static void judge_retry(struct rf_judge *judge, const struct rf_cm_log *log,
                         struct rf_cm_message *first, const struct rf_cm_message *message)
 {
-    bool awaits_answer = message->kind == RF_CM_REQ || message->kind == RF_CM_REP ||
-                         message->kind == RF_CM_DREQ || message->kind == RF_CM_SIDR_REQ;
-    if (awaits_answer && first->digest != message->digest)
+    bool awaits_response = message->kind == RF_CM_REQ || message->kind == RF_CM_REP ||
+                           message->kind == RF_CM_DREQ || message->kind == RF_CM_SIDR_REQ;
+    if (awaits_response && first->digest != message->digest)
         rf_breach(judge, RF_RULE_cm_retry, NULL, "the %s of id %#x differs from the first time",
                   rf_cm_name(message->kind), message->local_id);
     else if (message->kind == RF_CM_REQ)
@@ -204,7 +204,8 @@ static struct rf_cm_message *append(struct rf_judge *judge, struct rf_cm_log *lo
     return entry;
 }
 
-void rf_cm_hear(struct rf_judge *judge, struct rf_cm_log *log, const struct rf_cm_message *message)
+void rf_cm_log_received(struct rf_judge *judge, struct rf_cm_log *log,
+                        const struct rf_cm_message *message)
 {
     append(judge, log, message);
 }
@@ -222,18 +223,22 @@ const struct rf_cm_message *rf_cm_judge(struct rf_judge *judge, struct rf_cm_log
         judge_retry(judge, log, first, message);
         return NULL;
     }
-    const struct rf_cm_message *asked = NULL;
-    if (message->answers)
-        asked = judge_answer(judge, log, message);
+    const struct rf_cm_message *request = NULL;
+    if (message->responds_to)
+        request = judge_answer(judge, log, message);
     else if (message->kind == RF_CM_DREQ)
         judge_disconnect(judge, log, message);
     append(judge, log, message)->judged = true;
-    return asked;
+    return request;
 }
 
+/* Each host chooses its own ids, so two peers may use the same one. */
 static bool concerns(const struct rf_cm_message *old, const struct rf_cm_message *offer)
 {
-    return (old->judged ? old->remote_id : old->local_id) == offer->local_id;
+    const uint8_t *peer = old->judged ? old->destination : old->source;
+    return (old->judged ? old->remote_id : old->local_id) == offer->local_id &&
+           (old->may_be_forged || offer->may_be_forged ||
+            !memcmp(peer, offer->source, RF_ADDRESS_BYTES));
 }
 
 static bool establishes(const struct rf_cm_message *old, const struct rf_cm_message *offer)
@@ -257,7 +262,7 @@ static void judge_stale(struct rf_judge *judge, const struct rf_cm_log *log,
                         const struct rf_cm_message *rejection)
 {
     const struct rf_cm_log before = {.newest = rejection->older};
-    const struct rf_cm_message *second = find(&before, is_answered, rejection);
+    const struct rf_cm_message *second = find(&before, is_its_request, rejection);
     for (const struct rf_cm_message *first = second; first; first = first->older)
         if (!first->judged && (first->kind == RF_CM_REQ || first->kind == RF_CM_REP) &&
             first->qp_num == second->qp_num && first->guid == second->guid &&

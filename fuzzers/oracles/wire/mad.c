@@ -32,7 +32,7 @@ enum {
 enum {
     AT_LOCAL_ID = 0,
     AT_REMOTE_ID = 4,
-    AT_ANSWERED = 8, /* MRA and REJ */
+    AT_MESSAGE_NAMED = 8, /* MRA and REJ */
     AT_DREQ_QP = 8,
     AT_REJ_REASON = 10,
     AT_REP_QP = 12,
@@ -53,15 +53,15 @@ const char *rf_cm_name(enum rf_cm_kind kind)
     return names[kind - RF_CM_REQ];
 }
 
-static enum rf_cm_kind answered_kind(enum rf_cm_kind kind, const uint8_t *body)
+static enum rf_cm_kind kind_responded_to(enum rf_cm_kind kind, const uint8_t *body)
 {
     static const enum rf_cm_kind by_mra[] = {RF_CM_REQ, RF_CM_REP, RF_CM_LAP, RF_CM_NONE};
     static const enum rf_cm_kind by_rej[] = {RF_CM_REQ, RF_CM_REP, RF_CM_NONE, RF_CM_NONE};
     switch (kind) {
     case RF_CM_MRA:
-        return by_mra[body[AT_ANSWERED] >> 6];
+        return by_mra[body[AT_MESSAGE_NAMED] >> 6];
     case RF_CM_REJ:
-        return by_rej[body[AT_ANSWERED] >> 6];
+        return by_rej[body[AT_MESSAGE_NAMED] >> 6];
     case RF_CM_REP:
         return RF_CM_REQ;
     case RF_CM_RTU:
@@ -79,7 +79,7 @@ static enum rf_cm_kind answered_kind(enum rf_cm_kind kind, const uint8_t *body)
 
 static void read_body(struct rf_cm_message *message, const uint8_t *body)
 {
-    message->answers = answered_kind(message->kind, body);
+    message->responds_to = kind_responded_to(message->kind, body);
     if (message->kind == RF_CM_SIDR_REP) {
         message->remote_id = rf_big_endian(body + AT_LOCAL_ID, 4);
         return;
@@ -141,7 +141,7 @@ static const char *fault_of_cm_message(const struct rf_packet *packet)
         return "the method is not Send";
     if (message.kind == RF_CM_REQ && (!message.mtu_code || message.mtu_code > LARGEST_MTU_CODE))
         return "the REQ's path MTU is reserved";
-    if (message.kind == RF_CM_MRA && !message.answers)
+    if (message.kind == RF_CM_MRA && !message.responds_to)
         return "the MRA names no message";
     return NULL;
 }

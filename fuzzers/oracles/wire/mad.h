@@ -40,7 +40,7 @@ struct rf_cm_message {
     uint8_t source[RF_ADDRESS_BYTES];
     uint8_t destination[RF_ADDRESS_BYTES];
     enum rf_cm_kind kind;
-    enum rf_cm_kind answers; /* the kind of message that it answers, if any */
+    enum rf_cm_kind responds_to; /* the kind of message that it responds to, if any */
     uint64_t transaction;
     uint32_t local_id; /* a SIDR_REP has only a remote id: that of its request */
     uint32_t remote_id;
@@ -51,6 +51,8 @@ struct rf_cm_message {
     uint8_t mtu_code;    /* REQ */
     uint8_t timeout;     /* REQ: how long its recipient may take */
     uint8_t max_retries; /* REQ */
+
+    bool may_be_forged; /* its source need not be the host that it speaks for */
 
     /* The log's own. */
     bool judged;
@@ -81,9 +83,10 @@ const char *rf_cm_name(enum rf_cm_kind kind);
 void rf_cm_judge_form(struct rf_judge *judge, const struct rf_packet *packet);
 
 /* Logs a message that its recipient may have got, and does not judge it. */
-void rf_cm_hear(struct rf_judge *judge, struct rf_cm_log *log, const struct rf_cm_message *message);
+void rf_cm_log_received(struct rf_judge *judge, struct rf_cm_log *log,
+                        const struct rf_cm_message *message);
 
-/* Judges a message by those before it, and logs it. Returns the one that it answers, if that is
+/* Judges a message by those before it, and logs it. Returns the one that it responds to, if that is
  * known and it is not a retry; the log owns it. */
 const struct rf_cm_message *rf_cm_judge(struct rf_judge *judge, struct rf_cm_log *log,
                                         const struct rf_cm_message *message);

@@ -8,7 +8,6 @@
 #include <stdint.h>
 
 enum {
-    RF_ROCE_PORT = 4791,
     RF_ADDRESS_BYTES = 16,
     RF_IPV4_BYTES = 20,
     RF_IPV6_BYTES = 40,
@@ -164,6 +163,12 @@ uint32_t rf_packet_stored_icrc(const struct rf_packet *packet);
 
 /* Such as "SEND_ONLY", without the service; "UNKNOWN" if there is none. In static storage. */
 const char *rf_opcode_name(uint8_t opcode);
+
+/* Whether a request needs a response of its own, as a READ does. An ACK does not complete it. */
+static inline bool rf_needs_response(enum rf_action action)
+{
+    return action != RF_ACTION_SEND && action != RF_ACTION_WRITE;
+}
 
 /* A big-endian number of 1 to 8 bytes. */
 static inline uint64_t rf_big_endian(const uint8_t *bytes, unsigned count)

@@ -3,19 +3,19 @@
 
 #include <inttypes.h>
 
-void rf_stream_begin(struct rf_stream *stream, uint32_t psn, bool anchored)
+void rf_stream_begin(struct rf_stream *stream, uint32_t psn, bool from_start)
 {
     *stream = (struct rf_stream){
         .mtu = stream->mtu,
         .begun = true,
-        .anchored = anchored,
-        .synchronized = anchored,
-        .ledger = {.requests = stream->ledger.requests, .capacity = stream->ledger.capacity},
+        .from_start = from_start,
+        .synchronized = from_start,
+        .history = {.requests = stream->history.requests, .capacity = stream->history.capacity},
         .start = psn,
         .end = psn,
         .whole_from = psn,
-        .acknowledged = anchored ? (int64_t)psn : INT64_MIN,
-        .msn = {.bounded = anchored, .settled = anchored},
+        .acknowledged = from_start ? (int64_t)psn : INT64_MIN,
+        .msn = {.bounded = from_start, .settled = from_start},
     };
 }
 
@@ -49,19 +49,20 @@ static int64_t judge_write_length(struct rf_judge *judge, const struct rf_packet
 
 static bool predecessor_known(const struct rf_stream *stream, int64_t position)
 {
-    return stream->ledger.count ? rf_ledger_find(&stream->ledger, position - 1) != NULL
-                                : stream->anchored && position == stream->start;
+    return stream->history.count ? rf_history_find(&stream->history, position - 1) != NULL
+                                 : stream->from_start && position == stream->start;
 }
 
-int64_t rf_stream_judge_succession(struct rf_judge *judge, const struct rf_stream *stream,
-                                   const struct rf_packet *packet, int64_t position)
+/* Judges a request by the one before it. Returns the bytes that are left of its WRITE, or -1. */
+static int64_t judge_succession(struct rf_judge *judge, const struct rf_stream *stream,
+                                const struct rf_packet *packet, int64_t position)
 {
-    const struct rf_request *previous = rf_ledger_find(&stream->ledger, position - 1);
+    const struct rf_request *previous = rf_history_find(&stream->history, position - 1);
     if (previous && previous->traits & RF_ENDS)
         previous = NULL;
     if (previous || predecessor_known(stream, position))
         judge_order(judge, packet, previous);
-    else if (!(packet->traits & RF_STARTS) || stream->ledger.count)
+    else if (!(packet->traits & RF_STARTS) || stream->history.count)
         judge->remark(judge, RF_UNJUDGED_NO_PREDECESSOR);
     return packet->action == RF_ACTION_WRITE ? judge_write_length(judge, packet, previous) : -1;
 }
@@ -69,15 +70,15 @@ int64_t rf_stream_judge_succession(struct rf_judge *judge, const struct rf_strea
 static void add_request(struct rf_judge *judge, struct rf_stream *stream,
                         const struct rf_packet *packet, struct rf_request *request)
 {
-    struct rf_ledger *ledger = &stream->ledger;
-    request->remaining = rf_stream_judge_succession(judge, stream, packet, request->position);
+    struct rf_history *history = &stream->history;
+    request->remaining = judge_succession(judge, stream, packet, request->position);
     request->may_be_retry =
         packet->action == RF_ACTION_READ && !predecessor_known(stream, request->position);
     request->messages = stream->messages;
 
-    uint32_t index = rf_ledger_index(ledger, request->position);
-    if (index == ledger->count || ledger->requests[index].position >= rf_request_end(request))
-        rf_ledger_insert(judge, ledger, index, request);
+    uint32_t index = rf_history_index(history, request->position);
+    if (index == history->count || history->requests[index].position >= rf_request_end(request))
+        rf_history_insert(judge, history, index, request);
 }
 
 static const char *first_difference(const struct rf_request *first, const struct rf_request *retry)
@@ -130,10 +131,10 @@ static void judge_read_retry(struct rf_judge *judge, const struct rf_stream *str
 void rf_stream_read_again(struct rf_judge *judge, struct rf_stream *stream,
                           const struct rf_packet *packet, int64_t position)
 {
-    const struct rf_request *first = rf_ledger_find(&stream->ledger, position);
+    const struct rf_request *first = rf_history_find(&stream->history, position);
     struct rf_request retry = rf_request_of(judge, packet, position, stream->mtu);
     if (!first || first->position != position || first->dma_length != retry.dma_length)
-        rf_ledger_insert(judge, &stream->read_retries, stream->read_retries.count, &retry);
+        rf_history_insert(judge, &stream->read_retries, stream->read_retries.count, &retry);
 }
 
 static void judge_retry(struct rf_judge *judge, struct rf_stream *stream,
@@ -161,7 +162,7 @@ void rf_stream_request(struct rf_judge *judge, struct rf_stream *stream,
     if (request.span_is_least && request.has_fields)
         judge->remark(judge, RF_UNJUDGED_NO_MTU);
     struct rf_request *first =
-        position < stream->end ? rf_ledger_find(&stream->ledger, position) : NULL;
+        position < stream->end ? rf_history_find(&stream->history, position) : NULL;
     stream->has_repeats |= position < stream->end;
     if (first) {
         judge_retry(judge, stream, packet, first, &request);

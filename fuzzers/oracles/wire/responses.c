@@ -10,14 +10,15 @@ enum fit {
     FIT_WHOLE,
 };
 
-bool rf_response_completes(const struct rf_packet *response, const struct rf_request *request)
+/* Whether a response is of the kind that completes a READ, atomic, FLUSH or ATOMIC WRITE. */
+static bool completes(const struct rf_packet *response, const struct rf_request *request)
 {
     if (request->traits & RF_HAS_ATOMIC_ETH)
         return response->action == RF_ACTION_ATOMIC_ACK;
-    return rf_request_fetches(request) && response->action == RF_ACTION_READ_RESPONSE;
+    return rf_needs_response(request->action) && response->action == RF_ACTION_READ_RESPONSE;
 }
 
-/* FLUSH and ATOMIC WRITE are answered as an empty READ is. */
+/* FLUSH and ATOMIC WRITE get the response of an empty READ. */
 static enum fit fit_of(const struct rf_packet *packet, int64_t position,
                        const struct rf_request *request, uint32_t mtu)
 {
@@ -32,7 +33,7 @@ static enum fit fit_of(const struct rf_packet *packet, int64_t position,
     return packet->payload_length == due ? FIT_WHOLE : FIT_OPCODE;
 }
 
-/* Linux's rxe answers a READ that is asked for again from its middle as if it had never stopped. */
+/* Linux's rxe responds to a READ that is retried from its middle as if it had never stopped. */
 static bool resumes_like_rxe(const struct rf_packet *packet, int64_t position,
                              const struct rf_request *retry, uint32_t mtu)
 {
@@ -76,7 +77,7 @@ static void judge_read_response(struct rf_judge *judge, const struct rf_stream *
     enum fit fit = best_fit(judge, stream, packet, position, request);
     if (fit == FIT_WHOLE)
         return;
-    if (stream->read_retries.forgot) {
+    if (stream->read_retries.truncated) {
         judge->remark(judge, RF_UNJUDGED_NO_REQUEST);
         return;
     }
@@ -92,11 +93,11 @@ static void judge_atomic_response(struct rf_judge *judge, const struct rf_packet
     if (request->address % RF_ATOMIC_BYTES)
         rf_breach(judge, RF_RULE_bad_request_accepted, packet,
                   "the atomic's address %#" PRIx64 " is not aligned", request->address);
-    if (request->answered && request->original != packet->original)
+    if (request->has_original && request->original != packet->original)
         rf_breach(judge, RF_RULE_atomic_replay, packet,
                   "it returns %#" PRIx64 ", and returned %#" PRIx64 " before", packet->original,
                   request->original);
-    request->answered = true;
+    request->has_original = true;
     request->original = packet->original;
 }
 
@@ -104,14 +105,14 @@ static void judge_positive(struct rf_judge *judge, const struct rf_stream *strea
                            const struct rf_packet *packet, int64_t position,
                            struct rf_request *request)
 {
-    /* The ACK of a duplicate names the latest PSN, which may be that of an answered READ. */
+    /* The ACK of a duplicate names the latest PSN, which may be that of a completed READ. */
     if (packet->action == RF_ACTION_ACK) {
         bool past_retries = stream->msn.settled || packet->msn <= stream->messages;
-        if (rf_request_fetches(request) && position >= stream->acknowledged &&
+        if (rf_needs_response(request->action) && position >= stream->acknowledged &&
             (judge->exact || (!stream->has_repeats && past_retries)))
             rf_breach(judge, RF_RULE_response_kind, packet, "a plain ACK answers a %s",
                       rf_opcode_name(request->opcode));
-    } else if (!rf_response_completes(packet, request)) {
+    } else if (!completes(packet, request)) {
         rf_breach(judge, RF_RULE_response_kind, packet, "it answers a %s",
                   rf_opcode_name(request->opcode));
     } else if (packet->action == RF_ACTION_READ_RESPONSE) {
@@ -127,7 +128,7 @@ static void judge_nak(struct rf_judge *judge, const struct rf_stream *stream,
                       const struct rf_request *request)
 {
     bool executed_again = !rf_is_nak(packet, RF_NAK_SEQUENCE) &&
-                          (!request || rf_request_fetches(request) || judge->exact);
+                          (!request || rf_needs_response(request->action) || judge->exact);
     if (position < stream->acknowledged && !executed_again)
         rf_breach(judge, RF_RULE_nak_psn, packet, "NAK %#x, but all up to PSN %#x is acknowledged",
                   packet->syndrome, rf_psn(stream->acknowledged - 1));
@@ -135,7 +136,7 @@ static void judge_nak(struct rf_judge *judge, const struct rf_stream *stream,
         judge->remark(judge, RF_NOTE_SEND_NAK);
 }
 
-/* Narrows down the MSN's base by a response that counts from `least` to `most` of the ledger's
+/* Narrows down the MSN's base by a response that counts from `least` to `most` of the history's
  * messages. False if no base suits all responses. */
 static bool narrow_msn(struct rf_msn_base *base, int64_t msn, uint32_t least, uint32_t most)
 {
@@ -171,7 +172,7 @@ static void judge_msn(struct rf_judge *judge, struct rf_stream *stream,
     int64_t msn = base->bounded ? rf_position(base->latest, packet->msn) : packet->msn;
     bool advances = position >= stream->acknowledged;
 
-    /* The answer to a retry may repeat the MSN that the lost one had. */
+    /* The response to a retry may repeat the MSN that the lost one had. */
     if (advances && base->bounded && msn < base->latest && !stream->has_repeats) {
         rf_breach(judge, RF_RULE_msn, packet, "the MSN falls from %#x to %#x", rf_psn(base->latest),
                   packet->msn);
@@ -203,7 +204,7 @@ static void record_response(struct rf_stream *stream, const struct rf_packet *pa
 void rf_stream_response(struct rf_judge *judge, struct rf_stream *stream,
                         const struct rf_packet *packet, int64_t position)
 {
-    struct rf_request *request = rf_ledger_find(&stream->ledger, position);
+    struct rf_request *request = rf_history_find(&stream->history, position);
     if (stream->failed && position >= stream->failed_at && !rf_is_fatal_nak(packet)) {
         rf_breach(judge, RF_RULE_after_fatal_nak, packet, "the responder failed at PSN %#x",
                   rf_psn(stream->failed_at));

@@ -55,12 +55,12 @@
 
 #define RF_RULE_ENUMERATOR(id, name) RF_RULE_##id,
 enum rf_rule {
-    RF_WIRE_RULES(RF_RULE_ENUMERATOR) RF_RULE_COUNT
+    RF_WIRE_RULES(RF_RULE_ENUMERATOR)
 };
 
 /* What a capture may show without a finding. */
 enum rf_remark {
-    /* Notes: habits of other implementations. From our own engine they are findings. */
+    /* Notes: what other implementations are known to do. From our own engine they are findings. */
     RF_NOTE_READ_RESUMES,
     RF_NOTE_SEND_NAK,
     RF_NOTE_FLOW_LABEL,
@@ -120,6 +120,8 @@ bool rf_judge_form(struct rf_judge *judge, const struct rf_packet *packet);
 
 /* Applies the rules on lengths, with the path MTU or 0 if that is unknown. */
 void rf_judge_lengths(struct rf_judge *judge, const struct rf_packet *packet, uint32_t mtu);
+
+bool rf_ipv4_checksum_holds(const struct rf_packet *packet);
 
 /* What is wrong with a packet's syndrome, in static storage, or NULL. */
 const char *rf_syndrome_fault(const struct rf_packet *packet);

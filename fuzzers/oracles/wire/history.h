@@ -1,21 +1,21 @@
 /* A record of the latest request packets of one connection.
  *
  * A position is a PSN that does not wrap: its low 24 bits are the PSN. */
-#ifndef ROCEFUZZ_WIRE_LEDGER_H
-#define ROCEFUZZ_WIRE_LEDGER_H
+#ifndef ROCEFUZZ_WIRE_HISTORY_H
+#define ROCEFUZZ_WIRE_HISTORY_H
 
 #include "rules.h"
 
 struct rf_request {
     int64_t position;
     uint32_t span;     /* the PSNs that it takes: more than 1 only for a READ */
-    uint32_t messages; /* how many messages the ledger had seen end before this packet */
+    uint32_t messages; /* how many messages the history had seen end before this packet */
     int64_t remaining; /* of a WRITE: its bytes after this packet, or -1 if that is unknown */
     uint64_t sent_at;  /* when it was last seen */
     uint64_t address;
     uint64_t swap_add;
     uint64_t compare;
-    uint64_t original; /* of an atomic, once it is answered */
+    uint64_t original; /* of an atomic, from its response */
     uint32_t rkey;
     uint32_t dma_length;
     uint32_t immediate;
@@ -29,15 +29,15 @@ struct rf_request {
     bool has_digest;
     bool span_is_least; /* the READ's length or the path MTU is unknown */
     bool may_be_retry;  /* it may repeat part of a READ that was not seen */
-    bool answered;
+    bool has_original;
 };
 
 /* Start from zeroes. The judge owns its memory. */
-struct rf_ledger {
+struct rf_history {
     struct rf_request *requests;
     uint32_t count;
     uint32_t capacity;
-    bool forgot; /* it was full, and has dropped its older half */
+    bool truncated; /* it was full, and has dropped its older half */
 };
 
 /* The position with this PSN that is nearest to another. */
@@ -56,23 +56,17 @@ static inline int64_t rf_request_end(const struct rf_request *request)
     return request->position + request->span;
 }
 
-/* Whether only its own response, and no ACK, completes the request. */
-static inline bool rf_request_fetches(const struct rf_request *request)
-{
-    return request->action != RF_ACTION_SEND && request->action != RF_ACTION_WRITE;
-}
-
 /* Describes a packet, with the path MTU or 0. */
 struct rf_request rf_request_of(const struct rf_judge *judge, const struct rf_packet *packet,
                                 int64_t position, uint32_t mtu);
 
-/* Adds a copy at an index, from 0 to ledger->count. Earlier pointers into the ledger go stale. */
-void rf_ledger_insert(struct rf_judge *judge, struct rf_ledger *ledger, uint32_t index,
-                      const struct rf_request *request);
+/* Adds a copy at an index, from 0 to history->count. Earlier pointers into the history go stale. */
+void rf_history_insert(struct rf_judge *judge, struct rf_history *history, uint32_t index,
+                       const struct rf_request *request);
 
-/* For a ledger in order of position: the index of the first request that ends after a position,
- * which is ledger->count if none does; and the request that covers a position, or NULL. */
-uint32_t rf_ledger_index(const struct rf_ledger *ledger, int64_t position);
-struct rf_request *rf_ledger_find(const struct rf_ledger *ledger, int64_t position);
+/* For a history in order of position: the index of the first request that ends after a position,
+ * which is history->count if none does; and the request that covers a position, or NULL. */
+uint32_t rf_history_index(const struct rf_history *history, int64_t position);
+struct rf_request *rf_history_find(const struct rf_history *history, int64_t position);
 
 #endif

@@ -1,4 +1,4 @@
-#include "ledger.h"
+#include "history.h"
 
 #include <libdeflate.h>
 #include <string.h>
@@ -41,44 +41,45 @@ struct rf_request rf_request_of(const struct rf_judge *judge, const struct rf_pa
     return request;
 }
 
-static void grow(struct rf_judge *judge, struct rf_ledger *ledger)
+static void grow(struct rf_judge *judge, struct rf_history *history)
 {
-    uint32_t capacity = ledger->capacity ? 2 * ledger->capacity : FIRST_CAPACITY;
+    uint32_t capacity = history->capacity ? 2 * history->capacity : FIRST_CAPACITY;
     struct rf_request *requests = judge->allocate(judge, capacity * sizeof *requests);
-    if (ledger->count)
-        memcpy(requests, ledger->requests, ledger->count * sizeof *requests);
-    ledger->requests = requests;
-    ledger->capacity = capacity;
+    if (history->count)
+        memcpy(requests, history->requests, history->count * sizeof *requests);
+    history->requests = requests;
+    history->capacity = capacity;
 }
 
-void rf_ledger_insert(struct rf_judge *judge, struct rf_ledger *ledger, uint32_t index,
-                      const struct rf_request *request)
+void rf_history_insert(struct rf_judge *judge, struct rf_history *history, uint32_t index,
+                       const struct rf_request *request)
 {
-    if (ledger->count == MAX_CAPACITY) {
+    if (history->count == MAX_CAPACITY) {
         if (index < MAX_CAPACITY / 2)
             return;
-        ledger->count = MAX_CAPACITY / 2;
-        memcpy(ledger->requests, ledger->requests + ledger->count, ledger->count * sizeof *request);
-        ledger->forgot = true;
-        index -= ledger->count;
-    } else if (ledger->count == ledger->capacity) {
-        grow(judge, ledger);
+        history->count = MAX_CAPACITY / 2;
+        memcpy(history->requests, history->requests + history->count,
+               history->count * sizeof *request);
+        history->truncated = true;
+        index -= history->count;
+    } else if (history->count == history->capacity) {
+        grow(judge, history);
     }
-    struct rf_request *slot = &ledger->requests[index];
-    memmove(slot + 1, slot, (ledger->count++ - index) * sizeof *slot);
+    struct rf_request *slot = &history->requests[index];
+    memmove(slot + 1, slot, (history->count++ - index) * sizeof *slot);
     *slot = *request;
 }
 
-uint32_t rf_ledger_index(const struct rf_ledger *ledger, int64_t position)
+uint32_t rf_history_index(const struct rf_history *history, int64_t position)
 {
     uint32_t low = 0;
-    uint32_t high = ledger->count;
+    uint32_t high = history->count;
     /* Nearly every search is for the newest request, or beyond it. */
-    if (high && ledger->requests[high - 1].position <= position)
+    if (high && history->requests[high - 1].position <= position)
         low = high - 1;
     while (low < high) {
         uint32_t middle = low + (high - low) / 2;
-        if (rf_request_end(&ledger->requests[middle]) > position)
+        if (rf_request_end(&history->requests[middle]) > position)
             high = middle;
         else
             low = middle + 1;
@@ -86,10 +87,10 @@ uint32_t rf_ledger_index(const struct rf_ledger *ledger, int64_t position)
     return low;
 }
 
-struct rf_request *rf_ledger_find(const struct rf_ledger *ledger, int64_t position)
+struct rf_request *rf_history_find(const struct rf_history *history, int64_t position)
 {
-    uint32_t index = rf_ledger_index(ledger, position);
-    if (index == ledger->count || ledger->requests[index].position > position)
+    uint32_t index = rf_history_index(history, position);
+    if (index == history->count || history->requests[index].position > position)
         return NULL;
-    return &ledger->requests[index];
+    return &history->requests[index];
 }

@@ -251,8 +251,7 @@ static bool references_are_valid(const struct rf_model *model, const struct roce
         return is_local(model, bind->mw) &&
                (bind->mr ? is_local(model, bind->mr) : bind->length == 0);
     }
-    if (model->qp->type != ROCE_QPT_UD ||
-        (wr->opcode != ROCE_WR_SEND && wr->opcode != ROCE_WR_SEND_WITH_IMM))
+    if (!rf_model_is_datagram(model->qp, rf_model_operation(wr->opcode)))
         return true;
     const struct roce_ah *ah = ((const struct roce_ud_wr *)wr)->ah;
     return is_local(model, ah) && rf_model_find(model, roce_handle(ah))->pd == model->object->pd;
@@ -262,7 +261,7 @@ uint32_t rf_model_send_errors(const struct rf_model *model, const struct roce_se
 {
     const struct model_qp *qp = model->qp;
     uint32_t errors =
-        error_if(qp->sender.posted - qp->sender.polled >= qp->cap.max_send_wr, MODEL_ENOMEM);
+        error_if(qp->requester.posted - qp->requester.polled >= qp->cap.max_send_wr, MODEL_ENOMEM);
 
     if (qp->attr.qp_state < ROCE_QPS_RTS || !rf_model_operation(wr->opcode) ||
         wr->send_flags & ~(uint32_t)ALL_SEND_FLAGS || wr->num_sge > qp->cap.max_send_sge)

@@ -1,8 +1,8 @@
 /* The rules on a stream that is watched from the network. A packet that a capture shows may have
  * been lost afterwards, and one that it lacks may have been sent, so each of these needs evidence
  * that no loss explains what is seen. */
-#ifndef ROCEFUZZ_CAPTURE_CONDUCT_H
-#define ROCEFUZZ_CAPTURE_CONDUCT_H
+#ifndef ROCEFUZZ_CAPTURE_CONNECTION_H
+#define ROCEFUZZ_CAPTURE_CONNECTION_H
 
 #include "oracles/wire/stream.h"
 #include "reader.h"
@@ -14,7 +14,7 @@ struct rf_frame_judge {
 };
 
 /* Enough of a packet to know it again. */
-struct rf_sighting {
+struct rf_frame_summary {
     uint64_t frame; /* 0 if there is none */
     uint64_t time;
     int64_t position;
@@ -27,14 +27,14 @@ struct rf_sighting {
 };
 
 /* Start from zeroes. */
-struct rf_conduct {
+struct rf_connection {
     struct rf_stream stream;
-    struct rf_sighting last_request;
-    struct rf_sighting last_response;
+    struct rf_frame_summary last_request;
+    struct rf_frame_summary last_response;
 
     /* The request that followed the latest run of missing PSNs. */
     struct {
-        struct rf_sighting after;
+        struct rf_frame_summary after;
         int64_t from;
         bool proven; /* the sender skipped them */
         bool holds_message;
@@ -43,13 +43,13 @@ struct rf_conduct {
 
     /* A response to a PSN that was not yet seen in a request. */
     struct {
-        struct rf_sighting response;
+        struct rf_frame_summary response;
         bool credible;
         bool lost_tail; /* it suits requests that the capture dropped */
     } ahead;
 
-    struct rf_sighting sequence_nak; /* until the requester goes back */
-    struct rf_sighting rnr_nak;
+    struct rf_frame_summary sequence_nak; /* until the requester goes back */
+    struct rf_frame_summary rnr_nak;
     uint64_t rnr_delay;
     int64_t retry_position; /* the lowest that was sent again since the latest response */
     uint32_t retries;
@@ -61,12 +61,12 @@ struct rf_view {
     bool ip_ids_vary;
 };
 
-void rf_conduct_request(struct rf_frame_judge *judge, struct rf_conduct *conduct,
-                        const struct rf_captured *captured, struct rf_view view);
-void rf_conduct_response(struct rf_frame_judge *judge, struct rf_conduct *conduct,
-                         const struct rf_captured *captured, struct rf_view view);
+void rf_connection_request(struct rf_frame_judge *judge, struct rf_connection *connection,
+                           const struct rf_captured *captured, struct rf_view view);
+void rf_connection_response(struct rf_frame_judge *judge, struct rf_connection *connection,
+                            const struct rf_captured *captured, struct rf_view view);
 
 /* Reports what later packets could still have explained, and forgets the connection but its MTU. */
-void rf_conduct_end(struct rf_frame_judge *judge, struct rf_conduct *conduct);
+void rf_connection_end(struct rf_frame_judge *judge, struct rf_connection *connection);
 
 #endif
