@@ -10,6 +10,11 @@
 
 #define ROCE_COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 
+/* An entry of a table of an enum's names, and the look-up in such a table. */
+#define ROCE_NAMED(prefix, name) [prefix##name] = #name
+#define ROCE_NAME_IN(names, value)                                                                 \
+    ((unsigned)(value) < ROCE_COUNT_OF(names) && (names)[value] ? (names)[value] : "unknown")
+
 enum {
     ROCE_OBJECT_KINDS = ROCE_OBJECT_PACKET + 1,
     ROCE_NUMBER_KINDS = ROCE_NUMBER_UDP_PORT + 1,

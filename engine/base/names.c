@@ -1,12 +1,9 @@
 /* The names of the API's enums, for traces. */
 #include "base/core.h"
 
-#define NAME_OF(names, value) name_of(names, ROCE_COUNT_OF(names), value)
-
-static const char *name_of(const char *const *names, size_t count, unsigned value)
-{
-    return value < count && names[value] ? names[value] : "unknown";
-}
+#define STATE(name) ROCE_NAMED(ROCE_QPS_, name)
+#define ASYNC(name) ROCE_NAMED(ROCE_ASYNC_, name)
+#define STATUS(name) ROCE_NAMED(ROCE_WC_, name)
 
 const char *roce_verb_name(enum roce_verb verb)
 {
@@ -39,7 +36,7 @@ const char *roce_verb_name(enum roce_verb verb)
         [ROCE_VERB_QP_DETACH] = "qp_detach",
     };
 
-    return NAME_OF(names, verb);
+    return ROCE_NAME_IN(names, verb);
 }
 
 const char *roce_role_name(enum roce_role role)
@@ -52,7 +49,7 @@ const char *roce_role_name(enum roce_role role)
         [ROCE_ROLE_CM] = "cm",
     };
 
-    return NAME_OF(names, role);
+    return ROCE_NAME_IN(names, role);
 }
 
 const char *roce_outcome_name(enum roce_outcome outcome)
@@ -91,7 +88,7 @@ const char *roce_outcome_name(enum roce_outcome outcome)
         [ROCE_OUTCOME_REJECTED] = "rejected",
     };
 
-    return NAME_OF(names, outcome);
+    return ROCE_NAME_IN(names, outcome);
 }
 
 const char *roce_timer_name(enum roce_timer_kind timer)
@@ -105,7 +102,7 @@ const char *roce_timer_name(enum roce_timer_kind timer)
         [ROCE_TIMER_CM_RESOLVE] = "cm_resolve",
     };
 
-    return NAME_OF(names, timer);
+    return ROCE_NAME_IN(names, timer);
 }
 
 const char *roce_object_name(enum roce_object_kind kind)
@@ -125,97 +122,40 @@ const char *roce_object_name(enum roce_object_kind kind)
         [ROCE_OBJECT_PACKET] = "packet",
     };
 
-    return NAME_OF(names, kind);
+    return ROCE_NAME_IN(names, kind);
 }
 
 const char *roce_qp_state_name(enum roce_qp_state state)
 {
     static const char *const names[] = {
-        [ROCE_QPS_RESET] = "RESET", [ROCE_QPS_INIT] = "INIT", [ROCE_QPS_RTR] = "RTR",
-        [ROCE_QPS_RTS] = "RTS",     [ROCE_QPS_SQD] = "SQD",   [ROCE_QPS_SQE] = "SQE",
-        [ROCE_QPS_ERR] = "ERR",
+        STATE(RESET), STATE(INIT), STATE(RTR), STATE(RTS), STATE(SQD), STATE(SQE), STATE(ERR),
     };
 
-    return NAME_OF(names, state);
+    return ROCE_NAME_IN(names, state);
 }
 
 const char *roce_async_name(enum roce_async_type type)
 {
     static const char *const names[] = {
-        [ROCE_ASYNC_CQ_ERR] = "CQ_ERR",
-        [ROCE_ASYNC_QP_FATAL] = "QP_FATAL",
-        [ROCE_ASYNC_QP_REQ_ERR] = "QP_REQ_ERR",
-        [ROCE_ASYNC_QP_ACCESS_ERR] = "QP_ACCESS_ERR",
-        [ROCE_ASYNC_COMM_EST] = "COMM_EST",
-        [ROCE_ASYNC_SQ_DRAINED] = "SQ_DRAINED",
-        [ROCE_ASYNC_DEVICE_FATAL] = "DEVICE_FATAL",
-        [ROCE_ASYNC_SRQ_LIMIT_REACHED] = "SRQ_LIMIT_REACHED",
-        [ROCE_ASYNC_QP_LAST_WQE_REACHED] = "QP_LAST_WQE_REACHED",
+        ASYNC(CQ_ERR),        ASYNC(QP_FATAL),          ASYNC(QP_REQ_ERR),
+        ASYNC(QP_ACCESS_ERR), ASYNC(COMM_EST),          ASYNC(SQ_DRAINED),
+        ASYNC(DEVICE_FATAL),  ASYNC(SRQ_LIMIT_REACHED), ASYNC(QP_LAST_WQE_REACHED),
     };
 
-    return NAME_OF(names, type);
-}
-
-const char *roce_wr_opcode_name(enum roce_wr_opcode opcode)
-{
-    static const char *const names[] = {
-        [ROCE_WR_RDMA_WRITE] = "RDMA_WRITE",
-        [ROCE_WR_RDMA_WRITE_WITH_IMM] = "RDMA_WRITE_WITH_IMM",
-        [ROCE_WR_SEND] = "SEND",
-        [ROCE_WR_SEND_WITH_IMM] = "SEND_WITH_IMM",
-        [ROCE_WR_RDMA_READ] = "RDMA_READ",
-        [ROCE_WR_ATOMIC_CMP_AND_SWP] = "ATOMIC_CMP_AND_SWP",
-        [ROCE_WR_ATOMIC_FETCH_AND_ADD] = "ATOMIC_FETCH_AND_ADD",
-        [ROCE_WR_LOCAL_INV] = "LOCAL_INV",
-        [ROCE_WR_BIND_MW] = "BIND_MW",
-        [ROCE_WR_SEND_WITH_INV] = "SEND_WITH_INV",
-        [ROCE_WR_FLUSH] = "FLUSH",
-        [ROCE_WR_ATOMIC_WRITE] = "ATOMIC_WRITE",
-        [ROCE_WR_REG_MR] = "REG_MR",
-    };
-
-    return NAME_OF(names, opcode);
-}
-
-const char *roce_wc_opcode_name(enum roce_wc_opcode opcode)
-{
-    static const char *const names[] = {
-        [ROCE_WC_SEND] = "SEND",
-        [ROCE_WC_RDMA_WRITE] = "RDMA_WRITE",
-        [ROCE_WC_RDMA_READ] = "RDMA_READ",
-        [ROCE_WC_COMP_SWAP] = "COMP_SWAP",
-        [ROCE_WC_FETCH_ADD] = "FETCH_ADD",
-        [ROCE_WC_BIND_MW] = "BIND_MW",
-        [ROCE_WC_LOCAL_INV] = "LOCAL_INV",
-        [ROCE_WC_FLUSH] = "FLUSH",
-        [ROCE_WC_ATOMIC_WRITE] = "ATOMIC_WRITE",
-        [ROCE_WC_REG_MR] = "REG_MR",
-        [ROCE_WC_RECV] = "RECV",
-        [ROCE_WC_RECV_RDMA_WITH_IMM] = "RECV_RDMA_WITH_IMM",
-    };
-
-    return NAME_OF(names, opcode);
+    return ROCE_NAME_IN(names, type);
 }
 
 const char *roce_wc_status_name(enum roce_wc_status status)
 {
     static const char *const names[] = {
-        [ROCE_WC_SUCCESS] = "SUCCESS",
-        [ROCE_WC_LOC_LEN_ERR] = "LOC_LEN_ERR",
-        [ROCE_WC_LOC_QP_OP_ERR] = "LOC_QP_OP_ERR",
-        [ROCE_WC_LOC_PROT_ERR] = "LOC_PROT_ERR",
-        [ROCE_WC_WR_FLUSH_ERR] = "WR_FLUSH_ERR",
-        [ROCE_WC_MW_BIND_ERR] = "MW_BIND_ERR",
-        [ROCE_WC_BAD_RESP_ERR] = "BAD_RESP_ERR",
-        [ROCE_WC_LOC_ACCESS_ERR] = "LOC_ACCESS_ERR",
-        [ROCE_WC_REM_INV_REQ_ERR] = "REM_INV_REQ_ERR",
-        [ROCE_WC_REM_ACCESS_ERR] = "REM_ACCESS_ERR",
-        [ROCE_WC_REM_OP_ERR] = "REM_OP_ERR",
-        [ROCE_WC_RETRY_EXC_ERR] = "RETRY_EXC_ERR",
-        [ROCE_WC_RNR_RETRY_EXC_ERR] = "RNR_RETRY_EXC_ERR",
+        STATUS(SUCCESS),           STATUS(LOC_LEN_ERR),    STATUS(LOC_QP_OP_ERR),
+        STATUS(LOC_PROT_ERR),      STATUS(WR_FLUSH_ERR),   STATUS(MW_BIND_ERR),
+        STATUS(BAD_RESP_ERR),      STATUS(LOC_ACCESS_ERR), STATUS(REM_INV_REQ_ERR),
+        STATUS(REM_ACCESS_ERR),    STATUS(REM_OP_ERR),     STATUS(RETRY_EXC_ERR),
+        STATUS(RNR_RETRY_EXC_ERR),
     };
 
-    return NAME_OF(names, status);
+    return ROCE_NAME_IN(names, status);
 }
 
 const char *roce_counter_name(enum roce_counter counter)

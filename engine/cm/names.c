@@ -3,15 +3,9 @@
 
 #include <roce/cm.h>
 
-#define NAME(prefix, name) [prefix##name] = #name
-#define ID_STATE(name) NAME(ROCE_CM_ID_, name)
-#define STATE(name) NAME(ROCE_CM_, name)
-#define EVENT(name) NAME(ROCE_CM_EVENT_, name)
-
-static const char *name_in(const char *const *names, size_t count, unsigned value)
-{
-    return value < count && names[value] ? names[value] : "unknown";
-}
+#define ID_STATE(name) ROCE_NAMED(ROCE_CM_ID_, name)
+#define STATE(name) ROCE_NAMED(ROCE_CM_, name)
+#define EVENT(name) ROCE_NAMED(ROCE_CM_EVENT_, name)
 
 const char *roce_cm_id_state_name(enum roce_cm_id_state state)
 {
@@ -22,7 +16,7 @@ const char *roce_cm_id_state_name(enum roce_cm_id_state state)
         ID_STATE(DEVICE_REMOVAL), ID_STATE(DESTROYING),
     };
 
-    return name_in(names, ROCE_COUNT_OF(names), state);
+    return ROCE_NAME_IN(names, state);
 }
 
 const char *roce_cm_state_name(enum roce_cm_state state)
@@ -34,7 +28,7 @@ const char *roce_cm_state_name(enum roce_cm_state state)
         STATE(DREQ_RCVD),    STATE(TIMEWAIT),     STATE(SIDR_REQ_SENT), STATE(SIDR_REQ_RCVD),
     };
 
-    return name_in(names, ROCE_COUNT_OF(names), state);
+    return ROCE_NAME_IN(names, state);
 }
 
 const char *roce_cm_event_name(enum roce_cm_event_type type)
@@ -47,5 +41,5 @@ const char *roce_cm_event_name(enum roce_cm_event_type type)
         EVENT(TIMEWAIT_EXIT),
     };
 
-    return name_in(names, ROCE_COUNT_OF(names), type);
+    return ROCE_NAME_IN(names, type);
 }

@@ -1,33 +1,11 @@
-/* The send queue of a QP, and the one table of what each kind of request is. */
+/* The send queue of a QP. */
 #ifndef ROCE_OBJECTS_SEND_QUEUE_H
 #define ROCE_OBJECTS_SEND_QUEUE_H
 
 #include "base/ring.h"
 #include "objects/mw.h"
 
-enum roce_wr_trait {
-    ROCE_WR_GATHERS = 1 << 0,  /* its scatter list is sent */
-    ROCE_WR_SCATTERS = 1 << 1, /* its scatter list takes the answer */
-    ROCE_WR_ANSWERED = 1 << 2, /* an ACK does not finish it; it counts against max_rd_atomic */
-    ROCE_WR_LOCAL = 1 << 3,    /* it sends nothing */
-    ROCE_WR_EIGHT_BYTES = 1 << 4,
-    ROCE_WR_MAY_SOLICIT = 1 << 5,
-    ROCE_WR_IMMEDIATE = 1 << 6,
-};
-
-struct roce_wr_kind {
-    uint8_t traits;
-    uint8_t qp_types; /* a bit for each type that can run it; 0 for an unknown opcode */
-    enum roce_wc_opcode completion;
-    /* Its packets' operations. A request of one packet has `only` alone. */
-    uint8_t only;
-    uint8_t first;
-    uint8_t middle;
-    uint8_t last;
-};
-
-/* NULL for an unknown opcode. */
-const struct roce_wr_kind *roce_wr_kind(enum roce_wr_opcode opcode);
+#include <internal/opcodes.h>
 
 struct roce_send_wqe {
     uint64_t wr_id;

@@ -3,7 +3,8 @@
 #include "objects/access.h"
 #include "transport/response.h"
 #include "wire/ip.h"
-#include "wire/opcode.h"
+
+#include <internal/opcodes.h>
 
 enum {
     MESSAGE = ROCE_IS_SEND | ROCE_IS_WRITE

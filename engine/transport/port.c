@@ -2,7 +2,8 @@
 #include "objects/multicast.h"
 #include "transport/qp_state.h"
 #include "wire/ip.h"
-#include "wire/opcode.h"
+
+#include <internal/opcodes.h>
 
 static bool icrc_matches(const struct roce_packet *packet)
 {

@@ -4,7 +4,8 @@
 
 #include "objects/access.h"
 #include "objects/qp.h"
-#include "wire/opcode.h"
+
+#include <internal/opcodes.h>
 
 /* How many PSNs have been sent and not acknowledged. */
 static inline uint32_t roce_sender_outstanding(const struct roce_sender *sender)

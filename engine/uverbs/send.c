@@ -4,6 +4,8 @@
 #include "base/bytes.h"
 #include "transport/post_send.h"
 
+#include <internal/opcodes.h>
+
 enum {
     KNOWN_FLAGS = ROCE_SEND_FENCE | ROCE_SEND_SIGNALED | ROCE_SEND_SOLICITED | ROCE_SEND_INLINE,
 };
@@ -104,27 +106,19 @@ static int post_datagram(struct roce_uv_qp *qp, const struct roce_send_wr *base,
 static int post_typed(struct roce_uv_qp *qp, const struct roce_send_wr *base,
                       const struct rxe_send_wr *in)
 {
-    switch (in->opcode) {
-    case ROCE_WR_RDMA_WRITE:
-    case ROCE_WR_RDMA_WRITE_WITH_IMM:
-    case ROCE_WR_RDMA_READ:
-    case ROCE_WR_ATOMIC_WRITE:
+    switch (roce_wr_struct(in->opcode, qp->type == ROCE_QPT_UD)) {
+    case ROCE_RDMA_WR:
         return post_rdma(qp, base, in);
-    case ROCE_WR_ATOMIC_CMP_AND_SWP:
-    case ROCE_WR_ATOMIC_FETCH_AND_ADD:
+    case ROCE_ATOMIC_WR:
         return post_atomic(qp, base, in);
-    case ROCE_WR_FLUSH:
+    case ROCE_FLUSH_WR:
         return post_flush(qp, base, in);
-    case ROCE_WR_BIND_MW:
+    case ROCE_BIND_WR:
         return post_bind(qp, base, in);
-    case ROCE_WR_SEND:
-    case ROCE_WR_SEND_WITH_IMM:
-        if (qp->type == ROCE_QPT_UD)
-            return post_datagram(qp, base, in);
-        return roce_post_send(qp->object.core, base, NULL);
-    case ROCE_WR_SEND_WITH_INV:
-    case ROCE_WR_LOCAL_INV:
-        return roce_post_send(qp->object.core, base, NULL);
+    case ROCE_UD_WR:
+        return post_datagram(qp, base, in);
+    case ROCE_SEND_WR:
+        return roce_wr_kind(in->opcode) ? roce_post_send(qp->object.core, base, NULL) : -EINVAL;
     default:
         return -EINVAL;
     }

@@ -1,8 +1,8 @@
 /* The transport headers, to and from the wire. */
 #include "wire/ip.h"
-#include "wire/opcode.h"
 
 #include <errno.h>
+#include <internal/opcodes.h>
 
 enum {
     DETH_BYTES = 8,

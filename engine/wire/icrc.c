@@ -1,8 +1,8 @@
 /* The invariant CRC: CRC-32 over eight bytes of ones, which stand in for InfiniBand's local route
  * header, and the packet, with ones in the fields that a router may change. */
 #include "wire/ip.h"
-#include "wire/opcode.h"
 
+#include <internal/opcodes.h>
 #include <libdeflate.h>
 
 enum {

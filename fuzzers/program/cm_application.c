@@ -230,8 +230,7 @@ static bool fits(const Rocefuzz__CmReaction *reaction, enum roce_cm_event_type t
         ROCE_CM_EVENT_TIMEWAIT_EXIT,
     };
 
-    return !reaction->has_on ||
-           types[(unsigned)reaction->on % (sizeof(types) / sizeof(*types))] == type;
+    return !reaction->has_on || RF_PICK(types, reaction->on) == type;
 }
 
 static void run_reactions(struct rf_cm_id *id, struct rf_cm_id *listener,

@@ -4,33 +4,17 @@
 
 #include "program/values.h"
 
-#include <roce/wire.h>
-
-enum {
-    RF_POSITIONS = ROCEFUZZ__HEADER__POSITION__ONLY + 1
-};
+_Static_assert(ROCE_ONLY == (int)ROCEFUZZ__HEADER__POSITION__ONLY, "Header.Position is roce_place");
 
 /* A packet as a correct peer would send it. */
 struct rf_outgoing {
     struct roce_headers headers;
-    const uint8_t *family;    /* optional: the operation for each Header.Position */
+    const uint8_t *family;    /* optional: the operation for each roce_place */
     ProtobufCBinaryData data; /* optional: the start of the payload; a pattern follows */
     uint64_t pattern;         /* the address whose pattern that is */
     uint32_t mtu;
     uint32_t newest_psn; /* for Psn.NEWEST */
 };
-
-static inline uint32_t rf_packets_for(uint32_t length, uint32_t mtu)
-{
-    return length ? (length - 1) / mtu + 1 : 1;
-}
-
-static inline Rocefuzz__Header__Position rf_position(bool first, bool last)
-{
-    if (first)
-        return last ? ROCEFUZZ__HEADER__POSITION__ONLY : ROCEFUZZ__HEADER__POSITION__FIRST;
-    return last ? ROCEFUZZ__HEADER__POSITION__LAST : ROCEFUZZ__HEADER__POSITION__MIDDLE;
-}
 
 /* The headers that all packets share, with the default P_Key. */
 struct roce_headers rf_peer_headers(struct roce_gid source, struct roce_gid destination,

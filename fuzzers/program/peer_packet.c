@@ -78,7 +78,7 @@ static void change_headers(struct rf_app *app, const struct rf_outgoing *packet,
 
     if (header->has_position && packet->family)
         headers->opcode = (headers->opcode & ROCE_TRANSPORT_MASK) |
-                          packet->family[(unsigned)header->position % RF_POSITIONS];
+                          packet->family[(unsigned)header->position % ROCE_PLACES];
     if (header->has_raw_opcode)
         headers->opcode = header->raw_opcode;
     if (header->has_ack_request)

@@ -4,7 +4,6 @@
 
 enum {
     HISTORY = 8,
-    ATOMIC_BYTES = 8,
 };
 
 /* How far the peer has come. */
@@ -26,32 +25,6 @@ struct rf_peer_requester {
     struct progress progress;
     struct sent_packet history[HISTORY];
     uint32_t count; /* of all packets so far */
-};
-
-#define SENDS(last, only)                                                                          \
-    {                                                                                              \
-        ROCE_OP_SEND_FIRST, ROCE_OP_SEND_MIDDLE, last, only                                        \
-    }
-#define WRITES(last, only)                                                                         \
-    {                                                                                              \
-        ROCE_OP_WRITE_FIRST, ROCE_OP_WRITE_MIDDLE, last, only                                      \
-    }
-#define SINGLE(operation)                                                                          \
-    {                                                                                              \
-        operation, operation, operation, operation                                                 \
-    }
-
-static const uint8_t families[][RF_POSITIONS] = {
-    [ROCEFUZZ__OPERATION__SEND] = SENDS(ROCE_OP_SEND_LAST, ROCE_OP_SEND_ONLY),
-    [ROCEFUZZ__OPERATION__SEND_WITH_IMM] = SENDS(ROCE_OP_SEND_LAST_IMM, ROCE_OP_SEND_ONLY_IMM),
-    [ROCEFUZZ__OPERATION__SEND_WITH_INV] = SENDS(ROCE_OP_SEND_LAST_INV, ROCE_OP_SEND_ONLY_INV),
-    [ROCEFUZZ__OPERATION__WRITE] = WRITES(ROCE_OP_WRITE_LAST, ROCE_OP_WRITE_ONLY),
-    [ROCEFUZZ__OPERATION__WRITE_WITH_IMM] = WRITES(ROCE_OP_WRITE_LAST_IMM, ROCE_OP_WRITE_ONLY_IMM),
-    [ROCEFUZZ__OPERATION__READ] = SINGLE(ROCE_OP_READ_REQUEST),
-    [ROCEFUZZ__OPERATION__COMPARE_SWAP] = SINGLE(ROCE_OP_COMPARE_SWAP),
-    [ROCEFUZZ__OPERATION__FETCH_ADD] = SINGLE(ROCE_OP_FETCH_ADD),
-    [ROCEFUZZ__OPERATION__FLUSH] = SINGLE(ROCE_OP_FLUSH),
-    [ROCEFUZZ__OPERATION__ATOMIC_WRITE] = SINGLE(ROCE_OP_ATOMIC_WRITE),
 };
 
 void rf_peer_send_from(struct rf_qp *qp, uint32_t psn)
@@ -103,16 +76,16 @@ static void aim(struct rf_app *app, const struct rf_connection *connection,
 }
 
 static void fill_in_operands(struct rf_app *app, const struct rf_connection *connection,
-                             const Rocefuzz__PeerRequest *step, Rocefuzz__Operation operation,
+                             const Rocefuzz__PeerRequest *step, enum roce_wr_opcode opcode,
                              uint32_t length, struct roce_headers *headers)
 {
     const Rocefuzz__Operands *operands = rf_operands(step->operands);
     struct rf_place target;
 
     headers->immediate = operands->immediate;
-    if (operation == ROCEFUZZ__OPERATION__SEND_WITH_INV)
+    if (opcode == ROCE_WR_SEND_WITH_INV)
         headers->immediate = rf_key_to_invalidate(app, operands, connection->qp->object.pd);
-    if (operation < ROCEFUZZ__OPERATION__WRITE)
+    if (roce_wr_struct(opcode, false) == ROCE_SEND_WR)
         return;
     aim(app, connection, step->remote, length, &target);
     headers->address = target.address;
@@ -121,44 +94,46 @@ static void fill_in_operands(struct rf_app *app, const struct rf_connection *con
     headers->swap_add = operands->has_swap_add ? operands->swap_add : 1;
     headers->flush_type = operands->flush_type;
     headers->flush_level = operands->flush_level;
-    if (operation == ROCEFUZZ__OPERATION__COMPARE_SWAP)
+    if (opcode == ROCE_WR_ATOMIC_CMP_AND_SWP)
         headers->compare = rf_compare_value(app, operands, &target);
 }
 
 static uint32_t length_of(struct rf_app *app, const struct rf_connection *connection,
-                          const Rocefuzz__PeerRequest *step, Rocefuzz__Operation operation)
+                          const Rocefuzz__PeerRequest *step, bool atomic)
 {
-    bool atomic =
-        operation >= ROCEFUZZ__OPERATION__COMPARE_SWAP && operation != ROCEFUZZ__OPERATION__FLUSH;
     const struct rf_region *region = rf_region_of(app, step->remote, connection->qp->object.pd);
 
-    return rf_length(step->length, &(struct rf_scale){atomic ? ATOMIC_BYTES : RF_USUAL_LENGTH,
+    return rf_length(step->length, &(struct rf_scale){atomic ? ROCE_ATOMIC_BYTES : RF_USUAL_LENGTH,
                                                       connection->mtu, 0, region->length});
+}
+
+/* A local operation, or one that the schema lacks, becomes a SEND. */
+static enum roce_wr_opcode opcode_of(const Rocefuzz__PeerRequest *step)
+{
+    enum roce_wr_opcode opcode = rf_wr_opcode(step->operation);
+    bool known = (unsigned)step->operation < rocefuzz__operation__descriptor.n_values;
+
+    return known && !(roce_wr_kind(opcode)->traits & ROCE_WR_LOCAL) ? opcode : ROCE_WR_SEND;
 }
 
 static void begin_message(struct rf_app *app, const struct rf_connection *connection,
                           const Rocefuzz__PeerRequest *step, struct progress *progress)
 {
-    Rocefuzz__Operation operation = (unsigned)step->operation < sizeof(families) / sizeof(*families)
-                                        ? step->operation
-                                        : ROCEFUZZ__OPERATION__SEND;
-    uint32_t length = length_of(app, connection, step, operation);
-    bool has_payload =
-        operation < ROCEFUZZ__OPERATION__READ || operation == ROCEFUZZ__OPERATION__ATOMIC_WRITE;
+    enum roce_wr_opcode opcode = opcode_of(step);
+    const struct roce_wr_kind *kind = roce_wr_kind(opcode);
+    uint32_t length = length_of(app, connection, step, kind->traits & ROCE_WR_EIGHT_BYTES);
     struct rf_outgoing *message = &progress->message;
 
     *message = rf_peer_packet_to(connection);
-    message->family = families[operation];
+    message->family = kind->packets;
     message->headers.opcode =
         connection->qp->type == ROCE_QPT_UC ? ROCE_TRANSPORT_UC : ROCE_TRANSPORT_RC;
-    fill_in_operands(app, connection, step, operation, length, &message->headers);
+    fill_in_operands(app, connection, step, opcode, length, &message->headers);
     progress->sent = 0;
-    progress->left = has_payload ? length : 0;
+    progress->left = kind->traits & ROCE_WR_GATHERS ? length : 0;
     progress->open = true;
-    if (step->with_receive && operation < ROCEFUZZ__OPERATION__WRITE)
-        rf_expect_message(app, connection->qp, length);
-    else if (step->with_receive && operation == ROCEFUZZ__OPERATION__WRITE_WITH_IMM)
-        rf_expect_message(app, connection->qp, 0);
+    if (step->with_receive && kind->traits & ROCE_WR_MAY_SOLICIT)
+        rf_expect_message(app, connection->qp, kind->embedded_in == ROCE_RDMA_WR ? 0 : length);
 }
 
 static bool is_read(const struct roce_headers *headers)
@@ -173,13 +148,13 @@ static struct rf_outgoing next_packet(struct progress *progress)
     bool last = progress->left <= packet.mtu;
 
     headers->ack_request = last && headers->opcode == ROCE_TRANSPORT_RC;
-    headers->opcode |= packet.family[rf_position(!progress->sent, last)];
+    headers->opcode |= packet.family[roce_place(!progress->sent, last)];
     headers->psn = progress->psn;
     headers->payload_length = rf_min(progress->left, packet.mtu);
     packet.pattern = (uint64_t)headers->psn * packet.mtu;
     packet.newest_psn = headers->psn - 1;
 
-    progress->psn += is_read(headers) ? rf_packets_for(headers->dma_length, packet.mtu) : 1;
+    progress->psn += is_read(headers) ? roce_packet_count(headers->dma_length, packet.mtu) : 1;
     progress->psn &= ROCE_PSN_MASK;
     progress->sent += headers->payload_length;
     progress->left -= headers->payload_length;
@@ -248,7 +223,8 @@ static void change_request(struct rf_app *app, const struct rf_connection *conne
     struct rf_place target;
 
     if (is_read(headers)) {
-        uint32_t skipped = step->skip_responses % rf_packets_for(headers->dma_length, packet->mtu);
+        uint32_t skipped =
+            step->skip_responses % roce_packet_count(headers->dma_length, packet->mtu);
 
         headers->psn = (headers->psn + skipped) & ROCE_PSN_MASK;
         headers->address += skipped * packet->mtu;

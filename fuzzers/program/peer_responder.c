@@ -5,7 +5,6 @@
 enum {
     MAX_OWED = 32, /* then the oldest is forgotten, as if it were lost */
     USUAL_RNR_DELAY = 1,
-    PSN_SIGN = (ROCE_PSN_MASK + 1) / 2,
 };
 
 struct answer {
@@ -29,13 +28,13 @@ struct rf_peer_responder {
     uint32_t count;
 };
 
-static const uint8_t read_responses[RF_POSITIONS] = {
+static const uint8_t read_responses[ROCE_PLACES] = {
     ROCE_OP_READ_RESPONSE_FIRST, ROCE_OP_READ_RESPONSE_MIDDLE, ROCE_OP_READ_RESPONSE_LAST,
     ROCE_OP_READ_RESPONSE_ONLY};
 
 static bool is_before(uint32_t a, uint32_t b)
 {
-    return (a - b) & PSN_SIGN;
+    return (a - b) & ROCE_PSN_HALF;
 }
 
 static struct answer *owed_at(struct rf_peer_responder *peer, uint32_t index)
@@ -81,25 +80,26 @@ void rf_peer_expect_from(struct rf_qp *qp, uint32_t psn)
         *qp->responder = (struct rf_peer_responder){.expected = qp->first_psn, .answered = psn - 1};
 }
 
-static bool ends_message(unsigned operation)
+static bool ends_message(uint8_t opcode)
 {
-    return operation != ROCE_OP_SEND_FIRST && operation != ROCE_OP_SEND_MIDDLE &&
-           operation != ROCE_OP_WRITE_FIRST && operation != ROCE_OP_WRITE_MIDDLE;
+    uint32_t traits = roce_opcode_traits(opcode);
+
+    return !traits || traits & ROCE_IS_LAST;
 }
 
 static struct answer answer_to(const struct roce_headers *request, uint32_t mtu)
 {
     struct answer answer = {ROCEFUZZ__PEER_RESPONSE__KIND__ACK, request->psn, 1,
                             .complete = request->ack_request || ends_message(request->opcode)};
+    uint32_t traits = roce_opcode_traits(request->opcode);
 
-    if (request->opcode == ROCE_OP_COMPARE_SWAP || request->opcode == ROCE_OP_FETCH_ADD)
+    if (traits & ROCE_IS_ATOMIC)
         answer.kind = ROCEFUZZ__PEER_RESPONSE__KIND__ATOMIC_ACK;
-    if (request->opcode == ROCE_OP_READ_REQUEST || request->opcode == ROCE_OP_FLUSH ||
-        request->opcode == ROCE_OP_ATOMIC_WRITE)
+    else if (traits & ROCE_IS_ANSWERED)
         answer.kind = ROCEFUZZ__PEER_RESPONSE__KIND__READ_RESPONSE;
-    if (request->opcode == ROCE_OP_READ_REQUEST) {
+    if (traits & ROCE_IS_READ) {
         answer.length = request->dma_length;
-        answer.psn_count = rf_packets_for(answer.length, mtu);
+        answer.psn_count = roce_packet_count(answer.length, mtu);
     }
     answer.address = request->address;
     return answer;
@@ -177,7 +177,7 @@ static void shape(struct rf_outgoing *packet, const struct answer *answer,
     if (kind != ROCEFUZZ__PEER_RESPONSE__KIND__READ_RESPONSE)
         return;
     headers->opcode =
-        read_responses[rf_position(!answer->sent, !read || answer->sent + 1 == answer->psn_count)];
+        read_responses[roce_place(!answer->sent, !read || answer->sent + 1 == answer->psn_count)];
     headers->payload_length = rf_min(answer->length - offset, packet->mtu);
     packet->family = read_responses;
     packet->pattern = answer->address + offset;
@@ -295,7 +295,7 @@ void rf_peer_answer_all(struct rf_app *app)
 static bool is_rc_request(uint8_t opcode)
 {
     return (opcode & ROCE_TRANSPORT_MASK) == ROCE_TRANSPORT_RC &&
-           (opcode < ROCE_OP_READ_RESPONSE_FIRST || opcode > ROCE_OP_ATOMIC_ACK);
+           !(roce_opcode_traits(opcode) & ROCE_IS_RESPONSE);
 }
 
 void rf_peer_receive(struct rf_app *app, const struct roce_headers *headers)

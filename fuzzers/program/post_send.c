@@ -5,7 +5,6 @@
 #include <string.h>
 
 enum {
-    ATOMIC_BYTES = 8,
     WINDOW_ACCESS = ROCE_ACCESS_REMOTE_WRITE | ROCE_ACCESS_REMOTE_READ | ROCE_ACCESS_REMOTE_ATOMIC,
 };
 
@@ -21,6 +20,7 @@ struct draft {
         struct roce_bind_wr bind;
     };
     size_t size;
+    unsigned traits; /* 0 for an unknown opcode */
     struct rf_scatter scatter;
 
     struct rf_app *app;
@@ -28,29 +28,6 @@ struct draft {
     const Rocefuzz__SendRequest *request;
     const Rocefuzz__Operands *operands;
 };
-
-static enum roce_wr_opcode opcode_of(const Rocefuzz__SendRequest *request)
-{
-    static const enum roce_wr_opcode opcodes[] = {
-        [ROCEFUZZ__OPERATION__SEND] = ROCE_WR_SEND,
-        [ROCEFUZZ__OPERATION__SEND_WITH_IMM] = ROCE_WR_SEND_WITH_IMM,
-        [ROCEFUZZ__OPERATION__SEND_WITH_INV] = ROCE_WR_SEND_WITH_INV,
-        [ROCEFUZZ__OPERATION__WRITE] = ROCE_WR_RDMA_WRITE,
-        [ROCEFUZZ__OPERATION__WRITE_WITH_IMM] = ROCE_WR_RDMA_WRITE_WITH_IMM,
-        [ROCEFUZZ__OPERATION__READ] = ROCE_WR_RDMA_READ,
-        [ROCEFUZZ__OPERATION__COMPARE_SWAP] = ROCE_WR_ATOMIC_CMP_AND_SWP,
-        [ROCEFUZZ__OPERATION__FETCH_ADD] = ROCE_WR_ATOMIC_FETCH_AND_ADD,
-        [ROCEFUZZ__OPERATION__FLUSH] = ROCE_WR_FLUSH,
-        [ROCEFUZZ__OPERATION__ATOMIC_WRITE] = ROCE_WR_ATOMIC_WRITE,
-        [ROCEFUZZ__OPERATION__LOCAL_INV] = ROCE_WR_LOCAL_INV,
-        [ROCEFUZZ__OPERATION__BIND_MW] = ROCE_WR_BIND_MW,
-        [ROCEFUZZ__OPERATION__REG_MR] = ROCE_WR_REG_MR,
-    };
-
-    if (request->has_raw_opcode)
-        return request->raw_opcode;
-    return opcodes[(unsigned)request->operation % (sizeof(opcodes) / sizeof(*opcodes))];
-}
 
 static uint32_t flags_of(const Rocefuzz__SendRequest *request)
 {
@@ -81,17 +58,15 @@ static struct rf_scale scale_of(const struct draft *draft, uint64_t usual)
 static void build_scatter(struct draft *draft)
 {
     const Rocefuzz__SendRequest *request = draft->request;
-    enum roce_wr_opcode opcode = draft->wr.opcode;
-    bool atomic = opcode == ROCE_WR_ATOMIC_CMP_AND_SWP || opcode == ROCE_WR_ATOMIC_FETCH_AND_ADD ||
-                  opcode == ROCE_WR_ATOMIC_WRITE;
-    bool no_data = opcode == ROCE_WR_LOCAL_INV || opcode == ROCE_WR_BIND_MW ||
-                   opcode == ROCE_WR_REG_MR || opcode == ROCE_WR_FLUSH;
+    bool atomic = draft->traits & ROCE_WR_EIGHT_BYTES;
+    bool no_data = draft->traits && !(draft->traits & (ROCE_WR_GATHERS | ROCE_WR_SCATTERS));
     struct rf_scatter_plan plan = {request->local, request->n_local, request->length,
                                    request->no_scatter_list || (no_data && !request->n_local),
                                    draft->wr.send_flags & ROCE_SEND_INLINE};
 
     rf_build_scatter(draft->app, own_pd(draft), &plan,
-                     scale_of(draft, atomic ? ATOMIC_BYTES : RF_USUAL_LENGTH), &draft->scatter);
+                     scale_of(draft, atomic ? ROCE_ATOMIC_BYTES : RF_USUAL_LENGTH),
+                     &draft->scatter);
 }
 
 static struct rf_place target_of(struct draft *draft, const Rocefuzz__Length *length,
@@ -114,7 +89,7 @@ static void build_rdma(struct draft *draft)
 
 static void build_atomic(struct draft *draft)
 {
-    struct rf_place target = target_of(draft, NULL, ATOMIC_BYTES);
+    struct rf_place target = target_of(draft, NULL, ROCE_ATOMIC_BYTES);
     bool add = draft->wr.opcode == ROCE_WR_ATOMIC_FETCH_AND_ADD;
     uint64_t operand = draft->operands->has_swap_add ? draft->operands->swap_add : 1;
 
@@ -237,56 +212,25 @@ static void build_datagram(struct draft *draft)
         rf_expect_message(app, receiver, draft->scatter.total);
 }
 
-static void expect_at_partner(struct draft *draft, uint64_t length)
-{
-    if (draft->request->with_receive)
-        rf_expect_message(draft->app, draft->connection->partner, length);
-}
-
 static void build_typed_part(struct draft *draft)
 {
-    switch (draft->wr.opcode) {
-    case ROCE_WR_SEND:
-    case ROCE_WR_SEND_WITH_IMM:
-        if (draft->connection->qp->type == ROCE_QPT_UD)
-            build_datagram(draft);
-        else
-            expect_at_partner(draft, draft->scatter.total);
-        break;
-    case ROCE_WR_SEND_WITH_INV:
+    static void (*const builders[])(struct draft *) = {
+        [ROCE_UD_WR] = build_datagram,      [ROCE_RDMA_WR] = build_rdma,
+        [ROCE_ATOMIC_WR] = build_atomic,    [ROCE_FLUSH_WR] = build_flush,
+        [ROCE_REG_WR] = build_registration, [ROCE_BIND_WR] = build_bind,
+    };
+    enum roce_wr_opcode opcode = draft->wr.opcode;
+    enum roce_wr_struct type = roce_wr_struct(opcode, draft->connection->qp->type == ROCE_QPT_UD);
+
+    if (opcode == ROCE_WR_SEND_WITH_INV || opcode == ROCE_WR_LOCAL_INV)
         draft->wr.invalidate_rkey =
-            rf_key_to_invalidate(draft->app, draft->operands, remote_pd(draft));
-        expect_at_partner(draft, draft->scatter.total);
-        break;
-    case ROCE_WR_RDMA_WRITE_WITH_IMM:
-        expect_at_partner(draft, 0);
-        build_rdma(draft);
-        break;
-    case ROCE_WR_RDMA_WRITE:
-    case ROCE_WR_RDMA_READ:
-    case ROCE_WR_ATOMIC_WRITE:
-        build_rdma(draft);
-        break;
-    case ROCE_WR_ATOMIC_CMP_AND_SWP:
-    case ROCE_WR_ATOMIC_FETCH_AND_ADD:
-        build_atomic(draft);
-        break;
-    case ROCE_WR_FLUSH:
-        build_flush(draft);
-        break;
-    case ROCE_WR_LOCAL_INV:
-        draft->wr.invalidate_rkey =
-            rf_key_to_invalidate(draft->app, draft->operands, own_pd(draft));
-        break;
-    case ROCE_WR_BIND_MW:
-        build_bind(draft);
-        break;
-    case ROCE_WR_REG_MR:
-        build_registration(draft);
-        break;
-    default:
-        break;
-    }
+            rf_key_to_invalidate(draft->app, draft->operands,
+                                 opcode == ROCE_WR_LOCAL_INV ? own_pd(draft) : remote_pd(draft));
+    if (draft->request->with_receive && draft->traits & ROCE_WR_MAY_SOLICIT && type != ROCE_UD_WR)
+        rf_expect_message(draft->app, draft->connection->partner,
+                          type == ROCE_RDMA_WR ? 0 : draft->scatter.total);
+    if (builders[type])
+        builders[type](draft);
 }
 
 static void build(struct draft *draft, const Rocefuzz__SendRequest *request)
@@ -298,10 +242,11 @@ static void build(struct draft *draft, const Rocefuzz__SendRequest *request)
     draft->size = sizeof(draft->wr);
     draft->wr = (struct roce_send_wr){
         .wr_id = id,
-        .opcode = opcode_of(request),
+        .opcode = request->has_raw_opcode ? request->raw_opcode : rf_wr_opcode(request->operation),
         .send_flags = flags_of(request),
         .imm_data = draft->operands->has_immediate ? draft->operands->immediate : id,
     };
+    draft->traits = roce_wr_kind(draft->wr.opcode) ? roce_wr_kind(draft->wr.opcode)->traits : 0;
     build_scatter(draft);
     build_typed_part(draft);
 }

@@ -16,8 +16,7 @@ static enum roce_qp_type type_of(const Rocefuzz__CreateQp *step)
 {
     static const enum roce_qp_type types[] = {ROCE_QPT_RC, ROCE_QPT_UC, ROCE_QPT_UD};
 
-    return step->has_raw_type ? step->raw_type
-                              : types[(unsigned)step->type % (sizeof(types) / sizeof(*types))];
+    return step->has_raw_type ? step->raw_type : RF_PICK(types, step->type);
 }
 
 static struct roce_qp_cap capacities(const Rocefuzz__QpSizes *sizes)

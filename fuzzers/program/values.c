@@ -1,12 +1,9 @@
 #include "program/values.h"
 
-#include <roce/wire.h>
-
 #include <string.h>
 
 enum {
     KEY_VARIANT_MASK = 0xff,
-    ATOMIC_BYTES = 8,
     IPV4_BYTES = 4,
 };
 
@@ -183,7 +180,8 @@ static uint64_t take_unused(struct rf_region *region, uint32_t length)
 {
     uint64_t offset = region->unused + length <= region->length ? region->unused : 0;
 
-    region->unused = (offset + length + ATOMIC_BYTES - 1) / ATOMIC_BYTES * ATOMIC_BYTES;
+    region->unused =
+        (offset + length + ROCE_ATOMIC_BYTES - 1) / ROCE_ATOMIC_BYTES * ROCE_ATOMIC_BYTES;
     return offset;
 }
 
@@ -226,6 +224,27 @@ struct rf_place rf_place_in(struct rf_app *app, struct rf_region *region,
     region->previous = offset;
     return (struct rf_place){region, region->iova + offset, region->memory + offset,
                              rf_length(length, &scale), rf_key(app, range->key, region->key)};
+}
+
+enum roce_wr_opcode rf_wr_opcode(Rocefuzz__Operation operation)
+{
+    static const enum roce_wr_opcode opcodes[] = {
+        [ROCEFUZZ__OPERATION__SEND] = ROCE_WR_SEND,
+        [ROCEFUZZ__OPERATION__SEND_WITH_IMM] = ROCE_WR_SEND_WITH_IMM,
+        [ROCEFUZZ__OPERATION__SEND_WITH_INV] = ROCE_WR_SEND_WITH_INV,
+        [ROCEFUZZ__OPERATION__WRITE] = ROCE_WR_RDMA_WRITE,
+        [ROCEFUZZ__OPERATION__WRITE_WITH_IMM] = ROCE_WR_RDMA_WRITE_WITH_IMM,
+        [ROCEFUZZ__OPERATION__READ] = ROCE_WR_RDMA_READ,
+        [ROCEFUZZ__OPERATION__COMPARE_SWAP] = ROCE_WR_ATOMIC_CMP_AND_SWP,
+        [ROCEFUZZ__OPERATION__FETCH_ADD] = ROCE_WR_ATOMIC_FETCH_AND_ADD,
+        [ROCEFUZZ__OPERATION__FLUSH] = ROCE_WR_FLUSH,
+        [ROCEFUZZ__OPERATION__ATOMIC_WRITE] = ROCE_WR_ATOMIC_WRITE,
+        [ROCEFUZZ__OPERATION__LOCAL_INV] = ROCE_WR_LOCAL_INV,
+        [ROCEFUZZ__OPERATION__BIND_MW] = ROCE_WR_BIND_MW,
+        [ROCEFUZZ__OPERATION__REG_MR] = ROCE_WR_REG_MR,
+    };
+
+    return RF_PICK(opcodes, operation);
 }
 
 const Rocefuzz__Operands *rf_operands(const Rocefuzz__Operands *operands)

@@ -4,6 +4,11 @@
 
 #include "program/app.h"
 
+#include <internal/opcodes.h>
+
+/* The element of a table for a value of one of the schema's enums. Any value gives one. */
+#define RF_PICK(table, value) ((table)[(unsigned)(value) % (sizeof(table) / sizeof(*(table)))])
+
 enum {
     RF_REMOTE_ACCESS = ROCE_ACCESS_REMOTE_WRITE | ROCE_ACCESS_REMOTE_READ |
                        ROCE_ACCESS_REMOTE_ATOMIC | ROCE_ACCESS_FLUSH_GLOBAL |
@@ -38,6 +43,7 @@ uint32_t rf_length(const Rocefuzz__Length *length, const struct rf_scale *scale)
 uint64_t rf_value(const Rocefuzz__Value *value, uint64_t usual);
 uint32_t rf_psn(const Rocefuzz__Psn *psn, uint32_t expected, uint32_t newest);
 uint64_t rf_duration(const Rocefuzz__Duration *duration);
+enum roce_wr_opcode rf_wr_opcode(Rocefuzz__Operation operation);
 enum roce_mtu rf_mtu(Rocefuzz__Mtu mtu);
 uint32_t rf_qp_number(struct rf_app *app, const Rocefuzz__QpNumber *number, uint32_t usual);
 uint32_t rf_key(struct rf_app *app, const Rocefuzz__Key *key, uint32_t usual);

@@ -6,7 +6,7 @@ static unsigned sender_of(Rocefuzz__Sender sender)
 {
     static const unsigned senders[] = {RF_ANY_SENDER, 0, 1, RF_PEER};
 
-    return senders[(unsigned)sender % (sizeof(senders) / sizeof(*senders))];
+    return RF_PICK(senders, sender);
 }
 
 void rf_do_link_fault(struct rf_app *app, const Rocefuzz__LinkFault *step)
@@ -14,7 +14,7 @@ void rf_do_link_fault(struct rf_app *app, const Rocefuzz__LinkFault *step)
     static const enum rf_fate fates[] = {RF_FATE_DROP,    RF_FATE_DUPLICATE, RF_FATE_DELAY,
                                          RF_FATE_CORRUPT, RF_FATE_REFUSE,    RF_FATE_MARK};
     const struct rf_link_fault fault = {
-        .fate = fates[(unsigned)step->kind % (sizeof(fates) / sizeof(*fates))],
+        .fate = RF_PICK(fates, step->kind),
         .sender = sender_of(step->sender),
         .skip = step->skip,
         .count = step->count,
@@ -42,8 +42,7 @@ void rf_do_link_state(struct rf_app *app, const Rocefuzz__LinkState *step)
 {
     static const enum rf_link_state states[] = {RF_LINK_UP, RF_LINK_CUT, RF_LINK_HOLD};
 
-    rf_link_set_state(app->run, sender_of(step->sender),
-                      states[(unsigned)step->state % (sizeof(states) / sizeof(*states))]);
+    rf_link_set_state(app->run, sender_of(step->sender), RF_PICK(states, step->state));
 }
 
 void rf_do_wait(struct rf_app *app, const Rocefuzz__Wait *step)
@@ -85,6 +84,5 @@ void rf_do_fail(struct rf_app *app, const Rocefuzz__Fail *step)
     static const enum rf_fault hooks[] = {RF_FAULT_ALLOCATION, RF_FAULT_NUMBER, RF_FAULT_PIN,
                                           RF_FAULT_RESOLVE};
 
-    rf_sim_fail(app->run, hooks[(unsigned)step->what % (sizeof(hooks) / sizeof(*hooks))],
-                step->skip, step->count);
+    rf_sim_fail(app->run, RF_PICK(hooks, step->what), step->skip, step->count);
 }

@@ -1,8 +1,8 @@
 /* A packet as one line of text. */
 #include "sim/trace.h"
 
+#include <internal/opcodes.h>
 #include <roce/mad.h>
-#include <roce/wire.h>
 
 #include <arpa/inet.h>
 #include <inttypes.h>
@@ -35,31 +35,16 @@ static void print_syndrome(FILE *file, const struct roce_headers *headers)
 
 static void print_extensions(FILE *file, const struct roce_headers *headers)
 {
-    switch (headers->opcode & ~ROCE_TRANSPORT_MASK) {
-    case ROCE_OP_WRITE_FIRST:
-    case ROCE_OP_WRITE_ONLY:
-    case ROCE_OP_WRITE_ONLY_IMM:
-    case ROCE_OP_READ_REQUEST:
-    case ROCE_OP_FLUSH:
-    case ROCE_OP_ATOMIC_WRITE:
-        fprintf(file, " va=%#" PRIx64 " rkey=%#x dmalen=%u", headers->address, headers->rkey,
-                headers->dma_length);
-        break;
-    case ROCE_OP_COMPARE_SWAP:
-    case ROCE_OP_FETCH_ADD:
+    uint32_t traits = roce_opcode_traits(headers->opcode);
+
+    if (traits & (ROCE_HAS_RETH | ROCE_HAS_ATOMIC_ETH))
         fprintf(file, " va=%#" PRIx64 " rkey=%#x", headers->address, headers->rkey);
-        break;
-    case ROCE_OP_SEND_LAST_INV:
-    case ROCE_OP_SEND_ONLY_INV:
+    if (traits & ROCE_HAS_RETH)
+        fprintf(file, " dmalen=%u", headers->dma_length);
+    if (traits & ROCE_HAS_IETH)
         fprintf(file, " invalidate=%#x", headers->immediate);
-        break;
-    case ROCE_OP_ACK:
-    case ROCE_OP_ATOMIC_ACK:
+    if (traits & ROCE_HAS_AETH && !(traits & ROCE_HAS_PAYLOAD))
         print_syndrome(file, headers);
-        break;
-    default:
-        break;
-    }
 }
 
 static void print_mad(FILE *file, const uint8_t *payload, size_t length)
@@ -95,8 +80,7 @@ void rf_trace_packet(FILE *file, const char *kind, const uint8_t *packet, size_t
     else
         fprintf(file, " OPCODE_0x%02x", headers.opcode);
     fprintf(file, " qp=0x%x psn=0x%x len=%u", headers.dest_qp, headers.psn, headers.payload_length);
-    if (name)
-        print_extensions(file, &headers);
+    print_extensions(file, &headers);
     if (headers.dest_qp == ROCE_GSI_QPN)
         print_mad(file, packet + payload, headers.payload_length);
 }

@@ -3,6 +3,7 @@
 #include "targets/harness.h"
 
 #include <internal/json.h>
+#include <internal/opcodes.h>
 
 enum {
     CALL_LOG_VERSION = 1,
@@ -167,29 +168,25 @@ static void log_list(const struct roce_sge *list, uint32_t count)
 
 static void log_typed_part(const struct roce_send_wr *wr, bool datagram)
 {
-    switch (wr->opcode) {
-    case ROCE_WR_RDMA_WRITE:
-    case ROCE_WR_RDMA_WRITE_WITH_IMM:
-    case ROCE_WR_RDMA_READ:
-    case ROCE_WR_ATOMIC_WRITE:
+    switch (roce_wr_struct(wr->opcode, datagram)) {
+    case ROCE_RDMA_WR:
         FIELD(AS(roce_rdma_wr, wr), remote_addr);
         FIELD(AS(roce_rdma_wr, wr), rkey);
         break;
-    case ROCE_WR_ATOMIC_CMP_AND_SWP:
-    case ROCE_WR_ATOMIC_FETCH_AND_ADD:
+    case ROCE_ATOMIC_WR:
         FIELD(AS(roce_atomic_wr, wr), remote_addr);
         FIELD(AS(roce_atomic_wr, wr), rkey);
         FIELD(AS(roce_atomic_wr, wr), compare_add);
         FIELD(AS(roce_atomic_wr, wr), swap);
         break;
-    case ROCE_WR_FLUSH:
+    case ROCE_FLUSH_WR:
         FIELD(AS(roce_flush_wr, wr), remote_addr);
         FIELD(AS(roce_flush_wr, wr), rkey);
         FIELD(AS(roce_flush_wr, wr), length);
         FIELD(AS(roce_flush_wr, wr), type);
         FIELD(AS(roce_flush_wr, wr), level);
         break;
-    case ROCE_WR_BIND_MW:
+    case ROCE_BIND_WR:
         json_number(&out, "mw", roce_handle(AS(roce_bind_wr, wr)->mw));
         json_number(&out, "mr", roce_handle(AS(roce_bind_wr, wr)->mr));
         FIELD(AS(roce_bind_wr, wr), addr);
@@ -197,10 +194,7 @@ static void log_typed_part(const struct roce_send_wr *wr, bool datagram)
         FIELD(AS(roce_bind_wr, wr), access);
         FIELD(AS(roce_bind_wr, wr), rkey);
         break;
-    case ROCE_WR_SEND:
-    case ROCE_WR_SEND_WITH_IMM:
-        if (!datagram)
-            break;
+    case ROCE_UD_WR:
         json_number(&out, "ah", roce_handle(AS(roce_ud_wr, wr)->ah));
         FIELD(AS(roce_ud_wr, wr), remote_qpn);
         FIELD(AS(roce_ud_wr, wr), remote_qkey);

@@ -3,7 +3,8 @@
 #include "exec/link/ip_id.h"
 
 #include "wire/ip.h"
-#include "wire/opcode.h"
+
+#include <internal/opcodes.h>
 
 /* Polynomials modulo CRC-32's, with x^0 in the top bit. */
 #define POLYNOMIAL 0xedb88320U

@@ -4,10 +4,10 @@
 
 #include "base/bytes.h"
 #include "wire/ip.h"
-#include "wire/opcode.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <internal/opcodes.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
