@@ -17,20 +17,7 @@ RF_CHECK(object_left, "verbs-object-left")
 
 static uint32_t error_bit(int result)
 {
-    switch (-result) {
-    case EINVAL:
-        return MODEL_BIT(MODEL_EINVAL);
-    case EBUSY:
-        return MODEL_BIT(MODEL_EBUSY);
-    case ENOMEM:
-        return MODEL_BIT(MODEL_ENOMEM);
-    case ENODEV:
-        return MODEL_BIT(MODEL_ENODEV);
-    case EFAULT:
-        return MODEL_BIT(MODEL_EFAULT);
-    default:
-        return 0;
-    }
+    return result > -32 ? MODEL_BIT(-result) : 0;
 }
 
 static void check_result(const struct rf_model *model, const char *verb, int result,

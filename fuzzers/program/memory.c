@@ -53,11 +53,6 @@ void rf_do_alloc_pd(struct rf_app *app, const Rocefuzz__AllocPd *step)
     rf_set_newest(app, make_pd(app, RF_REF(step, name), (unsigned)step->device % RF_DEVICES));
 }
 
-void rf_do_dealloc_pd(struct rf_app *app, const Rocefuzz__DeallocPd *step)
-{
-    rf_destroy(app, rf_find(app, RF_PD, RF_REF(step, pd)));
-}
-
 static struct rf_scale region_scale(const struct rf_app *app)
 {
     uint32_t usual = USUAL_REGION_MTUS * app->setup_mtu;
@@ -261,11 +256,6 @@ void rf_do_reregister_mr(struct rf_app *app, const Rocefuzz__ReregisterMr *step)
         region->object.pd = pd;
 }
 
-void rf_do_deregister_mr(struct rf_app *app, const Rocefuzz__DeregisterMr *step)
-{
-    rf_destroy(app, rf_find(app, RF_MR, RF_REF(step, mr)));
-}
-
 static struct rf_region *make_mw(struct rf_app *app, struct rf_object *pd, int name, uint32_t type)
 {
     struct roce_mw *mw;
@@ -292,11 +282,6 @@ struct rf_region *rf_newest_mw(struct rf_app *app, struct rf_object *pd, bool ma
             return (struct rf_region *)mw;
     }
     return make ? make_mw(app, pd, RF_ABSENT, ROCE_MW_TYPE_2) : NULL;
-}
-
-void rf_do_dealloc_mw(struct rf_app *app, const Rocefuzz__DeallocMw *step)
-{
-    rf_destroy(app, rf_find(app, RF_MW, RF_REF(step, mw)));
 }
 
 static bool is_mapped(struct rf_app *app, const struct rf_app_buffer *buffer)

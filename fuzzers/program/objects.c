@@ -1,5 +1,6 @@
 /* The records of the application's objects, and what a reference means. */
 #include "program/cm.h"
+#include "program/steps.h"
 
 #include <errno.h>
 
@@ -163,6 +164,20 @@ int rf_destroy(struct rf_app *app, void *record)
         object->live = live;
     return error;
 }
+
+#define DESTROYING_STEP(name, message, kind, field)                                                \
+    void rf_do_##name(struct rf_app *app, const Rocefuzz__##message *step)                         \
+    {                                                                                              \
+        rf_destroy(app, rf_find(app, kind, RF_REF(step, field)));                                  \
+    }
+
+DESTROYING_STEP(destroy_qp, DestroyQp, RF_QP, qp)
+DESTROYING_STEP(destroy_ah, DestroyAh, RF_AH, ah)
+DESTROYING_STEP(dealloc_mw, DeallocMw, RF_MW, mw)
+DESTROYING_STEP(destroy_srq, DestroySrq, RF_SRQ, srq)
+DESTROYING_STEP(deregister_mr, DeregisterMr, RF_MR, mr)
+DESTROYING_STEP(destroy_cq, DestroyCq, RF_CQ, cq)
+DESTROYING_STEP(dealloc_pd, DeallocPd, RF_PD, pd)
 
 void rf_destroy_all(struct rf_app *app)
 {

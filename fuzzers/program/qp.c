@@ -81,11 +81,6 @@ void rf_do_create_qp(struct rf_app *app, const Rocefuzz__CreateQp *step)
     rf_set_newest(app, rf_make_qp(app, pd, srq, step));
 }
 
-void rf_do_destroy_qp(struct rf_app *app, const Rocefuzz__DestroyQp *step)
-{
-    rf_destroy(app, rf_find(app, RF_QP, RF_REF(step, qp)));
-}
-
 struct rf_qp *rf_qp_at(struct rf_app *app, const struct roce_gid *gid, uint32_t number)
 {
     unsigned device = rf_host_of(gid);

@@ -148,11 +148,6 @@ void rf_poll_cqs(struct rf_app *app, bool all)
     }
 }
 
-void rf_do_destroy_cq(struct rf_app *app, const Rocefuzz__DestroyCq *step)
-{
-    rf_destroy(app, rf_find(app, RF_CQ, RF_REF(step, cq)));
-}
-
 static struct rf_srq *make_srq(struct rf_app *app, struct rf_object *pd,
                                const Rocefuzz__CreateSrq *step)
 {
@@ -191,11 +186,6 @@ void rf_do_modify_srq(struct rf_app *app, const Rocefuzz__ModifySrq *step)
 
     if (srq)
         rf_ignore(roce_srq_modify(srq->live, &attr, step->has_raw_mask ? step->raw_mask : mask));
-}
-
-void rf_do_destroy_srq(struct rf_app *app, const Rocefuzz__DestroySrq *step)
-{
-    rf_destroy(app, rf_find(app, RF_SRQ, RF_REF(step, srq)));
 }
 
 static struct rf_ah *make_ah(struct rf_app *app, struct rf_object *pd, int name,
@@ -238,11 +228,6 @@ void rf_do_create_ah(struct rf_app *app, const Rocefuzz__CreateAh *step)
     if (step->reply && grh && roce_ah_attr_from_grh(roce_pd_device(pd->live), grh, &attr))
         return;
     rf_set_newest(app, make_ah(app, pd, RF_REF(step, name), &attr));
-}
-
-void rf_do_destroy_ah(struct rf_app *app, const Rocefuzz__DestroyAh *step)
-{
-    rf_destroy(app, rf_find(app, RF_AH, RF_REF(step, ah)));
 }
 
 static void query_devices(struct rf_app *app)

@@ -189,9 +189,30 @@ static void detach(struct model_qp *qp, const struct roce_gid *gid)
         *link = (*link)->next;
 }
 
-static void apply_memory_verb(struct rf_model *model, const struct roce_call *call)
+void rf_model_called(struct rf_model *model, const struct roce_call *call)
 {
+    model->node->faults[model->depth] = 0;
+    if (call->result < 0 || (!model->object && call->verb != ROCE_VERB_DEVICE_ADD))
+        return;
     switch (call->verb) {
+    case ROCE_VERB_DEVICE_ADD:
+        add_device(model, call);
+        break;
+    case ROCE_VERB_DEVICE_REMOVE:
+        rf_model_device_removed(model->object->device);
+        break;
+    case ROCE_VERB_PD_ALLOC:
+        rf_model_create(model, call->created, ROCE_OBJECT_PD, sizeof(struct model_object));
+        break;
+    case ROCE_VERB_AH_CREATE:
+        create_in_pd(model, call, ROCE_OBJECT_AH, sizeof(struct model_object));
+        break;
+    case ROCE_VERB_PD_DEALLOC:
+    case ROCE_VERB_CQ_DESTROY:
+    case ROCE_VERB_SRQ_DESTROY:
+    case ROCE_VERB_AH_DESTROY:
+        rf_model_destroy(model->object);
+        break;
     case ROCE_VERB_MR_REGISTER:
         register_mr(model, call);
         break;
@@ -214,14 +235,6 @@ static void apply_memory_verb(struct rf_model *model, const struct roce_call *ca
     case ROCE_VERB_MW_DEALLOC:
         destroy_region(model);
         break;
-    default:
-        break;
-    }
-}
-
-static void apply_queue_verb(struct rf_model *model, const struct roce_call *call)
-{
-    switch (call->verb) {
     case ROCE_VERB_CQ_CREATE:
         create_cq(model, call);
         break;
@@ -252,36 +265,5 @@ static void apply_queue_verb(struct rf_model *model, const struct roce_call *cal
     case ROCE_VERB_QP_DETACH:
         detach(model->qp, call->group);
         break;
-    default:
-        apply_memory_verb(model, call);
-    }
-}
-
-void rf_model_called(struct rf_model *model, const struct roce_call *call)
-{
-    model->node->faults[model->depth] = 0;
-    if (call->result < 0 || (!model->object && call->verb != ROCE_VERB_DEVICE_ADD))
-        return;
-    switch (call->verb) {
-    case ROCE_VERB_DEVICE_ADD:
-        add_device(model, call);
-        break;
-    case ROCE_VERB_DEVICE_REMOVE:
-        rf_model_device_removed(model->object->device);
-        break;
-    case ROCE_VERB_PD_ALLOC:
-        rf_model_create(model, call->created, ROCE_OBJECT_PD, sizeof(struct model_object));
-        break;
-    case ROCE_VERB_AH_CREATE:
-        create_in_pd(model, call, ROCE_OBJECT_AH, sizeof(struct model_object));
-        break;
-    case ROCE_VERB_PD_DEALLOC:
-    case ROCE_VERB_CQ_DESTROY:
-    case ROCE_VERB_SRQ_DESTROY:
-    case ROCE_VERB_AH_DESTROY:
-        rf_model_destroy(model->object);
-        break;
-    default:
-        apply_queue_verb(model, call);
     }
 }

@@ -2,6 +2,7 @@
  * errors will do. */
 #include "oracles/model/internal.h"
 
+#include <errno.h>
 #include <string.h>
 
 enum {
@@ -12,14 +13,14 @@ enum {
     MAX_FLOW_LABEL = (1 << 20) - 1,
 };
 
-static uint32_t error_if(bool condition, enum model_error error)
+static uint32_t error_if(bool condition, int error)
 {
     return condition ? MODEL_BIT(error) : 0;
 }
 
 static uint32_t invalid_unless(bool condition)
 {
-    return error_if(!condition, MODEL_EINVAL);
+    return error_if(!condition, EINVAL);
 }
 
 /* Whether the application's object is there, and on the device of the call's target. */
@@ -54,11 +55,11 @@ static uint32_t reregister_errors(const struct rf_model *model, const struct roc
 {
     const struct model_region *mr = (const struct model_region *)model->object;
     uint32_t flags = call->value;
-    uint32_t errors = error_if(mr->object.users > 0, MODEL_EBUSY) |
-                      error_if(mr->object.device->object.destroyed, MODEL_ENODEV);
+    uint32_t errors = error_if(mr->object.users > 0, EBUSY) |
+                      error_if(mr->object.device->object.destroyed, ENODEV);
 
     if (mr->kind != MODEL_REGION_PLAIN || flags == 0 || flags & ~(uint32_t)ALL_REREG_FLAGS)
-        return errors | MODEL_BIT(MODEL_EINVAL);
+        return errors | MODEL_BIT(EINVAL);
     uint32_t access = flags & ROCE_REREG_ACCESS ? call->mr->access : mr->access;
     errors |= invalid_unless(rf_model_access_is_valid(access));
     if (flags & ROCE_REREG_TRANSLATION)
@@ -132,7 +133,7 @@ static uint32_t modify_errors(const struct model_qp *qp, const struct roce_call 
                      (qp->attr.qp_state == ROCE_QPS_RESET || qp->attr.qp_state == ROCE_QPS_ERR);
 
     return invalid_unless(rf_model_modify_is_valid(qp, call->qp, call->value)) |
-           error_if(qp->object.device->object.destroyed && !leaves && !stays_out, MODEL_ENODEV);
+           error_if(qp->object.device->object.destroyed && !leaves && !stays_out, ENODEV);
 }
 
 struct model_group **rf_model_membership(struct model_qp *qp, const struct roce_gid *gid)
@@ -152,7 +153,7 @@ static uint32_t attach_errors(const struct rf_model *model, const struct roce_gi
         if (qp != model->object && qp->device == model->object->device)
             others += *rf_model_membership((struct model_qp *)qp, group) != NULL;
     return invalid_unless(model->qp->type == ROCE_QPT_UD && roce_gid_is_multicast(group)) |
-           error_if(others >= ROCE_MAX_GROUP_QPS, MODEL_ENOMEM);
+           error_if(others >= ROCE_MAX_GROUP_QPS, ENOMEM);
 }
 
 static bool arguments_are_valid(const struct rf_model *model, const struct roce_call *call)
@@ -210,9 +211,9 @@ uint32_t rf_model_call_errors(const struct rf_model *model, const struct roce_ca
     case ROCE_VERB_MR_DEREGISTER:
     case ROCE_VERB_CQ_DESTROY:
     case ROCE_VERB_SRQ_DESTROY:
-        return error_if(model->object->users > 0, MODEL_EBUSY);
+        return error_if(model->object->users > 0, EBUSY);
     case ROCE_VERB_QP_DESTROY:
-        return error_if(model->qp->groups != NULL, MODEL_EBUSY);
+        return error_if(model->qp->groups != NULL, EBUSY);
     case ROCE_VERB_MR_REREGISTER:
         return reregister_errors(model, call);
     case ROCE_VERB_QP_MODIFY:
@@ -221,8 +222,7 @@ uint32_t rf_model_call_errors(const struct rf_model *model, const struct roce_ca
         return attach_errors(model, call->group);
     default:
         return invalid_unless(arguments_are_valid(model, call)) |
-               error_if(creates(call->verb) && model->object->device->object.destroyed,
-                        MODEL_ENODEV);
+               error_if(creates(call->verb) && model->object->device->object.destroyed, ENODEV);
     }
 }
 
@@ -236,7 +236,7 @@ static uint32_t inline_errors(const struct rf_model *model, const struct roce_se
 
         length += entry->length;
         if (entry->length > 0 && !rf_model_shadow(model->node, entry->addr, entry->length))
-            errors |= MODEL_BIT(MODEL_EFAULT);
+            errors |= MODEL_BIT(EFAULT);
     }
     return errors | invalid_unless(length <= model->qp->cap.max_inline_data);
 }
@@ -261,11 +261,11 @@ uint32_t rf_model_send_errors(const struct rf_model *model, const struct roce_se
 {
     const struct model_qp *qp = model->qp;
     uint32_t errors =
-        error_if(qp->requester.posted - qp->requester.polled >= qp->cap.max_send_wr, MODEL_ENOMEM);
+        error_if(qp->requester.posted - qp->requester.polled >= qp->cap.max_send_wr, ENOMEM);
 
     if (qp->attr.qp_state < ROCE_QPS_RTS || !rf_model_operation(wr->opcode) ||
         wr->send_flags & ~(uint32_t)ALL_SEND_FLAGS || wr->num_sge > qp->cap.max_send_sge)
-        errors |= MODEL_BIT(MODEL_EINVAL);
+        errors |= MODEL_BIT(EINVAL);
     if (!rf_model_operation(wr->opcode))
         return errors;
     if (wr->send_flags & ROCE_SEND_INLINE && wr->num_sge <= qp->cap.max_send_sge)
@@ -278,8 +278,8 @@ uint32_t rf_model_receive_errors(const struct rf_model *model, const struct roce
     const struct model_receive_queue *queue = rf_model_receive_queue(model->object);
 
     if (model->qp && model->qp->srq)
-        return MODEL_BIT(MODEL_EINVAL);
-    return error_if(queue->count >= queue->capacity, MODEL_ENOMEM) |
+        return MODEL_BIT(EINVAL);
+    return error_if(queue->count >= queue->capacity, ENOMEM) |
            invalid_unless(wr->num_sge <= queue->max_sge) |
-           error_if(model->qp && model->qp->attr.qp_state == ROCE_QPS_RESET, MODEL_EINVAL);
+           error_if(model->qp && model->qp->attr.qp_state == ROCE_QPS_RESET, EINVAL);
 }

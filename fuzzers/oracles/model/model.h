@@ -81,16 +81,8 @@ struct model_object *rf_model_find(const struct rf_model *model, uint32_t handle
 void rf_model_each(const struct rf_model *model, enum roce_object_kind kind,
                    void (*visit)(const struct rf_model *model, const struct model_object *object));
 
-/* The errors of a call, as masks of MODEL_BIT(enum model_error). */
-enum model_error {
-    MODEL_EINVAL,
-    MODEL_EBUSY,
-    MODEL_ENOMEM,
-    MODEL_ENODEV,
-    MODEL_EFAULT,
-};
-
-/* The errors that the call or post in hand may fail with. 0 if it is valid. */
+/* The errors that the call or post in hand may fail with, as a mask of MODEL_BIT(errno).
+ * It is 0 if the call is valid. */
 uint32_t rf_model_call_errors(const struct rf_model *model, const struct roce_call *call);
 uint32_t rf_model_send_errors(const struct rf_model *model, const struct roce_send_wr *wr);
 uint32_t rf_model_receive_errors(const struct rf_model *model, const struct roce_recv_wr *wr);
