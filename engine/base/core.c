@@ -33,7 +33,7 @@ void roce_emit_step(const struct roce_engine *engine, uint32_t object, enum roce
 
 void roce_yield(struct roce_engine *engine)
 {
-    engine->yield_owed = engine->locks > 0;
+    engine->yield_pending = engine->locks > 0;
     if (!engine->locks && engine->host.yield)
         engine->host.yield(engine->context);
 }
@@ -53,6 +53,6 @@ void roce_unlock_without_yield(struct roce_engine *engine)
 void roce_unlock(struct roce_engine *engine)
 {
     roce_unlock_without_yield(engine);
-    if (engine->yield_owed)
+    if (engine->yield_pending)
         roce_yield(engine);
 }

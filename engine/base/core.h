@@ -34,7 +34,7 @@ struct roce_engine {
     struct roce_timer *timers; /* the root of a pairing heap */
     uint64_t timers_started;
     unsigned locks;
-    bool yield_owed;
+    bool yield_pending;
 
     uint32_t last_handle;
     size_t live[ROCE_OBJECT_KINDS];
@@ -79,7 +79,7 @@ void roce_yield(struct roce_engine *engine);
 void roce_lock(struct roce_engine *engine);
 void roce_unlock(struct roce_engine *engine);
 
-/* An unlock for a caller whose state is not whole: a yield stays owed until the next one. */
+/* An unlock for a caller whose state is not whole: a yield stays pending until the next one. */
 void roce_unlock_without_yield(struct roce_engine *engine);
 
 /* Claims *number, or any number if it is 0, from the host or else by counting. in_use tells which

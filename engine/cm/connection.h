@@ -26,7 +26,7 @@ struct roce_cm_connection {
     struct roce_cm_path path; /* of a received SIDR request, only the sender's address */
     uint16_t pkey_index;
     uint64_t service_id;
-    uint64_t transaction_id; /* of the latest request, which answers repeat */
+    uint64_t transaction_id; /* of the latest request, which its response repeats */
 
     bool peer_known; /* a REQ or REP has given the members from here to rnr_retry_count */
     uint64_t remote_guid;
@@ -45,7 +45,7 @@ struct roce_cm_connection {
     uint8_t max_retries;
     uint8_t retries_left;
     uint64_t retry_ns;
-    struct roce_mad unanswered; /* what the retry timer sends again */
+    struct roce_mad retry_mad; /* what the retry timer sends again */
 };
 
 /* Makes an idle connection, with a communication id, that belongs to `id`. */
@@ -62,7 +62,7 @@ void roce_cm_connection_orphan(struct roce_cm_connection *connection);
 void roce_cm_connection_enter(struct roce_cm_connection *connection, enum roce_cm_state state);
 
 /* Takes what the peer's REQ or REP says about it. */
-void roce_cm_connection_meet(struct roce_cm_connection *connection, const struct roce_mad *mad);
+void roce_cm_connection_set_peer(struct roce_cm_connection *connection, const struct roce_mad *mad);
 
 /* The first PSN that its QP expects. */
 uint32_t roce_cm_connection_psn(const struct roce_cm_connection *connection);
@@ -73,8 +73,8 @@ struct roce_mad roce_cm_connection_message(const struct roce_cm_connection *conn
 
 /* Sends a message once; or enters `state`, and sends it until the state changes. */
 void roce_cm_connection_send(struct roce_cm_connection *connection, const struct roce_mad *mad);
-void roce_cm_connection_ask(struct roce_cm_connection *connection, const struct roce_mad *mad,
-                            enum roce_cm_state state);
+void roce_cm_connection_send_and_wait(struct roce_cm_connection *connection,
+                                      const struct roce_mad *mad, enum roce_cm_state state);
 
 /* The connection of this device with that communication id, unless it is idle or listens. */
 struct roce_cm_connection *roce_cm_find_local(const struct roce_cm *cm, uint32_t comm_id);

@@ -23,6 +23,6 @@ void roce_cm_send_drep(struct roce_cm_connection *connection);
 
 /* Answers a message from its own fields alone, with no connection: a REQ or REP with a REJ, a
  * SIDR_REQ with a SIDR_REP, a LAP with an APR, and a DREQ with a DREP, which has no status. */
-void roce_cm_answer(const struct roce_cm_arrival *arrival, uint16_t status);
+void roce_cm_respond(const struct roce_cm_arrival *arrival, uint16_t status);
 
 #endif

@@ -5,13 +5,13 @@
 
 enum {
     /* What a peer may do once it was given responder resources. */
-    ANSWERED_ACCESS = ROCE_ACCESS_REMOTE_READ | ROCE_ACCESS_REMOTE_ATOMIC |
-                      ROCE_ACCESS_FLUSH_GLOBAL | ROCE_ACCESS_FLUSH_PERSISTENT,
+    RD_ATOMIC_ACCESS = ROCE_ACCESS_REMOTE_READ | ROCE_ACCESS_REMOTE_ATOMIC |
+                       ROCE_ACCESS_FLUSH_GLOBAL | ROCE_ACCESS_FLUSH_PERSISTENT,
 };
 
 static uint32_t access_for(uint8_t responder_resources)
 {
-    return ROCE_ACCESS_REMOTE_WRITE | (responder_resources ? ANSWERED_ACCESS : 0);
+    return ROCE_ACCESS_REMOTE_WRITE | (responder_resources ? RD_ATOMIC_ACCESS : 0);
 }
 
 /* Each of these three fills in attributes, and returns their mask. */

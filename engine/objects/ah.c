@@ -44,7 +44,7 @@ void roce_ah_destroy(struct roce_ah *ah)
     roce_object_kill(&ah->object);
 }
 
-/* The answer to a multicast datagram leaves from the first address of its family. */
+/* The response to a multicast datagram leaves from the first address of its family. */
 static int reply_source(const struct roce_device *device, const struct roce_gid *destination)
 {
     if (!roce_gid_is_multicast(destination))

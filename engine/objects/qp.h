@@ -16,11 +16,11 @@ struct roce_sender {
     uint32_t offset;
 
     /* oldest_psn <= asked_psn <= unsent_psn */
-    uint32_t oldest_psn; /* the first that is not acknowledged */
-    uint32_t asked_psn;  /* those before it were asked to be acknowledged, since the last retry */
-    uint32_t unsent_psn; /* the first that has never been sent */
+    uint32_t oldest_psn;  /* the first that is not acknowledged */
+    uint32_t ack_req_psn; /* those before it were asked to be acknowledged, since the last retry */
+    uint32_t unsent_psn;  /* the first that has never been sent */
 
-    uint32_t unanswered; /* requests in flight that count against max_rd_atomic */
+    uint32_t outstanding_reads; /* requests in flight that count against max_rd_atomic */
     uint32_t sent_twice; /* PSNs from the oldest on that were outstanding at the last retry */
     uint8_t retries_left;
     uint8_t rnr_retries_left;
@@ -28,9 +28,9 @@ struct roce_sender {
     bool timed_out;
 };
 
-/* A READ, atomic, FLUSH or ATOMIC WRITE that was executed, or what is left to send of its answer.
+/* A READ, atomic, FLUSH or ATOMIC WRITE that was executed, or what is left to send of its response.
  */
-struct roce_answer {
+struct roce_response {
     uint8_t opcode; /* of the request */
     uint32_t psn;
     uint32_t rkey;
@@ -43,9 +43,9 @@ struct roce_answer {
 struct roce_receiver {
     uint32_t psn; /* the one that it expects */
     uint32_t msn;
-    bool heard;    /* a request has arrived */
-    bool nak_sent; /* for this PSN: requests beyond it are dropped in silence */
-    bool flushed;  /* the last-WQE event has been raised */
+    bool established; /* a request has arrived */
+    bool nak_sent;    /* for this PSN: requests beyond it are dropped in silence */
+    bool flushed;     /* the last-WQE event has been raised */
 
     /* The SEND or WRITE that is under way. */
     uint32_t message; /* ROCE_IS_SEND, ROCE_IS_WRITE, or 0 between messages */
@@ -55,16 +55,16 @@ struct roce_receiver {
     uint64_t write_address;
     bool has_receive; /* qp->receive holds one */
 
-    /* The ACK or NAK that it owes. */
-    uint32_t owed_for; /* how many packets it would answer; 0 if none is owed */
+    /* The ACK or NAK that is pending. */
+    uint32_t unacknowledged; /* the packets that it would cover; 0 if none is pending */
     uint8_t syndrome;
 
-    /* The answer that it is sending. */
-    bool answering;
-    bool answer_begun;
-    bool answer_replayed;
-    bool answer_handed_on; /* a first answer was left to the duplicate that comes next */
-    struct roce_answer answer;
+    /* The response that it is sending. */
+    bool responding;
+    bool response_begun;
+    bool response_replayed;
+    bool response_handed_on; /* a first response was left to the duplicate that comes next */
+    struct roce_response response;
 };
 
 struct roce_qp {
@@ -88,7 +88,7 @@ struct roce_qp {
     struct roce_recv_queue rq;
     struct roce_receiver receiver;
     struct roce_packet_queue requests;
-    struct roce_ring answers;      /* the latest max_dest_rd_atomic, for duplicates */
+    struct roce_ring resources;    /* the latest max_dest_rd_atomic, for duplicates */
     struct roce_recv_wqe *receive; /* room for the receive in use, at the end of this allocation */
 
     struct roce_task requester_task;

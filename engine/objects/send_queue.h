@@ -21,7 +21,7 @@ struct roce_send_wqe {
     uint32_t first_psn;
     uint32_t packets;
     uint32_t acknowledged;
-    bool asked_for_rest; /* a READ was resent for its tail, so its answer may start again */
+    bool resumed; /* a READ was resent for its tail, so its response may start again */
 
     union {
         struct {

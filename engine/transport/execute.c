@@ -97,7 +97,7 @@ static enum roce_outcome check_request(const struct roce_qp *qp, const struct ro
         return ROCE_OUTCOME_BAD_OPCODE_ORDER;
     if ((qp->attr.qp_access_flags & rights) != rights)
         return ROCE_OUTCOME_NOT_ENABLED;
-    if ((packet->traits & ROCE_IS_ANSWERED) && !qp->attr.max_dest_rd_atomic)
+    if ((packet->traits & ROCE_IS_RD_ATOMIC) && !qp->attr.max_dest_rd_atomic)
         return ROCE_OUTCOME_TOO_MANY_READS;
     if (!payload_fits(qp, packet) || ((packet->traits & (ROCE_IS_READ | ROCE_IS_WRITE)) &&
                                       packet->headers.dma_length > ROCE_MAX_MESSAGE))
@@ -230,14 +230,15 @@ static enum roce_outcome execute_atomic(const struct roce_qp *qp,
     return applied ? ROCE_OUTCOME_OK : ROCE_OUTCOME_MEMORY_FAULT;
 }
 
-static enum roce_outcome prepare_answer(const struct roce_qp *qp, const struct roce_packet *packet,
-                                        struct roce_answer *answer)
+static enum roce_outcome prepare_response(const struct roce_qp *qp,
+                                          const struct roce_packet *packet,
+                                          struct roce_response *response)
 {
     const struct roce_headers *headers = &packet->headers;
 
     if (packet->traits & ROCE_IS_READ) {
-        answer->length = headers->dma_length;
-        return answer->length ? check_range(qp, packet) : ROCE_OUTCOME_OK;
+        response->length = headers->dma_length;
+        return response->length ? check_range(qp, packet) : ROCE_OUTCOME_OK;
     }
     /* Every earlier write has reached the host's memory, so a FLUSH is only checked. */
     if ((packet->traits & ROCE_IS_FLUSH) && headers->flush_level == ROCE_FLUSH_MR)
@@ -248,21 +249,21 @@ static enum roce_outcome prepare_answer(const struct roce_qp *qp, const struct r
     if (headers->address % ROCE_ATOMIC_BYTES)
         return ROCE_OUTCOME_MISALIGNED;
     if (packet->traits & ROCE_IS_ATOMIC)
-        return execute_atomic(qp, headers, &answer->original);
+        return execute_atomic(qp, headers, &response->original);
     return place_payload(qp, packet, headers->rkey, headers->address, ROCE_ATOMIC_BYTES);
 }
 
-static enum roce_outcome execute_answered(struct roce_qp *qp, const struct roce_packet *packet,
-                                          uint32_t *psns)
+static enum roce_outcome execute_rd_atomic(struct roce_qp *qp, const struct roce_packet *packet,
+                                           uint32_t *psns)
 {
     const struct roce_headers *headers = &packet->headers;
-    struct roce_answer answer = {headers->opcode, headers->psn, headers->rkey,
-                                 .address = headers->address};
-    enum roce_outcome outcome = prepare_answer(qp, packet, &answer);
+    struct roce_response response = {headers->opcode, headers->psn, headers->rkey,
+                                     .address = headers->address};
+    enum roce_outcome outcome = prepare_response(qp, packet, &response);
 
     if (outcome == ROCE_OUTCOME_OK) {
-        *psns = roce_packet_count(answer.length, qp->mtu);
-        roce_answer_begin(qp, &answer);
+        *psns = roce_packet_count(response.length, qp->mtu);
+        roce_response_begin(qp, &response);
     }
     return outcome;
 }
@@ -281,7 +282,7 @@ enum roce_outcome roce_execute(struct roce_qp *qp, const struct roce_packet *pac
     else if (packet->traits & ROCE_IS_WRITE)
         outcome = execute_write(qp, packet);
     else
-        outcome = execute_answered(qp, packet, &psns);
+        outcome = execute_rd_atomic(qp, packet, &psns);
     if (!roce_was_executed(outcome))
         return outcome;
 

@@ -40,7 +40,7 @@ static void finalize_qp(struct roce_object *object)
     roce_timer_stop(&qp->stall_timer);
     roce_ring_free(&qp->sq.wqes);
     roce_ring_free(&qp->rq.wqes);
-    roce_ring_free(&qp->answers);
+    roce_ring_free(&qp->resources);
     roce_put(&qp->device->object);
 }
 

@@ -47,7 +47,7 @@ static bool values_valid(const struct roce_qp *qp, const struct roce_qp_attr *at
 }
 
 /* Linux's rxe rounds the agreed depth up to a power of two, and then has that many in flight. */
-static uint32_t answers_to_remember(uint32_t depth)
+static uint32_t resource_count(uint32_t depth)
 {
     uint32_t count = depth != 0;
 
@@ -56,19 +56,19 @@ static uint32_t answers_to_remember(uint32_t depth)
     return count;
 }
 
-/* Keeps the latest answers that fit. */
+/* Keeps the latest responses that fit. */
 static int set_answer_depth(struct roce_qp *qp, uint32_t depth)
 {
-    struct roce_ring *old = &qp->answers;
-    struct roce_ring answers;
-    int error = roce_ring_init(&answers, qp->object.engine, depth, sizeof(struct roce_answer));
+    struct roce_ring *old = &qp->resources;
+    struct roce_ring resources;
+    int error = roce_ring_init(&resources, qp->object.engine, depth, sizeof(struct roce_response));
 
     if (error)
         return error;
     for (uint32_t i = old->count - roce_min(old->count, depth); i < old->count; i++)
-        memcpy(roce_ring_push(&answers), roce_ring_at(old, i), sizeof(struct roce_answer));
+        memcpy(roce_ring_push(&resources), roce_ring_at(old, i), sizeof(struct roce_response));
     roce_ring_free(old);
-    *old = answers;
+    *old = resources;
     return 0;
 }
 
@@ -108,7 +108,7 @@ static void store_sending(struct roce_qp *qp, const struct roce_qp_attr *attr, u
 
     if (mask & ROCE_QP_SQ_PSN) {
         sender->psn = attr->sq_psn & ROCE_PSN_MASK;
-        sender->oldest_psn = sender->asked_psn = sender->unsent_psn = sender->psn;
+        sender->oldest_psn = sender->ack_req_psn = sender->unsent_psn = sender->psn;
     }
     if (mask & ROCE_QP_MAX_QP_RD_ATOMIC)
         qp->attr.max_rd_atomic = attr->max_rd_atomic;
@@ -135,7 +135,7 @@ static int modify(struct roce_qp *qp, const struct roce_qp_attr *attr, unsigned 
     if (qp->device->removed && to != ROCE_QPS_RESET && to != ROCE_QPS_ERR)
         return -ENODEV;
     if (mask & ROCE_QP_MAX_DEST_RD_ATOMIC) {
-        int error = set_answer_depth(qp, answers_to_remember(attr->max_dest_rd_atomic));
+        int error = set_answer_depth(qp, resource_count(attr->max_dest_rd_atomic));
 
         if (error)
             return error;

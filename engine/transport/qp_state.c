@@ -5,8 +5,8 @@
 /* The application may already have seen a receive complete, so its sender gets the ACK. */
 static void stop_traffic(struct roce_qp *qp)
 {
-    roce_response_settle(qp);
-    qp->receiver.answering = false;
+    roce_ack_flush(qp);
+    qp->receiver.responding = false;
     qp->attr.sq_draining = false;
     qp->sender.timed_out = false;
     roce_timer_stop(&qp->ack_timer);
@@ -20,7 +20,7 @@ void roce_qp_discard_work(struct roce_qp *qp)
     stop_traffic(qp);
     roce_sq_clear(&qp->sq);
     roce_ring_truncate(&qp->rq.wqes, 0);
-    roce_ring_truncate(&qp->answers, 0);
+    roce_ring_truncate(&qp->resources, 0);
     qp->sender = (struct roce_sender){0};
     qp->receiver = (struct roce_receiver){0};
     roce_cq_purge(qp->init.send_cq, qp);

@@ -9,8 +9,8 @@ void roce_sender_note_finished(struct roce_qp *qp)
 
         if (wqe->status != ROCE_WC_SUCCESS || wqe->acknowledged != wqe->packets)
             return;
-        if (wqe->kind->traits & ROCE_WR_ANSWERED)
-            qp->sender.unanswered--;
+        if (wqe->kind->traits & ROCE_WR_RD_ATOMIC)
+            qp->sender.outstanding_reads--;
     }
 }
 
@@ -21,7 +21,7 @@ void roce_sender_rewind(struct roce_qp *qp)
 
     sender->sequence = sq->finished;
     sender->psn = sender->oldest_psn;
-    sender->asked_psn = sender->oldest_psn;
+    sender->ack_req_psn = sender->oldest_psn;
     sender->offset =
         sq->finished == sq->begun ? 0 : roce_sq_at(sq, sq->finished)->acknowledged * qp->mtu;
 }
@@ -31,7 +31,7 @@ void roce_sender_restart_timer(struct roce_qp *qp)
     struct roce_sender *sender = &qp->sender;
 
     sender->timed_out = false;
-    if (qp->attr.timeout && sender->asked_psn != sender->oldest_psn)
+    if (qp->attr.timeout && sender->ack_req_psn != sender->oldest_psn)
         roce_timer_start(&qp->ack_timer, roce_exponent_ns(qp->attr.timeout));
     else
         roce_timer_stop(&qp->ack_timer);

@@ -62,7 +62,7 @@ static struct rf_judge *at_frame(struct rf_frame_judge *judge,
     return &judge->judge;
 }
 
-static void close_gap(struct rf_frame_judge *judge, struct rf_connection *connection)
+static void close_gap(struct rf_frame_judge *judge, struct rf_conntrack *connection)
 {
     uint64_t frame = judge->frame;
     const struct rf_frame_summary *after = &connection->gap.after;
@@ -77,7 +77,7 @@ static void close_gap(struct rf_frame_judge *judge, struct rf_connection *connec
 
 /* Missing PSNs were skipped, not lost, if the IP IDs say so, or if a later MSN leaves no room for
  * the message that they would have held. */
-static void open_gap(struct rf_connection *connection, const struct rf_packet *packet,
+static void open_gap(struct rf_conntrack *connection, const struct rf_packet *packet,
                      const struct rf_frame_summary *after)
 {
     const struct rf_stream *stream = &connection->stream;
@@ -95,7 +95,7 @@ static void open_gap(struct rf_connection *connection, const struct rf_packet *p
 }
 
 /* A capture may start among retries, which an ACK lets their sender cut short. */
-static bool may_skip(const struct rf_connection *connection, const struct rf_packet *packet,
+static bool may_skip(const struct rf_conntrack *connection, const struct rf_packet *packet,
                      struct rf_view view)
 {
     const struct rf_frame_summary *response = &connection->last_response;
@@ -104,8 +104,7 @@ static bool may_skip(const struct rf_connection *connection, const struct rf_pac
             (response->frame && response->position >= connection->stream.end));
 }
 
-static void close_ahead(struct rf_frame_judge *judge, struct rf_connection *connection,
-                        bool excused)
+static void close_ahead(struct rf_frame_judge *judge, struct rf_conntrack *connection, bool excused)
 {
     uint64_t frame = judge->frame;
     const struct rf_frame_summary *response = &connection->ahead.response;
@@ -117,16 +116,16 @@ static void close_ahead(struct rf_frame_judge *judge, struct rf_connection *conn
     connection->ahead.response.frame = 0;
 }
 
-void rf_connection_end(struct rf_frame_judge *judge, struct rf_connection *connection)
+void rf_connection_end(struct rf_frame_judge *judge, struct rf_conntrack *connection)
 {
     close_gap(judge, connection);
     close_ahead(judge, connection, connection->ahead.lost_tail);
-    *connection = (struct rf_connection){
+    *connection = (struct rf_conntrack){
         .stream = {.mtu = connection->stream.mtu, .history = connection->stream.history}};
 }
 
 /* Whether the QP was connected anew, by other means than the CM. */
-static bool is_reconnected(const struct rf_connection *connection,
+static bool is_reconnected(const struct rf_conntrack *connection,
                            const struct rf_frame_summary *request)
 {
     const struct rf_stream *stream = &connection->stream;
@@ -157,7 +156,7 @@ static bool suits_ack_timeout(uint64_t interval)
     return false;
 }
 
-static void judge_rnr_wait(struct rf_judge *judge, struct rf_connection *connection,
+static void judge_rnr_wait(struct rf_judge *judge, struct rf_conntrack *connection,
                            const struct rf_packet *packet, const struct rf_frame_summary *retry)
 {
     const struct rf_frame_summary *nak = &connection->rnr_nak;
@@ -181,7 +180,7 @@ static void judge_rnr_wait(struct rf_judge *judge, struct rf_connection *connect
 }
 
 /* Whatever the QP's retry count, three bits cannot hold more than seven. */
-static void count_retry(struct rf_judge *judge, struct rf_connection *connection,
+static void count_retry(struct rf_judge *judge, struct rf_conntrack *connection,
                         const struct rf_packet *packet, int64_t position, struct rf_view view)
 {
     if (!connection->retries || position < connection->retry_position) {
@@ -194,7 +193,7 @@ static void count_retry(struct rf_judge *judge, struct rf_connection *connection
                   connection->retries);
 }
 
-static void judge_old_request(struct rf_judge *judge, struct rf_connection *connection,
+static void judge_old_request(struct rf_judge *judge, struct rf_conntrack *connection,
                               const struct rf_packet *packet,
                               const struct rf_frame_summary *request, struct rf_view view)
 {
@@ -213,7 +212,7 @@ static void judge_old_request(struct rf_judge *judge, struct rf_connection *conn
         connection->sequence_nak.frame = 0;
 }
 
-static void judge_new_request(struct rf_frame_judge *judge, struct rf_connection *connection,
+static void judge_new_request(struct rf_frame_judge *judge, struct rf_conntrack *connection,
                               const struct rf_packet *packet,
                               const struct rf_frame_summary *request, struct rf_view view)
 {
@@ -240,7 +239,7 @@ static void judge_steadiness(struct rf_judge *judge, const struct rf_frame_summa
         rf_breach(judge, RF_RULE_addressing, packet, "the connection's transport changes");
 }
 
-void rf_connection_request(struct rf_frame_judge *judge, struct rf_connection *connection,
+void rf_connection_request(struct rf_frame_judge *judge, struct rf_conntrack *connection,
                            const struct rf_captured *captured, struct rf_view view)
 {
     const struct rf_packet *packet = &captured->packet;
@@ -265,7 +264,7 @@ void rf_connection_request(struct rf_frame_judge *judge, struct rf_connection *c
     connection->last_request = request;
 }
 
-static void suspect_response(struct rf_connection *connection, const struct rf_packet *packet,
+static void suspect_response(struct rf_conntrack *connection, const struct rf_packet *packet,
                              const struct rf_frame_summary *response)
 {
     const struct rf_stream *stream = &connection->stream;
@@ -285,7 +284,7 @@ static void suspect_response(struct rf_connection *connection, const struct rf_p
                      (unseen_messages == unseen_packets || (last && !(last->traits & RF_ENDS))));
 }
 
-static void note_nak(struct rf_judge *judge, struct rf_connection *connection,
+static void note_nak(struct rf_judge *judge, struct rf_conntrack *connection,
                      const struct rf_packet *packet, const struct rf_frame_summary *nak)
 {
     if (rf_is_rnr_nak(packet) &&
@@ -301,7 +300,7 @@ static void note_nak(struct rf_judge *judge, struct rf_connection *connection,
     }
 }
 
-static void judge_response(struct rf_judge *judge, struct rf_connection *connection,
+static void judge_response(struct rf_judge *judge, struct rf_conntrack *connection,
                            const struct rf_packet *packet, const struct rf_frame_summary *response)
 {
     struct rf_stream *stream = &connection->stream;
@@ -317,7 +316,7 @@ static void judge_response(struct rf_judge *judge, struct rf_connection *connect
         connection->gap.proven = true;
 }
 
-void rf_connection_response(struct rf_frame_judge *judge, struct rf_connection *connection,
+void rf_connection_response(struct rf_frame_judge *judge, struct rf_conntrack *connection,
                             const struct rf_captured *captured, struct rf_view view)
 {
     const struct rf_packet *packet = &captured->packet;

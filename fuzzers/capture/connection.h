@@ -27,7 +27,7 @@ struct rf_frame_summary {
 };
 
 /* Start from zeroes. */
-struct rf_connection {
+struct rf_conntrack {
     struct rf_stream stream;
     struct rf_frame_summary last_request;
     struct rf_frame_summary last_response;
@@ -61,12 +61,12 @@ struct rf_view {
     bool ip_ids_vary;
 };
 
-void rf_connection_request(struct rf_frame_judge *judge, struct rf_connection *connection,
+void rf_connection_request(struct rf_frame_judge *judge, struct rf_conntrack *connection,
                            const struct rf_captured *captured, struct rf_view view);
-void rf_connection_response(struct rf_frame_judge *judge, struct rf_connection *connection,
+void rf_connection_response(struct rf_frame_judge *judge, struct rf_conntrack *connection,
                             const struct rf_captured *captured, struct rf_view view);
 
 /* Reports what later packets could still have explained, and forgets the connection but its MTU. */
-void rf_connection_end(struct rf_frame_judge *judge, struct rf_connection *connection);
+void rf_connection_end(struct rf_frame_judge *judge, struct rf_conntrack *connection);
 
 #endif

@@ -35,7 +35,7 @@ struct rf_flow {
     uint16_t first_ip_id;
     bool ip_ids_vary;
 
-    struct rf_connection connection; /* of its requests, and of the partner's responses */
+    struct rf_conntrack connection; /* of its requests, and of the partner's responses */
 };
 
 /* Start from zeroes, and set `memory`, which owns the flows. */

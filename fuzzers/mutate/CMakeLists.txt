@@ -1,7 +1,7 @@
 # The built-in mutator. docs/mutator.md says how another takes its place.
 
-set(sources fields.c hints.c interruptions.c message.c mutate.c operations.c references.c shape.c
-            steps.c themes.c values.c)
+set(sources fields.c hints.c interruptions.c message.c mutate.c operations.c references.c schema.c
+            steps.c related.c values.c)
 
 # rocefuzz_mutate_checked is for its tests. The targets' copy goes without ASan and UBSan, which
 # would double its cost, and see little inside its pool.

@@ -3,7 +3,7 @@
 #define ROCEFUZZ_MUTATE_EDITOR_H
 
 #include "mutate/random.h"
-#include "mutate/shape.h"
+#include "mutate/schema.h"
 #include "program.pb-c.h"
 
 enum {
@@ -12,7 +12,7 @@ enum {
 };
 
 /* For each kind of object, a mask of the slots that have been filled. */
-struct rf_census {
+struct rf_slot_usage {
     uint32_t slots[RF_MAX_KINDS];
     /* The window and the region that the latest requests have bound and registered. */
     Rocefuzz__Range bound;
@@ -27,8 +27,8 @@ struct rf_mutator {
     /* The rest starts afresh with each call. */
     struct rf_random random;
     Rocefuzz__Program *program;
-    unsigned density;        /* how many fields a new message gets, in percent of the normal */
-    struct rf_census census; /* as it is before the step that is being made or changed */
+    unsigned density;           /* how many fields a new message gets, in percent of the normal */
+    struct rf_slot_usage usage; /* as it is before the step that is being made or changed */
 };
 
 /* values.c */
@@ -52,18 +52,18 @@ void rf_change_bytes(struct rf_mutator *mutator, ProtobufCBinaryData *bytes);
 /* fields.c */
 
 /* A message with a few fields set, and no arm of a oneof. */
-ProtobufCMessage *rf_new_message(struct rf_mutator *mutator, const struct rf_shape *shape);
+ProtobufCMessage *rf_new_message(struct rf_mutator *mutator, const struct rf_message_info *info);
 
 /* Inserts a new element. */
-void rf_add_element(struct rf_mutator *mutator, const struct rf_place *place);
+void rf_add_element(struct rf_mutator *mutator, const struct rf_element_ref *place);
 
 /* Sets, changes or clears one field, at any depth. */
-void rf_change_message(struct rf_mutator *mutator, const struct rf_shape *shape,
+void rf_change_message(struct rf_mutator *mutator, const struct rf_message_info *info,
                        ProtobufCMessage *message);
 
 /* Finds an element of a random step or of the set-up whose field has the same meaning and type. */
 bool rf_find_alike(struct rf_mutator *mutator, const struct rf_field *field,
-                   struct rf_place *found);
+                   struct rf_element_ref *found);
 
 /* interruptions.c: the program must have a step. */
 
@@ -84,8 +84,8 @@ void rf_change_plugin_step(struct rf_mutator *mutator, Rocefuzz__PluginStep *ste
 
 /* references.c */
 
-/* Sets mutator->census to what the set-up and the steps before `position` make. */
-void rf_take_census(struct rf_mutator *mutator, size_t position);
+/* Sets mutator->usage to what the set-up and the steps before `position` make. */
+void rf_count_slots(struct rf_mutator *mutator, size_t position);
 
 uint64_t rf_new_reference(struct rf_mutator *mutator, const struct rf_field *field);
 
@@ -98,7 +98,7 @@ size_t rf_provide_objects(struct rf_mutator *mutator, size_t position);
 /* Before a step is deleted: clears the later references to the object that only it makes. */
 void rf_forget_object(struct rf_mutator *mutator, size_t position);
 
-/* themes.c */
+/* related.c */
 
 /* A step that uses an object or a value of `earlier`, or memory that a request has granted; or NULL
  * if there is none. */

@@ -21,10 +21,10 @@ struct search {
     struct rf_random *random;
     const struct rf_field *like;
     uint64_t seen;
-    struct rf_place *found;
+    struct rf_element_ref *found;
 };
 
-static bool consider(void *context, const struct rf_place *place)
+static bool consider(void *context, const struct rf_element_ref *place)
 {
     struct search *search = context;
     if (place->field->meaning == search->like->meaning &&
@@ -35,12 +35,13 @@ static bool consider(void *context, const struct rf_place *place)
     return true;
 }
 
-bool rf_find_alike(struct rf_mutator *mutator, const struct rf_field *field, struct rf_place *found)
+bool rf_find_alike(struct rf_mutator *mutator, const struct rf_field *field,
+                   struct rf_element_ref *found)
 {
     struct search search = {&mutator->random, field, 0, found};
     Rocefuzz__Program *program = mutator->program;
     if (program->setup && rf_one_in(&mutator->random, 3))
-        rf_visit(mutator->schema.setup->shape, &program->setup->base, consider, &search);
+        rf_visit(mutator->schema.setup->info, &program->setup->base, consider, &search);
     for (unsigned tries = 0; tries < 3 && !search.seen && program->n_steps; tries++) {
         Rocefuzz__Step *step = program->steps[rf_below(&mutator->random, program->n_steps)];
         rf_visit(mutator->schema.step, &step->base, consider, &search);
@@ -81,10 +82,10 @@ static uint64_t new_scalar(struct rf_mutator *mutator, const struct rf_field *fi
     }
 }
 
-static bool is_empty(const struct rf_shape *shape, const ProtobufCMessage *message)
+static bool is_empty(const struct rf_message_info *info, const ProtobufCMessage *message)
 {
-    for (unsigned i = 0; i < shape->field_count; i++)
-        if (rf_field_count(message, shape->fields[i].descriptor))
+    for (unsigned i = 0; i < info->field_count; i++)
+        if (rf_field_count(message, info->fields[i].descriptor))
             return false;
     return true;
 }
@@ -102,18 +103,18 @@ static void aim_at_group(struct rf_random *random, Rocefuzz__Address *address)
 /* An empty part of a step would mean the same as none; but an empty action or request works. */
 static ProtobufCMessage *new_part(struct rf_mutator *mutator, const struct rf_field *field)
 {
-    ProtobufCMessage *part = rf_new_message(mutator, field->shape);
+    ProtobufCMessage *part = rf_new_message(mutator, field->info);
     if (part->descriptor == &rocefuzz__address__descriptor &&
         strcmp(field->descriptor->name, "group") == 0)
         aim_at_group(&mutator->random, (Rocefuzz__Address *)part);
     bool may_be_empty = rf_is_arm(field) || rf_is_list(field) ||
-                        field->shape->descriptor == &rocefuzz__length__descriptor;
-    if (!may_be_empty && is_empty(field->shape, part))
-        rf_change_message(mutator, field->shape, part);
+                        field->info->descriptor == &rocefuzz__length__descriptor;
+    if (!may_be_empty && is_empty(field->info, part))
+        rf_change_message(mutator, field->info, part);
     return part;
 }
 
-void rf_add_element(struct rf_mutator *mutator, const struct rf_place *place)
+void rf_add_element(struct rf_mutator *mutator, const struct rf_element_ref *place)
 {
     const struct rf_field *field = place->field;
     union {
@@ -134,14 +135,14 @@ void rf_add_element(struct rf_mutator *mutator, const struct rf_place *place)
            &element, rf_element_size(field->descriptor));
 }
 
-static bool wants_field(struct rf_mutator *mutator, const struct rf_shape *shape,
+static bool wants_field(struct rf_mutator *mutator, const struct rf_message_info *info,
                         const struct rf_field *field)
 {
     if (rf_is_arm(field) || field->weight == 0)
         return false;
     if (field->essential)
         return !rf_one_in(&mutator->random, 8);
-    uint64_t all = (uint64_t)(shape->optional_weight + BLANK_WEIGHT) * RF_NORMAL_DENSITY;
+    uint64_t all = (uint64_t)(info->optional_weight + BLANK_WEIGHT) * RF_NORMAL_DENSITY;
     return rf_below(&mutator->random, all) < (uint64_t)field->weight * mutator->density;
 }
 
@@ -158,7 +159,7 @@ static void make_alike(struct rf_mutator *mutator, ProtobufCMessage *message,
                        const struct rf_field *list)
 {
     ProtobufCMessage **elements = rf_field_element(message, list->descriptor, 0);
-    const struct rf_field *choice = list->shape->fields;
+    const struct rf_field *choice = list->info->fields;
     if (choice->meaning != RF_MEANS_CHOICE)
         return;
     bool usual = !rf_field_count(elements[0], choice->descriptor) || rf_one_in(&mutator->random, 3);
@@ -171,34 +172,34 @@ static void make_alike(struct rf_mutator *mutator, ProtobufCMessage *message,
     }
 }
 
-ProtobufCMessage *rf_new_message(struct rf_mutator *mutator, const struct rf_shape *shape)
+ProtobufCMessage *rf_new_message(struct rf_mutator *mutator, const struct rf_message_info *info)
 {
-    ProtobufCMessage *message = rf_message_create(&mutator->pool, shape->descriptor);
-    if (shape->descriptor == &rocefuzz__length__descriptor) {
+    ProtobufCMessage *message = rf_message_create(&mutator->pool, info->descriptor);
+    if (info->descriptor == &rocefuzz__length__descriptor) {
         rf_fill_length(&mutator->random, (Rocefuzz__Length *)message);
         return message;
     }
-    if (shape->descriptor == &rocefuzz__plugin_step__descriptor) {
+    if (info->descriptor == &rocefuzz__plugin_step__descriptor) {
         rf_fill_plugin_step(mutator, (Rocefuzz__PluginStep *)message);
         return message;
     }
-    for (unsigned f = 0; f < shape->field_count; f++) {
-        const struct rf_field *field = &shape->fields[f];
-        if (!wants_field(mutator, shape, field))
+    for (unsigned f = 0; f < info->field_count; f++) {
+        const struct rf_field *field = &info->fields[f];
+        if (!wants_field(mutator, info, field))
             continue;
         size_t count = new_element_count(&mutator->random, field);
         for (size_t i = 0; i < count; i++)
-            rf_add_element(mutator, &(struct rf_place){message, field, i});
-        if (count > 1 && field->shape && rf_one_in(&mutator->random, 2))
+            rf_add_element(mutator, &(struct rf_element_ref){message, field, i});
+        if (count > 1 && field->info && rf_one_in(&mutator->random, 2))
             make_alike(mutator, message, field);
     }
     return message;
 }
 
 /* Takes the value of a field elsewhere, so that two lengths, ranges or keys come to agree. */
-static bool borrow(struct rf_mutator *mutator, const struct rf_place *place)
+static bool borrow(struct rf_mutator *mutator, const struct rf_element_ref *place)
 {
-    struct rf_place other;
+    struct rf_element_ref other;
     if (!rf_find_alike(mutator, place->field, &other) || other.message == place->message)
         return false;
     const ProtobufCFieldDescriptor *field = place->field->descriptor;
@@ -206,7 +207,7 @@ static bool borrow(struct rf_mutator *mutator, const struct rf_place *place)
     return true;
 }
 
-static void insert_element(struct rf_mutator *mutator, const struct rf_place *place)
+static void insert_element(struct rf_mutator *mutator, const struct rf_element_ref *place)
 {
     bool shared =
         place->field->meaning == RF_MEANS_MESSAGE || place->field->meaning == RF_MEANS_REFERENCE;
@@ -214,20 +215,20 @@ static void insert_element(struct rf_mutator *mutator, const struct rf_place *pl
         rf_add_element(mutator, place);
 }
 
-static void replace_element(struct rf_mutator *mutator, const struct rf_place *place)
+static void replace_element(struct rf_mutator *mutator, const struct rf_element_ref *place)
 {
     rf_field_remove(place->message, place->field->descriptor, place->index);
     insert_element(mutator, place);
 }
 
-static void change_element(struct rf_mutator *mutator, const struct rf_place *place)
+static void change_element(struct rf_mutator *mutator, const struct rf_element_ref *place)
 {
     const struct rf_field *field = place->field;
     void *element = rf_element(place);
     bool number = field->meaning == RF_MEANS_NUMBER || field->meaning == RF_MEANS_OVERRIDE;
     bool length = field->descriptor->descriptor == &rocefuzz__length__descriptor;
-    if (field->shape && !rf_one_in(&mutator->random, length ? 2 : 10)) {
-        rf_change_message(mutator, field->shape, *(ProtobufCMessage **)element);
+    if (field->info && !rf_one_in(&mutator->random, length ? 2 : 10)) {
+        rf_change_message(mutator, field->info, *(ProtobufCMessage **)element);
     } else if (field->meaning == RF_MEANS_BYTES) {
         rf_change_bytes(mutator, element);
     } else if (field->meaning == RF_MEANS_FLAG) {
@@ -241,9 +242,10 @@ static void change_element(struct rf_mutator *mutator, const struct rf_place *pl
     }
 }
 
-static void grow_list(struct rf_mutator *mutator, const struct rf_place *place, size_t count)
+static void grow_list(struct rf_mutator *mutator, const struct rf_element_ref *place, size_t count)
 {
-    struct rf_place gap = {place->message, place->field, rf_below(&mutator->random, count + 1)};
+    struct rf_element_ref gap = {place->message, place->field,
+                                 rf_below(&mutator->random, count + 1)};
     if (rf_one_in(&mutator->random, 3))
         rf_field_insert_copy(&mutator->pool, gap.message, gap.field->descriptor, gap.index,
                              rf_element(place));
@@ -260,21 +262,20 @@ static uint64_t interest(const struct rf_field *field, size_t count)
         return 0;
     uint64_t weight =
         field->weight > RF_WEIGHT_NORMAL && !rf_is_arm(field) ? field->weight : RF_WEIGHT_NORMAL;
-    return field->shape ? (weight + field->shape->optional_weight) * count
-                        : weight * PRESENT_FACTOR;
+    return field->info ? (weight + field->info->optional_weight) * count : weight * PRESENT_FACTOR;
 }
 
-void rf_change_message(struct rf_mutator *mutator, const struct rf_shape *shape,
+void rf_change_message(struct rf_mutator *mutator, const struct rf_message_info *info,
                        ProtobufCMessage *message)
 {
     struct rf_random *random = &mutator->random;
-    if (shape->descriptor == &rocefuzz__plugin_step__descriptor) {
+    if (info->descriptor == &rocefuzz__plugin_step__descriptor) {
         rf_change_plugin_step(mutator, (Rocefuzz__PluginStep *)message);
         return;
     }
-    struct rf_place place = {message, NULL, 0};
+    struct rf_element_ref place = {message, NULL, 0};
     uint64_t total = 0;
-    for (const struct rf_field *field = shape->fields; field < shape->fields + shape->field_count;
+    for (const struct rf_field *field = info->fields; field < info->fields + info->field_count;
          field++)
         if (rf_prefer(random, &total, interest(field, rf_field_count(message, field->descriptor))))
             place.field = field;
@@ -286,7 +287,7 @@ void rf_change_message(struct rf_mutator *mutator, const struct rf_shape *shape,
         insert_element(mutator, &place);
     else if (rf_is_list(place.field) && count < RF_MAX_CHAIN && rf_one_in(random, 4))
         grow_list(mutator, &place, count);
-    else if (!rf_is_arm(place.field) && rf_one_in(random, place.field->shape ? 12 : 6))
+    else if (!rf_is_arm(place.field) && rf_one_in(random, place.field->info ? 12 : 6))
         rf_field_remove(message, place.field->descriptor, place.index);
     else
         change_element(mutator, &place);

@@ -1,7 +1,7 @@
 /* Where a field deserves more or less than its type gets it. No field needs an entry: without one
  * it has the normal weight, and a number is mostly 0 to 8 or near its default. */
 #include "mutate/random.h"
-#include "mutate/shape.h"
+#include "mutate/schema.h"
 
 enum {
     RARE = 2,

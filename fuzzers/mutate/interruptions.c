@@ -15,19 +15,18 @@ static void set_number(struct rf_mutator *mutator, ProtobufCMessage *message,
 
 void rf_disturb_step(struct rf_mutator *mutator)
 {
-    const struct rf_shape *shape = mutator->schema.step;
+    const struct rf_message_info *info = mutator->schema.step;
     const struct rf_field *chosen = NULL;
     uint64_t total = 0;
-    for (const struct rf_field *arm = shape->fields; arm < shape->fields + shape->field_count;
-         arm++)
-        if (rf_is_arm(arm) && arm->shape->skip && rf_prefer(&mutator->random, &total, arm->weight))
+    for (const struct rf_field *arm = info->fields; arm < info->fields + info->field_count; arm++)
+        if (rf_is_arm(arm) && arm->info->skip && rf_prefer(&mutator->random, &total, arm->weight))
             chosen = arm;
     if (!chosen)
         return;
     size_t position = rf_any_step(mutator);
-    rf_take_census(mutator, position);
+    rf_count_slots(mutator, position);
     Rocefuzz__Step *step = rf_new_step(mutator, chosen);
-    set_number(mutator, rf_action_message(step, chosen), chosen->shape->skip,
+    set_number(mutator, rf_action_message(step, chosen), chosen->info->skip,
                rf_any_magnitude(&mutator->random, 3));
     rf_insert_step(mutator, position, step);
 }
@@ -36,15 +35,15 @@ void rf_split_step(struct rf_mutator *mutator)
 {
     size_t position = rf_any_step(mutator);
     const struct rf_field *arm = rf_action_of(mutator, mutator->program->steps[position]);
-    if (!arm || !arm->shape->packets) {
+    if (!arm || !arm->info->packets) {
         rf_disturb_step(mutator);
         return;
     }
     set_number(mutator, rf_action_message(mutator->program->steps[position], arm),
-               arm->shape->packets, 1 + rf_few(&mutator->random, 2));
+               arm->info->packets, 1 + rf_few(&mutator->random, 2));
     ProtobufCMessage *rest = rf_message_create(&mutator->pool, mutator->schema.step->descriptor);
     *(ProtobufCMessage **)rf_field_insert(&mutator->pool, rest, arm->descriptor, 0) =
-        rf_message_create(&mutator->pool, arm->shape->descriptor);
+        rf_message_create(&mutator->pool, arm->info->descriptor);
     rf_insert_step(mutator, position + 1, (Rocefuzz__Step *)rest);
     rf_insert_new_step(mutator, position + 1);
 }

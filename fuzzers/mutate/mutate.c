@@ -46,7 +46,7 @@ void rf_mutator_destroy(struct rf_mutator *mutator)
 }
 
 /* Drops what this schema does not declare, which would be dead weight that no text can show. */
-static bool keep_declared(void *context, const struct rf_place *place)
+static bool keep_declared(void *context, const struct rf_element_ref *place)
 {
     (void)context;
     const ProtobufCFieldDescriptor *field = place->field->descriptor;

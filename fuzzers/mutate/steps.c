@@ -11,10 +11,10 @@ enum {
 
 const struct rf_field *rf_arm_numbered(const struct rf_mutator *mutator, unsigned number)
 {
-    const struct rf_shape *shape = mutator->schema.step;
+    const struct rf_message_info *info = mutator->schema.step;
     const ProtobufCFieldDescriptor *arm =
-        protobuf_c_message_descriptor_get_field(shape->descriptor, number);
-    return arm ? &shape->fields[arm - shape->descriptor->fields] : NULL;
+        protobuf_c_message_descriptor_get_field(info->descriptor, number);
+    return arm ? &info->fields[arm - info->descriptor->fields] : NULL;
 }
 
 const struct rf_field *rf_action_of(const struct rf_mutator *mutator, const Rocefuzz__Step *step)
@@ -26,7 +26,7 @@ Rocefuzz__Step *rf_new_step(struct rf_mutator *mutator, const struct rf_field *a
 {
     ProtobufCMessage *step = rf_new_message(mutator, mutator->schema.step);
     if (arm)
-        rf_add_element(mutator, &(struct rf_place){step, arm, 0});
+        rf_add_element(mutator, &(struct rf_element_ref){step, arm, 0});
     return (Rocefuzz__Step *)step;
 }
 
@@ -97,7 +97,7 @@ static size_t run_length(struct rf_random *random, size_t available)
 
 static const struct rf_field *weighted_arm(struct rf_mutator *mutator)
 {
-    const struct rf_shape *step = mutator->schema.step;
+    const struct rf_message_info *step = mutator->schema.step;
     uint64_t mark = rf_below(&mutator->random, step->arm_weight);
     for (const struct rf_field *arm = step->fields; arm < step->fields + step->field_count; arm++) {
         if (rf_is_arm(arm) && mark < arm->weight)
@@ -110,7 +110,7 @@ static const struct rf_field *weighted_arm(struct rf_mutator *mutator)
 /* Now and then all of our own kinds are alike, so that two rare ones get to meet. */
 static const struct rf_field *any_arm(struct rf_mutator *mutator)
 {
-    const struct rf_shape *step = mutator->schema.step;
+    const struct rf_message_info *step = mutator->schema.step;
     const struct rf_field *arm = weighted_arm(mutator);
     const struct rf_field *other = &step->fields[rf_below(&mutator->random, step->field_count)];
     bool level = arm && !is_plugin(arm) && rf_one_in(&mutator->random, 4);
@@ -131,7 +131,7 @@ size_t rf_insert_new_step(struct rf_mutator *mutator, size_t position)
 {
     struct rf_random *random = &mutator->random;
     Rocefuzz__Step *step = NULL;
-    rf_take_census(mutator, position);
+    rf_count_slots(mutator, position);
     if (position > 0 && rf_one_in(random, 2)) {
         size_t earlier = rf_one_in(random, 2) ? position - 1 - rf_few(random, position - 1)
                                               : notable_step(mutator, position);
@@ -177,7 +177,7 @@ static void move_step(struct rf_mutator *mutator)
     }
     /* If it makes an object, those that it has passed may need one. */
     const struct rf_field *arm = rf_action_of(mutator, step);
-    for (size_t i = from; arm && arm->shape->name && i < to; i++)
+    for (size_t i = from; arm && arm->info->name && i < to; i++)
         if (rf_provide_objects(mutator, i))
             break;
 }
@@ -205,11 +205,11 @@ static void change_step(struct rf_mutator *mutator)
     size_t position = rf_one_in(&mutator->random, 2)
                           ? rf_any_step(mutator)
                           : notable_step(mutator, mutator->program->n_steps);
-    rf_take_census(mutator, position);
+    rf_count_slots(mutator, position);
     Rocefuzz__Step *step = mutator->program->steps[position];
     const struct rf_field *arm = rf_action_of(mutator, step);
     if (arm && !rf_one_in(&mutator->random, 4))
-        rf_change_message(mutator, arm->shape, rf_action_message(step, arm));
+        rf_change_message(mutator, arm->info, rf_action_message(step, arm));
     else
         rf_change_message(mutator, mutator->schema.step, &step->base);
     rf_provide_objects(mutator, position);
@@ -230,11 +230,11 @@ static void overlap_steps(struct rf_mutator *mutator)
 static void change_setup(struct rf_mutator *mutator)
 {
     const struct rf_field *setup = mutator->schema.setup;
-    rf_take_census(mutator, 0);
+    rf_count_slots(mutator, 0);
     if (mutator->program->setup)
-        rf_change_message(mutator, setup->shape, &mutator->program->setup->base);
+        rf_change_message(mutator, setup->info, &mutator->program->setup->base);
     else if (setup->weight)
-        rf_add_element(mutator, &(struct rf_place){&mutator->program->base, setup, 0});
+        rf_add_element(mutator, &(struct rf_element_ref){&mutator->program->base, setup, 0});
 }
 
 void rf_edit_program(struct rf_mutator *mutator)
@@ -269,14 +269,14 @@ void rf_edit_program(struct rf_mutator *mutator)
 struct pruning {
     struct rf_random *random;
     uint64_t seen;
-    struct rf_place chosen;
+    struct rf_element_ref chosen;
 };
 
-static bool consider_pruning(void *context, const struct rf_place *place)
+static bool consider_pruning(void *context, const struct rf_element_ref *place)
 {
     struct pruning *pruning = context;
     bool header =
-        place->message->descriptor == &rocefuzz__program__descriptor && !place->field->shape;
+        place->message->descriptor == &rocefuzz__program__descriptor && !place->field->info;
     if (!header && !rf_is_arm(place->field) && place->field->meaning != RF_MEANS_TEXT &&
         rf_prefer(pruning->random, &pruning->seen, 1))
         pruning->chosen = *place;

@@ -71,7 +71,7 @@ static uint64_t new_override(struct rf_random *random, unsigned width)
 static uint64_t known_number(struct rf_mutator *mutator, const struct rf_field *field)
 {
     const ProtobufCFieldDescriptor *descriptor = field->descriptor;
-    struct rf_place other;
+    struct rf_element_ref other;
     if (descriptor->default_value && !rf_one_in(&mutator->random, 3))
         return rf_number_get(descriptor, descriptor->default_value) << rf_few(&mutator->random, 2);
     if (rf_find_alike(mutator, field, &other))

@@ -83,7 +83,7 @@ struct rf_qp {
     uint32_t first_psn;
     struct rf_srq *srq;
     unsigned spare_receives;
-    bool starved;          /* it sends RNR NAKs after the last step */
+    bool lacks_receive;    /* it sends RNR NAKs after the last step */
     struct rf_qp *partner; /* as planned, where the QP's attributes do not say; NULL is the peer */
     bool ipv6;
     struct rf_membership *groups;
@@ -112,7 +112,7 @@ struct rf_app {
     struct rf_heap_request *heap_requests;
     uint64_t receive_memory[RF_RECENT_RECEIVES]; /* by wr_id */
     uint64_t latest_datagram[RF_NODES];          /* the address of its receive buffer */
-    struct rf_timer feeder;                      /* of starved QPs */
+    struct rf_timer receive_timer;               /* of starved QPs */
 
     struct rf_region peer_region; /* what requests to the scripted peer aim at */
     uint8_t *peer_packet;
@@ -147,7 +147,7 @@ void rf_set_newest(struct rf_app *app, void *record);
 void *rf_find(struct rf_app *app, enum rf_kind kind, int ref);
 
 /* The same, but a destroyed object counts too. An empty slot means an object of `pd`, if given. */
-void *rf_recall(struct rf_app *app, enum rf_kind kind, int ref, const struct rf_object *pd);
+void *rf_find_any(struct rf_app *app, enum rf_kind kind, int ref, const struct rf_object *pd);
 
 /* As rf_find, for an argument of a call on `node`, whose engine knows only its own objects. An
  * absent reference gives NULL. */
@@ -221,13 +221,13 @@ struct rf_connection {
     uint32_t remote_number;
 };
 
-void rf_view(struct rf_app *app, struct rf_qp *qp, struct rf_connection *connection);
+void rf_query_connection(struct rf_app *app, struct rf_qp *qp, struct rf_connection *connection);
 
 /* Fills in only the partner and its address and number, as they are planned. */
-void rf_view_plan(const struct rf_qp *qp, struct rf_connection *connection);
+void rf_planned_connection(const struct rf_qp *qp, struct rf_connection *connection);
 
 /* Finds a QP as rf_find does, and views it. Returns false if there is none. */
-bool rf_view_ref(struct rf_app *app, int ref, struct rf_connection *connection);
+bool rf_find_connection(struct rf_app *app, int ref, struct rf_connection *connection);
 
 /* post_recv.c */
 

@@ -7,7 +7,7 @@
 #define UNCONNECTED (RF_ID_IS(IDLE) | RF_ID_IS(ADDR_BOUND))
 #define REQUESTED                                                                                  \
     (RF_CONNECTION_IS(REQ_RCVD) | RF_CONNECTION_IS(MRA_REQ_SENT) | RF_CONNECTION_IS(SIDR_REQ_RCVD))
-#define ANSWERED (RF_CONNECTION_IS(REP_RCVD) | RF_CONNECTION_IS(MRA_REP_SENT))
+#define REPLIED (RF_CONNECTION_IS(REP_RCVD) | RF_CONNECTION_IS(MRA_REP_SENT))
 #define ACCEPTED (RF_CONNECTION_IS(REP_SENT) | RF_CONNECTION_IS(MRA_REP_RCVD))
 #define ON_DEVICE (RF_ID_IS(ADDR_RESOLVED) | RF_ID_IS(ROUTE_RESOLVED) | RF_ID_IS(CONNECT))
 
@@ -231,7 +231,7 @@ void rf_do_cm_resolve_route(struct rf_app *app, const Rocefuzz__CmCall *step)
 
 void rf_do_cm_establish(struct rf_app *app, const Rocefuzz__CmCall *step)
 {
-    call(app, step, ANSWERED, roce_cm_establish);
+    call(app, step, REPLIED, roce_cm_establish);
 }
 
 void rf_do_cm_notify(struct rf_app *app, const Rocefuzz__CmCall *step)
@@ -257,7 +257,7 @@ void rf_do_cm_accept(struct rf_app *app, const Rocefuzz__CmOffering *step)
 
 void rf_do_cm_reject(struct rf_app *app, const Rocefuzz__CmReject *step)
 {
-    struct rf_cm_id *id = find_id(app, RF_REF(step, id), REQUESTED | ANSWERED);
+    struct rf_cm_id *id = find_id(app, RF_REF(step, id), REQUESTED | REPLIED);
 
     if (!id)
         return;
@@ -314,7 +314,7 @@ void rf_do_cm_detach_qp(struct rf_app *app, const Rocefuzz__CmCall *step)
 
 void rf_do_cm_move_qp(struct rf_app *app, const Rocefuzz__CmMoveQp *step)
 {
-    struct rf_cm_id *id = find_id(app, RF_REF(step, id), REQUESTED | ANSWERED);
+    struct rf_cm_id *id = find_id(app, RF_REF(step, id), REQUESTED | REPLIED);
 
     if (id)
         rf_cm_move_qp(id, step->has_state ? step->state : ROCE_QPS_INIT,

@@ -82,13 +82,13 @@ static struct rf_cm_id *newest_connection(struct rf_app *app, bool only_with_pee
 }
 
 /* Kind 0 is whatever comes next. */
-static struct rf_cm_id *addressee(struct rf_app *app, const Rocefuzz__PeerCm *step, unsigned kind)
+static struct rf_cm_id *recipient(struct rf_app *app, const Rocefuzz__PeerCm *step, unsigned kind)
 {
     enum roce_cm_port_space space = kind == ROCE_MAD_SIDR_REQ ? ROCE_CM_PS_UDP : ROCE_CM_PS_TCP;
     struct rf_cm_id *id = NULL;
 
     if (step->has_id)
-        id = rf_recall(app, RF_CM, RF_REF(step, id), NULL);
+        id = rf_find_any(app, RF_CM, RF_REF(step, id), NULL);
     if (!id && !is_request(kind))
         id = newest_connection(app, !kind);
     if (id)
@@ -105,7 +105,7 @@ static struct roce_cm_info view(struct rf_app *app, const struct rf_cm_id *id,
 {
     struct roce_cm_info info = rf_cm_info(id);
     const struct rf_cm_id *model =
-        step->has_same_qp_as ? rf_recall(app, RF_CM, RF_REF(step, same_qp_as), NULL) : NULL;
+        step->has_same_qp_as ? rf_find_any(app, RF_CM, RF_REF(step, same_qp_as), NULL) : NULL;
     /* The peer's numbers stay the same through one connection, and differ between requests. */
     uint32_t serial =
         info.local_comm_id ? info.local_comm_id % CLIENTS : CLIENTS + app->peer_cm_requests++;
@@ -201,8 +201,8 @@ static void put_reason(struct roce_mad *mad, const Rocefuzz__PeerCm *step)
         mad->info[i] = mad->guid >> CHAR_BIT * (sizeof(mad->guid) - 1 - i);
 }
 
-static void put_verdict(struct roce_mad *mad, const struct roce_cm_info *info,
-                        const Rocefuzz__PeerCm *step)
+static void put_status(struct roce_mad *mad, const struct roce_cm_info *info,
+                       const Rocefuzz__PeerCm *step)
 {
     bool replied = info->connection_state >= ROCE_CM_REP_SENT;
 
@@ -243,7 +243,7 @@ void rf_do_peer_cm(struct rf_app *app, const Rocefuzz__PeerCm *step)
     /* After NEXT, the schema's kinds are in the order of the attribute ids. */
     unsigned index = (unsigned)step->kind % KINDS;
     unsigned kind = index ? ROCE_MAD_REQ + index - 1 : 0;
-    const struct rf_cm_id *id = addressee(app, step, kind);
+    const struct rf_cm_id *id = recipient(app, step, kind);
 
     if (!id)
         return;
@@ -258,6 +258,6 @@ void rf_do_peer_cm(struct rf_app *app, const Rocefuzz__PeerCm *step)
     put_ids(&mad, id, &info, step);
     put_offer(&mad, rf_cm_offer(step->offer));
     put_proposal(&mad, &info, step->proposal);
-    put_verdict(&mad, &info, step);
+    put_status(&mad, &info, step);
     send_mad(app, &mad, &info, step);
 }

@@ -29,7 +29,7 @@ static struct roce_qp_attr attributes_for(const struct rf_qp *qp,
 {
     struct rf_connection plan;
 
-    rf_view_plan(qp, &plan);
+    rf_planned_connection(qp, &plan);
     return (struct roce_qp_attr){
         .path_mtu = rf_mtu(mtu),
         .qkey = rf_value(given->qkey, RF_USUAL_QKEY),

@@ -167,7 +167,7 @@ const char *rf_program_run(struct rf_run *run, const Rocefuzz__Program *program,
     rf_sim_heal(run);
     app->healed = true;
     rf_poll_cqs(app, true);
-    rf_peer_answer_all(app);
+    rf_peer_respond_to_all(app);
     rf_sim_settle(run);
     rf_poll_cqs(app, true);
 

@@ -127,7 +127,7 @@ static bool get_buffer(struct rf_app *app, unsigned node, const Rocefuzz__Regist
                        struct rf_app_buffer *buffer)
 {
     struct rf_region *shared =
-        step->has_share ? rf_recall(app, RF_MR, RF_REF(step, share), NULL) : NULL;
+        step->has_share ? rf_find_any(app, RF_MR, RF_REF(step, share), NULL) : NULL;
     struct rf_scale scale = region_scale(app);
 
     if (shared) {
@@ -312,7 +312,7 @@ void rf_do_write_memory(struct rf_app *app, const Rocefuzz__WriteMemory *step)
 
 void rf_do_free_memory(struct rf_app *app, const Rocefuzz__FreeMemory *step)
 {
-    const struct rf_region *region = rf_recall(app, RF_MR, RF_REF(step, mr), NULL);
+    const struct rf_region *region = rf_find_any(app, RF_MR, RF_REF(step, mr), NULL);
 
     if (region && is_mapped(app, &region->buffer))
         rf_buffer_free(app->run, region->buffer.node, region->buffer.address);

@@ -80,7 +80,7 @@ void *rf_find(struct rf_app *app, enum rf_kind kind, int ref)
     return next_live(app, kind, ref == RF_ABSENT ? 0 : ref, NULL);
 }
 
-void *rf_recall(struct rf_app *app, enum rf_kind kind, int ref, const struct rf_object *pd)
+void *rf_find_any(struct rf_app *app, enum rf_kind kind, int ref, const struct rf_object *pd)
 {
     if (ref == RF_ABSENT)
         return rf_find(app, kind, ref);

@@ -34,7 +34,7 @@ void rf_peer_receive(struct rf_app *app, const struct roce_headers *headers);
 void rf_peer_expect_from(struct rf_qp *qp, uint32_t psn);
 void rf_peer_send_from(struct rf_qp *qp, uint32_t psn);
 
-/* Answers all that is still open. */
-void rf_peer_answer_all(struct rf_app *app);
+/* Sends all pending responses. */
+void rf_peer_respond_to_all(struct rf_app *app);
 
 #endif

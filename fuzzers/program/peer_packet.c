@@ -195,7 +195,7 @@ void rf_do_peer_datagram(struct rf_app *app, const Rocefuzz__PeerDatagram *step)
 {
     struct rf_connection connection;
 
-    if (!rf_view_ref(app, RF_REF(step, qp), &connection))
+    if (!rf_find_connection(app, RF_REF(step, qp), &connection))
         return;
 
     struct rf_outgoing packet = rf_peer_packet_to(&connection);
@@ -227,7 +227,7 @@ void rf_do_peer_cnp(struct rf_app *app, const Rocefuzz__PeerCnp *step)
     static uint8_t reserved[CNP_PAYLOAD];
     struct rf_connection connection;
 
-    if (!rf_view_ref(app, RF_REF(step, qp), &connection))
+    if (!rf_find_connection(app, RF_REF(step, qp), &connection))
         return;
 
     struct rf_outgoing packet = rf_peer_packet_to(&connection);
@@ -267,7 +267,7 @@ void rf_do_peer_raw(struct rf_app *app, const Rocefuzz__PeerRaw *step)
 {
     static const uint8_t nothing[1];
     struct rf_connection connection;
-    bool found = rf_view_ref(app, RF_REF(step, qp), &connection);
+    bool found = rf_find_connection(app, RF_REF(step, qp), &connection);
 
     if (step->layer == ROCEFUZZ__PEER_RAW__LAYER__IP)
         rf_link_inject_at(app->run, found ? connection.qp->object.device : 0,

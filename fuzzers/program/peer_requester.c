@@ -40,7 +40,7 @@ static const struct sent_packet *sent_before(const struct rf_peer_requester *pee
 }
 
 /* Goes back to the last packet that the QP took, as a real requester would after a NAK. */
-static void fall_in_step(struct rf_peer_requester *peer, uint32_t expected)
+static void resynchronize(struct rf_peer_requester *peer, uint32_t expected)
 {
     for (uint32_t back = 0; back < rf_min(peer->count, HISTORY); back++) {
         const struct sent_packet *sent = sent_before(peer, back);
@@ -64,7 +64,7 @@ static struct rf_peer_requester *requester_for(struct rf_app *app,
     /* While packets are under way, the QP's PSN says nothing about them; and UC never goes back. */
     if (qp->requester->progress.psn != connection->attr.rq_psn &&
         (fresh || (qp->type == ROCE_QPT_RC && rf_sim_idle(app->run))))
-        fall_in_step(qp->requester, connection->attr.rq_psn);
+        resynchronize(qp->requester, connection->attr.rq_psn);
     return qp->requester;
 }
 
@@ -208,7 +208,7 @@ void rf_do_peer_request(struct rf_app *app, const Rocefuzz__PeerRequest *step)
 {
     struct rf_connection connection;
 
-    if (!rf_view_ref(app, RF_REF(step, qp), &connection))
+    if (!rf_find_connection(app, RF_REF(step, qp), &connection))
         return;
     if (connection.qp->type == ROCE_QPT_UD)
         send_as_datagram(app, step);
@@ -243,7 +243,7 @@ void rf_do_peer_resend(struct rf_app *app, const Rocefuzz__PeerResend *step)
 {
     struct rf_connection connection;
 
-    if (!rf_view_ref(app, RF_REF(step, qp), &connection) || !connection.qp->requester ||
+    if (!rf_find_connection(app, RF_REF(step, qp), &connection) || !connection.qp->requester ||
         !connection.qp->requester->count)
         return;
 

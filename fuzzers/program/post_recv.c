@@ -79,7 +79,7 @@ static struct queue queue_of(struct rf_app *app, struct rf_qp *qp)
 {
     struct rf_connection connection;
 
-    rf_view(app, qp, &connection);
+    rf_query_connection(app, qp, &connection);
 
     uint32_t usual = USUAL_RECEIVE_MTUS * rf_min(connection.mtu, app->setup_mtu);
 
@@ -90,7 +90,7 @@ static struct rf_qp *receiver_of(struct rf_app *app, const Rocefuzz__PostRecv *s
 {
     struct rf_connection connection;
 
-    if (!rf_view_ref(app, RF_REF(step, qp), &connection))
+    if (!rf_find_connection(app, RF_REF(step, qp), &connection))
         return NULL;
     if (!step->has_qp && connection.partner && connection.partner->object.live)
         return connection.partner;
@@ -147,7 +147,7 @@ static bool partner_retries_for_ever(struct rf_app *app, struct rf_qp *qp)
     for (struct rf_object *other = app->all[RF_QP]; other; other = other->next) {
         if (!other->live)
             continue;
-        rf_view(app, (struct rf_qp *)other, &connection);
+        rf_query_connection(app, (struct rf_qp *)other, &connection);
         if (connection.partner == qp && connection.attr.rnr_retry == ENDLESS_RNR_RETRIES)
             return true;
     }
@@ -156,18 +156,18 @@ static bool partner_retries_for_ever(struct rf_app *app, struct rf_qp *qp)
 
 /* An application that never posts a receive is a fault too, and faults stop after the last step.
  * One that cannot post gives up. */
-static void feed_starved_qps(struct rf_run *run, struct rf_timer *timer)
+static void post_missing_receives(struct rf_run *run, struct rf_timer *timer)
 {
     static const struct roce_qp_attr failed = {.qp_state = ROCE_QPS_ERR};
-    struct rf_app *app = ROCE_CONTAINER_OF(timer, struct rf_app, feeder);
+    struct rf_app *app = ROCE_CONTAINER_OF(timer, struct rf_app, receive_timer);
 
     (void)run;
     for (struct rf_object *object = app->all[RF_QP]; object; object = object->next) {
         struct rf_qp *qp = (struct rf_qp *)object;
-        bool hungry = qp->starved && object->live && partner_retries_for_ever(app, qp);
+        bool needs_receive = qp->lacks_receive && object->live && partner_retries_for_ever(app, qp);
 
-        qp->starved = false;
-        if (hungry && post_one(app, qp, rf_region_of(app, NULL, object->pd)->length))
+        qp->lacks_receive = false;
+        if (needs_receive && post_one(app, qp, rf_region_of(app, NULL, object->pd)->length))
             rf_ignore(roce_qp_modify(object->live, &failed, ROCE_QP_STATE));
     }
 }
@@ -184,8 +184,8 @@ void rf_watch_receives(struct rf_app *app, unsigned node, const struct roce_even
     struct rf_qp *qp = rf_qp_by_handle(app, node, event->object);
 
     if (qp) {
-        qp->starved = true;
-        app->feeder.fire = feed_starved_qps;
-        rf_timer_start(app->run, &app->feeder, 0);
+        qp->lacks_receive = true;
+        app->receive_timer.fire = post_missing_receives;
+        rf_timer_start(app->run, &app->receive_timer, 0);
     }
 }

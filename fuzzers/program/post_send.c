@@ -190,7 +190,7 @@ static void build_datagram(struct draft *draft)
     struct rf_qp *receiver = connection->partner;
     struct roce_gid address = connection->remote;
 
-    if (to->qp && to->qp->has_qp && (receiver = rf_recall(app, RF_QP, RF_REF(to->qp, qp), NULL)))
+    if (to->qp && to->qp->has_qp && (receiver = rf_find_any(app, RF_QP, RF_REF(to->qp, qp), NULL)))
         address = rf_host_gid(receiver->object.device, connection->qp->ipv6);
     address = rf_address(to->address, address);
 
@@ -289,7 +289,7 @@ void rf_do_post_send(struct rf_app *app, const Rocefuzz__PostSend *step)
     struct rf_connection connection;
     struct draft draft;
 
-    if (!rf_view_ref(app, RF_REF(step, qp), &connection))
+    if (!rf_find_connection(app, RF_REF(step, qp), &connection))
         return;
     draft.app = app;
     draft.connection = &connection;

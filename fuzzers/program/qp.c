@@ -92,7 +92,7 @@ struct rf_qp *rf_qp_at(struct rf_app *app, const struct roce_gid *gid, uint32_t 
     return NULL;
 }
 
-void rf_view_plan(const struct rf_qp *qp, struct rf_connection *connection)
+void rf_planned_connection(const struct rf_qp *qp, struct rf_connection *connection)
 {
     struct rf_qp *partner = qp->partner;
 
@@ -101,7 +101,7 @@ void rf_view_plan(const struct rf_qp *qp, struct rf_connection *connection)
     connection->remote_number = partner ? partner->number : qp->number + PEER_NUMBER_OFFSET;
 }
 
-void rf_view(struct rf_app *app, struct rf_qp *qp, struct rf_connection *connection)
+void rf_query_connection(struct rf_app *app, struct rf_qp *qp, struct rf_connection *connection)
 {
     const struct roce_qp_attr *attr = &connection->attr;
 
@@ -116,17 +116,17 @@ void rf_view(struct rf_app *app, struct rf_qp *qp, struct rf_connection *connect
         connection->remote_number = attr->dest_qp_num;
         connection->partner = rf_qp_at(app, &connection->remote, attr->dest_qp_num);
     } else {
-        rf_view_plan(qp, connection);
+        rf_planned_connection(qp, connection);
     }
     connection->local = rf_host_gid(qp->object.device, !roce_gid_is_ipv4(&connection->remote));
 }
 
-bool rf_view_ref(struct rf_app *app, int ref, struct rf_connection *connection)
+bool rf_find_connection(struct rf_app *app, int ref, struct rf_connection *connection)
 {
     struct rf_qp *qp = rf_find(app, RF_QP, ref);
 
     if (qp)
-        rf_view(app, qp, connection);
+        rf_query_connection(app, qp, connection);
     return qp;
 }
 

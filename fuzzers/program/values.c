@@ -76,7 +76,7 @@ uint32_t rf_qp_number(struct rf_app *app, const Rocefuzz__QpNumber *number, uint
         return number->raw;
 
     const struct rf_qp *qp =
-        number->has_qp ? rf_recall(app, RF_QP, RF_REF(number, qp), NULL) : NULL;
+        number->has_qp ? rf_find_any(app, RF_QP, RF_REF(number, qp), NULL) : NULL;
 
     return (qp ? qp->number : usual) + number->delta;
 }
@@ -90,9 +90,9 @@ uint32_t rf_key(struct rf_app *app, const Rocefuzz__Key *key, uint32_t usual)
     if (key->has_raw)
         return key->raw;
     if (key->has_mw)
-        region = rf_recall(app, RF_MW, RF_REF(key, mw), NULL);
+        region = rf_find_any(app, RF_MW, RF_REF(key, mw), NULL);
     if (key->has_mr && !region)
-        region = rf_recall(app, RF_MR, RF_REF(key, mr), NULL);
+        region = rf_find_any(app, RF_MR, RF_REF(key, mr), NULL);
     if (region)
         usual = region->key;
     return (usual & ~KEY_VARIANT_MASK) | ((usual + key->delta) & KEY_VARIANT_MASK);
@@ -168,9 +168,9 @@ struct rf_region *rf_region_of(struct rf_app *app, const Rocefuzz__Range *range,
     struct rf_region *region = NULL;
 
     if (range && range->has_mw)
-        region = rf_recall(app, RF_MW, RF_REF(range, mw), pd);
+        region = rf_find_any(app, RF_MW, RF_REF(range, mw), pd);
     if (range && range->has_mr && !region)
-        region = rf_recall(app, RF_MR, RF_REF(range, mr), pd);
+        region = rf_find_any(app, RF_MR, RF_REF(range, mr), pd);
     if (pd && !region)
         region = rf_usual_mr(app, pd);
     return region ? region : &app->peer_region;

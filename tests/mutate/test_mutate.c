@@ -1,7 +1,7 @@
 /* Properties of the mutator, each over many seeds. */
 #include "mutate/mutate.h"
 #include "mutate/random.h"
-#include "mutate/shape.h"
+#include "mutate/schema.h"
 #include "program.pb-c.h"
 #include "sim/limits.h"
 
@@ -352,17 +352,17 @@ static void a_new_object_gets_used_deep_in_later_steps(void **state)
 
 struct sightings {
     struct rf_schema schema;
-    uint64_t fields[RF_MAX_SHAPES][2];
+    uint64_t fields[RF_MAX_MESSAGES][2];
 };
 
-static bool sight_field(void *context, const struct rf_place *place)
+static bool sight_field(void *context, const struct rf_element_ref *place)
 {
     struct sightings *sightings = context;
-    const struct rf_shape *shape = sightings->schema.shapes;
-    while (shape->descriptor != place->message->descriptor)
-        shape++;
-    size_t index = (size_t)(place->field - shape->fields);
-    sightings->fields[shape - sightings->schema.shapes][index / 64] |= 1ULL << index % 64;
+    const struct rf_message_info *info = sightings->schema.messages;
+    while (info->descriptor != place->message->descriptor)
+        info++;
+    size_t index = (size_t)(place->field - info->fields);
+    sightings->fields[info - sightings->schema.messages][index / 64] |= 1ULL << index % 64;
     return true;
 }
 
@@ -385,12 +385,12 @@ static void every_field_of_the_schema_is_reached(void **state)
         sight_program(program, sightings);
         rocefuzz__program__free_unpacked(program, NULL);
     }
-    for (unsigned s = 0; s < sightings->schema.shape_count; s++) {
-        const struct rf_shape *shape = &sightings->schema.shapes[s];
-        for (unsigned f = 0; f < shape->field_count; f++)
-            if (shape->descriptor != &rocefuzz__plugin_step__descriptor &&
-                shape->fields[f].weight && !(sightings->fields[s][f / 64] >> f % 64 & 1))
-                fail_msg("%s.%s", shape->descriptor->name, shape->fields[f].descriptor->name);
+    for (unsigned s = 0; s < sightings->schema.message_count; s++) {
+        const struct rf_message_info *info = &sightings->schema.messages[s];
+        for (unsigned f = 0; f < info->field_count; f++)
+            if (info->descriptor != &rocefuzz__plugin_step__descriptor && info->fields[f].weight &&
+                !(sightings->fields[s][f / 64] >> f % 64 & 1))
+                fail_msg("%s.%s", info->descriptor->name, info->fields[f].descriptor->name);
     }
     rf_mutator_destroy(mutator);
     rf_schema_release(&sightings->schema);

@@ -29,8 +29,8 @@ enum roce_trait {
     ROCE_IS_ATOMIC_WRITE = 1 << 16,
     ROCE_IS_RESPONSE = 1 << 17,
 
-    /* Requests that get an answer of their own, which the responder must be able to repeat. */
-    ROCE_IS_ANSWERED = ROCE_IS_READ | ROCE_IS_ATOMIC | ROCE_IS_FLUSH | ROCE_IS_ATOMIC_WRITE,
+    /* Requests that get a response of their own, which the responder must be able to repeat. */
+    ROCE_IS_RD_ATOMIC = ROCE_IS_READ | ROCE_IS_ATOMIC | ROCE_IS_FLUSH | ROCE_IS_ATOMIC_WRITE,
 };
 
 enum {
@@ -42,10 +42,10 @@ enum {
 uint32_t roce_opcode_traits(uint8_t opcode);
 
 enum roce_wr_trait {
-    ROCE_WR_GATHERS = 1 << 0,  /* its scatter list is sent */
-    ROCE_WR_SCATTERS = 1 << 1, /* its scatter list takes the answer */
-    ROCE_WR_ANSWERED = 1 << 2, /* an ACK does not finish it; it counts against max_rd_atomic */
-    ROCE_WR_LOCAL = 1 << 3,    /* it sends nothing */
+    ROCE_WR_GATHERS = 1 << 0,   /* its scatter list is sent */
+    ROCE_WR_SCATTERS = 1 << 1,  /* its scatter list takes the response */
+    ROCE_WR_RD_ATOMIC = 1 << 2, /* an ACK does not finish it; it counts against max_rd_atomic */
+    ROCE_WR_LOCAL = 1 << 3,     /* it sends nothing */
     ROCE_WR_EIGHT_BYTES = 1 << 4,
     ROCE_WR_MAY_SOLICIT = 1 << 5, /* it uses a receive */
     ROCE_WR_IMMEDIATE = 1 << 6,

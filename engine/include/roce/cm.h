@@ -136,7 +136,7 @@ enum roce_cm_option {
     ROCE_CM_OPTION_REUSEADDR,   /* to 1; 0. Ids that do not listen may share a port */
     ROCE_CM_OPTION_AFONLY,      /* to 1; 0. The wildcard :: leaves out IPv4 */
     ROCE_CM_OPTION_ACK_TIMEOUT, /* to 31; what the route gives. The QP's timeout; only TCP ids */
-    ROCE_CM_OPTION_RESPONSE_TIMEOUT, /* to 31; 20. How long a CM message waits for its answer */
+    ROCE_CM_OPTION_RESPONSE_TIMEOUT, /* to 31; 20. How long a CM message waits for its response */
     ROCE_CM_OPTION_MAX_RETRIES,      /* to 15; 15. How often it is then sent again */
 };
 

@@ -11,7 +11,7 @@ struct slot {
     struct rf_storage_request *request;
     struct rf_ulp_region region;
     struct roce_cqe invalidated;
-    bool answered;
+    bool responded;
     uint32_t status;
 };
 
@@ -53,7 +53,7 @@ static void send_command(struct rf_ulp_connection *connection, struct slot *slot
                           : ROCE_ACCESS_REMOTE_WRITE | ROCE_ACCESS_LOCAL_WRITE;
     slot->session = session_of(connection);
     slot->request = request;
-    slot->answered = false;
+    slot->responded = false;
     request->sent = true;
     rf_ulp_region_register(connection, &slot->region, access, &command.data);
     rf_ulp_send(connection, &(struct rf_ulp_message){.bytes = &command, .length = sizeof(command)});
@@ -133,12 +133,12 @@ static void received(struct rf_ulp_connection *connection, unsigned buffer,
     struct rf_storage_response response;
     if (!rf_ulp_read(connection, buffer, wc, &response, sizeof(response)) ||
         response.tag >= RF_STORAGE_QUEUE_DEPTH || !slots[response.tag].request ||
-        slots[response.tag].answered) {
+        slots[response.tag].responded) {
         rf_ulp_close(connection);
         return;
     }
     struct slot *slot = &slots[response.tag];
-    slot->answered = true;
+    slot->responded = true;
     slot->status = response.status;
     slot->invalidated.done = invalidate_done;
     rf_ulp_receive(connection, buffer);

@@ -6,7 +6,7 @@
 #define NO_COVERAGE __attribute__((no_sanitize("coverage")))
 #define GOLDEN_RATIO UINT64_C(0x9e3779b97f4a7c15)
 
-NO_COVERAGE static uint64_t stir(uint64_t state, uint64_t word)
+NO_COVERAGE static uint64_t mix(uint64_t state, uint64_t word)
 {
     state = (state + word + 1) * GOLDEN_RATIO;
     return state ^ state >> 32;
@@ -16,10 +16,10 @@ NO_COVERAGE void rf_ulp_pattern(uint64_t seed, uint8_t *bytes, size_t length)
 {
     size_t at = 0;
     for (; length - at >= sizeof(seed); at += sizeof(seed)) {
-        seed = stir(seed, at);
+        seed = mix(seed, at);
         memcpy(bytes + at, &seed, sizeof(seed));
     }
-    seed = stir(seed, at);
+    seed = mix(seed, at);
     memcpy(bytes + at, &seed, length - at);
 }
 
@@ -30,8 +30,8 @@ NO_COVERAGE uint64_t rf_ulp_digest(const uint8_t *bytes, size_t length)
     size_t at = 0;
     for (; length - at >= sizeof(word); at += sizeof(word)) {
         memcpy(&word, bytes + at, sizeof(word));
-        digest = stir(digest, word);
+        digest = mix(digest, word);
     }
     memcpy(&word, bytes + at, length - at);
-    return stir(digest, word);
+    return mix(digest, word);
 }

@@ -1,13 +1,13 @@
 /* The schema as the mutator sees it: the descriptors, with what each field means and how often it
  * is worth setting. It is worked out once, from types, names and the profile. */
-#ifndef ROCEFUZZ_MUTATE_SHAPE_H
-#define ROCEFUZZ_MUTATE_SHAPE_H
+#ifndef ROCEFUZZ_MUTATE_SCHEMA_H
+#define ROCEFUZZ_MUTATE_SCHEMA_H
 
 #include "mutate/message.h"
 #include "mutate/mutate.h"
 
 enum {
-    RF_MAX_SHAPES = 256,
+    RF_MAX_MESSAGES = 256,
     RF_MAX_KINDS = 32, /* of objects */
     RF_MAX_SLOTS = 32, /* of one kind; further ones are never referred to */
 };
@@ -28,14 +28,14 @@ struct rf_field {
     const ProtobufCFieldDescriptor *descriptor;
     enum rf_meaning meaning;
     unsigned weight;
-    bool essential;               /* it says what its message does, so most new ones set it */
-    uint64_t range;               /* a number's usual values end here */
-    unsigned kind;                /* of a reference or name */
-    unsigned *value_weights;      /* of an enum, in the descriptor's order */
-    const struct rf_shape *shape; /* of a message */
+    bool essential;                     /* it says what its message does, so most new ones set it */
+    uint64_t range;                     /* a number's usual values end here */
+    unsigned kind;                      /* of a reference or name */
+    unsigned *value_weights;            /* of an enum, in the descriptor's order */
+    const struct rf_message_info *info; /* of a message */
 };
 
-struct rf_shape {
+struct rf_message_info {
     const ProtobufCMessageDescriptor *descriptor;
     struct rf_field *fields; /* in the descriptor's order */
     unsigned field_count;
@@ -47,12 +47,12 @@ struct rf_shape {
 };
 
 struct rf_schema {
-    struct rf_shape shapes[RF_MAX_SHAPES];
-    unsigned shape_count;
+    struct rf_message_info messages[RF_MAX_MESSAGES];
+    unsigned message_count;
     const ProtobufCEnumDescriptor *kinds[RF_MAX_KINDS];
     unsigned kind_count;
-    const struct rf_shape *program;
-    const struct rf_shape *step;
+    const struct rf_message_info *program;
+    const struct rf_message_info *step;
     const struct rf_field *setup; /* these two are Program's */
     const struct rf_field *steps;
 };
@@ -83,21 +83,21 @@ static inline bool rf_is_list(const struct rf_field *field)
 }
 
 /* One element of one field of a message. */
-struct rf_place {
+struct rf_element_ref {
     ProtobufCMessage *message;
     const struct rf_field *field;
     size_t index;
 };
 
-static inline void *rf_element(const struct rf_place *place)
+static inline void *rf_element(const struct rf_element_ref *place)
 {
     return rf_field_element(place->message, place->field->descriptor, place->index);
 }
 
 /* Calls visit for each element in a message, at any depth, the last of a list first. It may change
  * the element, and returns false to have it removed. */
-typedef bool rf_visitor(void *context, const struct rf_place *place);
-void rf_visit(const struct rf_shape *shape, ProtobufCMessage *message, rf_visitor *visit,
+typedef bool rf_visitor(void *context, const struct rf_element_ref *place);
+void rf_visit(const struct rf_message_info *info, ProtobufCMessage *message, rf_visitor *visit,
               void *context);
 
 #endif

@@ -1,4 +1,4 @@
-#include "mutate/shape.h"
+#include "mutate/schema.h"
 
 #include "program.pb-c.h"
 
@@ -28,22 +28,22 @@ static bool is_override(const char *name)
     return strcmp(name, "raw") == 0 || starts_with(name, "raw_") || starts_with(name, "bad_");
 }
 
-static const struct rf_shape *find_shape(const struct rf_schema *schema,
-                                         const ProtobufCMessageDescriptor *descriptor)
+static const struct rf_message_info *find_message(const struct rf_schema *schema,
+                                                  const ProtobufCMessageDescriptor *descriptor)
 {
-    for (unsigned i = 0; i < schema->shape_count; i++)
-        if (schema->shapes[i].descriptor == descriptor)
-            return &schema->shapes[i];
+    for (unsigned i = 0; i < schema->message_count; i++)
+        if (schema->messages[i].descriptor == descriptor)
+            return &schema->messages[i];
     return NULL;
 }
 
 /* The field must exist. */
-static struct rf_field *field_named(const struct rf_shape *shape, const char *name)
+static struct rf_field *field_named(const struct rf_message_info *info, const char *name)
 {
-    const ProtobufCMessageDescriptor *type = shape->descriptor;
+    const ProtobufCMessageDescriptor *type = info->descriptor;
     const ProtobufCFieldDescriptor *field =
         protobuf_c_message_descriptor_get_field_by_name(type, name);
-    return field ? &shape->fields[field - type->fields] : NULL;
+    return field ? &info->fields[field - type->fields] : NULL;
 }
 
 static int find_kind(struct rf_schema *schema, const ProtobufCEnumDescriptor *slots, unsigned *kind)
@@ -57,7 +57,8 @@ static int find_kind(struct rf_schema *schema, const ProtobufCEnumDescriptor *sl
     return 0;
 }
 
-static int describe_enum(struct rf_schema *schema, struct rf_shape *shape, struct rf_field *field)
+static int describe_enum(struct rf_schema *schema, struct rf_message_info *info,
+                         struct rf_field *field)
 {
     const ProtobufCEnumDescriptor *values = field->descriptor->descriptor;
     field->value_weights = calloc(values->n_values, sizeof(*field->value_weights));
@@ -75,7 +76,7 @@ static int describe_enum(struct rf_schema *schema, struct rf_shape *shape, struc
     if (strcmp(field->descriptor->name, "name") == 0) {
         field->meaning = RF_MEANS_NAME;
         field->weight = 0; /* references.c hands out the slots */
-        shape->name = field;
+        info->name = field;
     } else {
         field->meaning = RF_MEANS_REFERENCE;
     }
@@ -104,10 +105,10 @@ static void describe_scalar(struct rf_field *field)
 
 /* What a message does is told by its first choice, or by a list of messages (such as a chain of
  * requests), if only references come before. */
-static void find_essential(struct rf_shape *shape)
+static void find_essential(struct rf_message_info *info)
 {
-    for (unsigned i = 0; i < shape->field_count; i++) {
-        struct rf_field *field = &shape->fields[i];
+    for (unsigned i = 0; i < info->field_count; i++) {
+        struct rf_field *field = &info->fields[i];
         if (field->meaning == RF_MEANS_REFERENCE || field->meaning == RF_MEANS_NAME)
             continue;
         field->essential = field->meaning == RF_MEANS_CHOICE ||
@@ -118,39 +119,39 @@ static void find_essential(struct rf_shape *shape)
 
 /* NOLINTNEXTLINE(misc-no-recursion): each message is described once. */
 static int describe(struct rf_schema *schema, const ProtobufCMessageDescriptor *descriptor,
-                    const struct rf_shape **described)
+                    const struct rf_message_info **described)
 {
-    *described = find_shape(schema, descriptor);
+    *described = find_message(schema, descriptor);
     if (*described)
         return 0;
-    if (schema->shape_count == RF_MAX_SHAPES)
+    if (schema->message_count == RF_MAX_MESSAGES)
         return -E2BIG;
-    struct rf_shape *shape = &schema->shapes[schema->shape_count++];
-    *described = shape;
-    shape->descriptor = descriptor;
-    shape->fields = calloc(descriptor->n_fields + 1, sizeof(*shape->fields));
-    if (!shape->fields)
+    struct rf_message_info *info = &schema->messages[schema->message_count++];
+    *described = info;
+    info->descriptor = descriptor;
+    info->fields = calloc(descriptor->n_fields + 1, sizeof(*info->fields));
+    if (!info->fields)
         return -ENOMEM;
     int error = 0;
-    while (!error && shape->field_count < descriptor->n_fields) {
-        struct rf_field *field = &shape->fields[shape->field_count];
-        field->descriptor = &descriptor->fields[shape->field_count++];
+    while (!error && info->field_count < descriptor->n_fields) {
+        struct rf_field *field = &info->fields[info->field_count];
+        field->descriptor = &descriptor->fields[info->field_count++];
         field->weight = RF_WEIGHT_NORMAL;
         if (field->descriptor->type == PROTOBUF_C_TYPE_MESSAGE) {
             field->meaning = RF_MEANS_MESSAGE;
-            error = describe(schema, field->descriptor->descriptor, &field->shape);
+            error = describe(schema, field->descriptor->descriptor, &field->info);
         } else if (field->descriptor->type == PROTOBUF_C_TYPE_ENUM) {
-            error = describe_enum(schema, shape, field);
+            error = describe_enum(schema, info, field);
         } else {
             describe_scalar(field);
         }
         if (is_override(field->descriptor->name))
             field->weight = OVERRIDE_WEIGHT;
     }
-    find_essential(shape);
+    find_essential(info);
     /* A fault or a preemption lets `skip` occasions pass, and then applies to `count`. */
-    shape->skip = field_named(shape, "count") ? field_named(shape, "skip") : NULL;
-    shape->packets = field_named(shape, "packets");
+    info->skip = field_named(info, "count") ? field_named(info, "skip") : NULL;
+    info->packets = field_named(info, "packets");
     return error;
 }
 
@@ -177,10 +178,10 @@ static bool is_named(const char *name, const char *owner, const char *member)
 }
 
 /* Sets a weight, unless it is NULL, and a range, unless it is 0. Returns whether the name fits. */
-static bool tune_field(const struct rf_shape *shape, struct rf_field *field, const char *name,
+static bool tune_field(const struct rf_message_info *info, struct rf_field *field, const char *name,
                        const unsigned *weight, uint64_t range)
 {
-    if (is_named(name, shape->descriptor->name, field->descriptor->name)) {
+    if (is_named(name, info->descriptor->name, field->descriptor->name)) {
         field->weight = weight ? *weight : field->weight;
         field->range = range ? range : field->range;
         field->essential = field->essential && field->weight >= RF_WEIGHT_NORMAL;
@@ -199,10 +200,10 @@ static bool tune_field(const struct rf_shape *shape, struct rf_field *field, con
 static int tune(struct rf_schema *schema, const char *name, const unsigned *weight, uint64_t range)
 {
     bool found = false;
-    for (struct rf_shape *shape = schema->shapes; shape < schema->shapes + schema->shape_count;
-         shape++)
-        for (unsigned i = 0; i < shape->field_count; i++)
-            found |= tune_field(shape, &shape->fields[i], name, weight, range);
+    for (struct rf_message_info *info = schema->messages;
+         info < schema->messages + schema->message_count; info++)
+        for (unsigned i = 0; i < info->field_count; i++)
+            found |= tune_field(info, &info->fields[i], name, weight, range);
     return found ? 0 : -ENOENT;
 }
 
@@ -214,7 +215,7 @@ static bool has_operations(const struct rf_profile *profile)
     return false;
 }
 
-static void weigh_plugin_step(const struct rf_shape *step, const struct rf_profile *profile)
+static void weigh_plugin_step(const struct rf_message_info *step, const struct rf_profile *profile)
 {
     struct rf_field *plugin = field_named(step, "plugin");
     unsigned others = 0;
@@ -227,14 +228,14 @@ static void weigh_plugin_step(const struct rf_shape *step, const struct rf_profi
         plugin->weight = others ? others : RF_WEIGHT_NORMAL;
 }
 
-static void sum_weights(struct rf_shape *shape)
+static void sum_weights(struct rf_message_info *info)
 {
-    for (unsigned i = 0; i < shape->field_count; i++) {
-        const struct rf_field *field = &shape->fields[i];
+    for (unsigned i = 0; i < info->field_count; i++) {
+        const struct rf_field *field = &info->fields[i];
         if (rf_is_arm(field))
-            shape->arm_weight += field->weight;
+            info->arm_weight += field->weight;
         else if (!field->essential)
-            shape->optional_weight += field->weight;
+            info->optional_weight += field->weight;
     }
 }
 
@@ -245,7 +246,7 @@ int rf_schema_build(struct rf_schema *schema, const struct rf_profile *profile)
         return error;
     schema->setup = field_named(schema->program, "setup");
     schema->steps = field_named(schema->program, "steps");
-    schema->step = find_shape(schema, &rocefuzz__step__descriptor);
+    schema->step = find_message(schema, &rocefuzz__step__descriptor);
     if (!schema->step)
         return -ENOENT;
     for (unsigned i = 0; i < schema->step->field_count; i++)
@@ -256,32 +257,32 @@ int rf_schema_build(struct rf_schema *schema, const struct rf_profile *profile)
     for (size_t i = 0; !error && i < profile->weight_count; i++)
         error = tune(schema, profile->weights[i].name, &profile->weights[i].weight, 0);
     weigh_plugin_step(schema->step, profile);
-    for (unsigned i = 0; i < schema->shape_count; i++)
-        sum_weights(&schema->shapes[i]);
+    for (unsigned i = 0; i < schema->message_count; i++)
+        sum_weights(&schema->messages[i]);
     return error;
 }
 
 void rf_schema_release(struct rf_schema *schema)
 {
-    for (unsigned i = 0; i < schema->shape_count; i++) {
-        for (unsigned f = 0; f < schema->shapes[i].field_count; f++)
-            free(schema->shapes[i].fields[f].value_weights);
-        free(schema->shapes[i].fields);
+    for (unsigned i = 0; i < schema->message_count; i++) {
+        for (unsigned f = 0; f < schema->messages[i].field_count; f++)
+            free(schema->messages[i].fields[f].value_weights);
+        free(schema->messages[i].fields);
     }
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): no message of the schema contains itself. */
-void rf_visit(const struct rf_shape *shape, ProtobufCMessage *message, rf_visitor *visit,
+void rf_visit(const struct rf_message_info *info, ProtobufCMessage *message, rf_visitor *visit,
               void *context)
 {
-    for (unsigned f = 0; f < shape->field_count; f++) {
-        const struct rf_field *field = &shape->fields[f];
+    for (unsigned f = 0; f < info->field_count; f++) {
+        const struct rf_field *field = &info->fields[f];
         for (size_t i = rf_field_count(message, field->descriptor); i-- > 0;) {
-            struct rf_place place = {message, field, i};
+            struct rf_element_ref place = {message, field, i};
             if (!visit(context, &place))
                 rf_field_remove(message, field->descriptor, i);
-            else if (field->shape)
-                rf_visit(field->shape, *(ProtobufCMessage **)rf_element(&place), visit, context);
+            else if (field->info)
+                rf_visit(field->info, *(ProtobufCMessage **)rf_element(&place), visit, context);
         }
     }
 }
