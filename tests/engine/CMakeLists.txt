@@ -1,8 +1,8 @@
 foreach(suite base codec operations posting recovery lossy_link responder_errors completer_errors
-        qp_table qp_states unreliable port regions windows queues allocation leftovers)
+        qp_table qp_states unreliable port regions windows queues allocation leftovers checks)
   rocefuzz_add_test(engine_${suite} SOURCES test_${suite}.c LIBRARIES rocefuzz_test_support)
 endforeach()
-foreach(suite base leftovers)
+foreach(suite base leftovers checks)
   target_include_directories(test_engine_${suite} PRIVATE ${PROJECT_SOURCE_DIR}/engine)
 endforeach()
 

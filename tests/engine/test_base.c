@@ -103,34 +103,6 @@ TEST(a_ring_keeps_its_order_across_wraps_and_resizes)
     fixture_close(f);
 }
 
-static void drop_a_live_objects_reference(struct fixture *f)
-{
-    roce_put((struct roce_object *)f->a.cq);
-}
-
-static void revive_an_object(struct fixture *f)
-{
-    roce_get(&(struct roce_object){.engine = engine_of(f)});
-}
-
-static void saturate_an_object(struct fixture *f)
-{
-    roce_get(&(struct roce_object){.engine = engine_of(f), .references = UINT32_MAX});
-}
-
-static void drop_a_reference_too_many(struct fixture *f)
-{
-    roce_put(&(struct roce_object){.engine = engine_of(f)});
-}
-
-TEST(each_misuse_of_a_reference_count_is_a_finding)
-{
-    expect_finding(fixture_open(NULL), "refcount-zero-on-live-cq", drop_a_live_objects_reference);
-    expect_finding(fixture_open(NULL), "refcount-increment-on-zero", revive_an_object);
-    expect_finding(fixture_open(NULL), "refcount-saturated", saturate_an_object);
-    expect_finding(fixture_open(NULL), "refcount-underflow", drop_a_reference_too_many);
-}
-
 TEST(an_engine_refuses_a_bad_host_and_its_own_destruction_while_objects_live)
 {
     struct fixture *f = fixture_open(NULL);
@@ -151,7 +123,6 @@ int main(void)
         cmocka_unit_test(the_next_deadline_is_always_the_earliest_running_timer),
         cmocka_unit_test(a_table_finds_exactly_what_is_in_it_even_without_memory_to_grow),
         cmocka_unit_test(a_ring_keeps_its_order_across_wraps_and_resizes),
-        cmocka_unit_test(each_misuse_of_a_reference_count_is_a_finding),
         cmocka_unit_test(an_engine_refuses_a_bad_host_and_its_own_destruction_while_objects_live),
     };
 

@@ -1,0 +1,177 @@
+/* The checks of fuzz_packet, fuzz_uverbs and the example plugin are silent on the real engine, and
+ * fire on one with a mistake. The linker puts the wrappers below between them and the engine. */
+#include "sim/registry.h"
+#include "support/fixture.h"
+#include "targets/harness.h"
+#include "targets/uverbs_host.h"
+
+#include <rdma/ib_user_verbs.h>
+#include <roce/mad.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+const char rf_target_name[] = "test";
+
+static enum mistake {
+    NONE,
+    DECODER_ADDS_TO_PSN,
+    DECODER_COUNTS_THE_ICRC,
+    MAD_DECODER_ADDS_TO_ID,
+    WRITE_RETURNS_A_LENGTH,
+    READ_NEVER_BLOCKS,
+    PD_STAYS_BUSY,
+    PD_IS_NEVER_FREED,
+    ALLOCATION_FAILS,
+} planted;
+
+/* NOLINTBEGIN(bugprone-reserved-identifier): the linker chooses these names. */
+#define WRAP(function) __typeof__(function) __real_##function, __wrap_##function
+WRAP(roce_wire_decode);
+WRAP(roce_mad_decode);
+WRAP(roce_uverbs_write);
+WRAP(roce_uverbs_read);
+WRAP(roce_pd_dealloc);
+
+int __wrap_roce_wire_decode(const uint8_t *packet, size_t length, struct roce_headers *headers,
+                            size_t *payload_offset)
+{
+    int error = __real_roce_wire_decode(packet, length, headers, payload_offset);
+
+    headers->psn += planted == DECODER_ADDS_TO_PSN;
+    headers->payload_length += planted == DECODER_COUNTS_THE_ICRC ? ROCE_ICRC_BYTES : 0;
+    return error;
+}
+
+int __wrap_roce_mad_decode(const uint8_t *bytes, size_t length, struct roce_mad *mad)
+{
+    int error = __real_roce_mad_decode(bytes, length, mad);
+
+    if (!error && planted == MAD_DECODER_ADDS_TO_ID)
+        mad->local_comm_id++;
+    return error;
+}
+
+int __wrap_roce_uverbs_write(struct roce_uverbs *uverbs, int fd, const void *bytes, size_t length)
+{
+    int error = __real_roce_uverbs_write(uverbs, fd, bytes, length);
+
+    return planted == WRITE_RETURNS_A_LENGTH ? (int)length : error;
+}
+
+int __wrap_roce_uverbs_read(struct roce_uverbs *uverbs, int fd, void *bytes, size_t *length)
+{
+    return planted == READ_NEVER_BLOCKS ? 0 : __real_roce_uverbs_read(uverbs, fd, bytes, length);
+}
+
+int __wrap_roce_pd_dealloc(struct roce_pd *pd)
+{
+    if (planted == PD_STAYS_BUSY)
+        return -EBUSY;
+    return planted == PD_IS_NEVER_FREED ? 0 : __real_roce_pd_dealloc(pd);
+}
+/* NOLINTEND(bugprone-reserved-identifier) */
+
+static void parse_a_cm_message(void)
+{
+    uint8_t packet[2 * ROCE_MAD_BYTES];
+    struct roce_headers headers = {.source = rf_host_gid(RF_HOST_PEER, false),
+                                   .destination = rf_host_gid(RF_HOST_A, false),
+                                   .opcode = ROCE_TRANSPORT_UD | ROCE_OP_SEND_ONLY,
+                                   .payload_length = ROCE_MAD_BYTES};
+
+    roce_mad_encode(&(struct roce_mad){.kind = ROCE_MAD_RTU},
+                    packet + roce_wire_encode(&headers, packet));
+    roce_wire_seal(packet, roce_wire_length(&headers));
+    LLVMFuzzerTestOneInput(packet, roce_wire_length(&headers));
+}
+
+/* Both commands that are used here take only the address of their response. */
+static void write_command(struct rf_uverbs_host *host, uint32_t command, size_t response_bytes)
+{
+    struct {
+        struct ib_uverbs_cmd_hdr header;
+        uint64_t response;
+    } message = {{command, sizeof(message) / 4, response_bytes / 4}, .response = 64};
+
+    rf_uverbs_write(host, RF_VERBS_FILE, (const uint8_t *)&message, sizeof(message));
+}
+
+static void allocate_a_pd(void)
+{
+    static struct rf_uverbs_host host;
+
+    rf_uverbs_begin(&host);
+    write_command(&host, IB_USER_VERBS_CMD_GET_CONTEXT, sizeof(struct ib_uverbs_get_context_resp));
+    write_command(&host, IB_USER_VERBS_CMD_ALLOC_PD, sizeof(struct ib_uverbs_alloc_pd_resp));
+    rf_uverbs_read(&host, RF_CM_FILE + 2, sizeof(struct ib_uverbs_async_event_desc));
+    rf_uverbs_end(&host);
+}
+
+static void start_the_ring(void)
+{
+    const struct rf_plugin *ring = rf_plugin_find("ring");
+    struct rf_run *run =
+        rf_sim_create(&(struct rf_sim_options){.plugins = &ring, .plugin_count = 1});
+
+    rf_sim_fail(run, RF_FAULT_ALLOCATION, 0, planted == ALLOCATION_FAILS);
+    rf_sim_start(run);
+    rf_sim_finish(run);
+}
+
+static const struct fault {
+    const char *check;
+    void (*scenario)(void);
+    enum mistake mistake;
+} faults[] = {
+    {"packet-changed-by-round-trip", parse_a_cm_message, DECODER_ADDS_TO_PSN},
+    {"payload-outside-packet", parse_a_cm_message, DECODER_COUNTS_THE_ICRC},
+    {"cm-message-changed-by-round-trip", parse_a_cm_message, MAD_DECODER_ADDS_TO_ID},
+    {"uverbs-result-is-no-errno", allocate_a_pd, WRITE_RETURNS_A_LENGTH},
+    {"uverbs-readiness-wrong", allocate_a_pd, READ_NEVER_BLOCKS},
+    {"uverbs-object-busy-at-close", allocate_a_pd, PD_STAYS_BUSY},
+    {"uverbs-left-over", allocate_a_pd, PD_IS_NEVER_FREED},
+    {"ring-call-failed", start_the_ring, ALLOCATION_FAILS},
+};
+
+/* A check prints its name and traps, so the mistake is made in a child, which exits at the trap. */
+static void a_mistake_fires_its_check(void **state)
+{
+    const struct fault *fault = *state;
+    FILE *log = tmpfile();
+    char name[64] = "";
+    int status;
+
+    fault->scenario();
+    assert_non_null(log);
+    fflush(NULL);
+
+    pid_t child = fork();
+
+    if (child == 0) {
+        signal(SIGILL, _exit);
+        signal(SIGTRAP, _exit);
+        dup2(fileno(log), STDERR_FILENO);
+        planted = fault->mistake;
+        fault->scenario();
+        _exit(0);
+    }
+    assert_int_equal(waitpid(child, &status, 0), child);
+    rewind(log);
+    assert_int_equal(fscanf(log, "ASSERTION FAILED: %63s", name), 1);
+    fclose(log);
+    assert_string_equal(name, fault->check);
+    assert_true(WEXITSTATUS(status) == SIGILL || WEXITSTATUS(status) == SIGTRAP);
+}
+
+int main(void)
+{
+    struct CMUnitTest tests[COUNT_OF(faults)];
+
+    for (size_t i = 0; i < COUNT_OF(faults); i++)
+        tests[i] = (struct CMUnitTest){.name = faults[i].check,
+                                       .test_func = a_mistake_fires_its_check,
+                                       .initial_state = (void *)&faults[i]};
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
