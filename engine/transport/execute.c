@@ -263,7 +263,7 @@ static enum roce_outcome execute_rd_atomic(struct roce_qp *qp, const struct roce
 
     if (outcome == ROCE_OUTCOME_OK) {
         *psns = roce_packet_count(response.length, qp->mtu);
-        roce_response_begin(qp, &response);
+        roce_answer_begin(qp, &response);
     }
     return outcome;
 }

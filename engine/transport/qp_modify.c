@@ -56,7 +56,7 @@ static uint32_t resource_count(uint32_t depth)
     return count;
 }
 
-/* Keeps the latest responses that fit. */
+/* Keeps the latest responses that fit. A canary's bucket id rests on this name. */
 static int set_answer_depth(struct roce_qp *qp, uint32_t depth)
 {
     struct roce_ring *old = &qp->resources;

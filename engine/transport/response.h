@@ -19,8 +19,9 @@ bool roce_ack_send(struct roce_qp *qp);
 void roce_ack_flush(struct roce_qp *qp);
 void roce_nak_send_fatal(struct roce_qp *qp, uint8_t syndrome, uint32_t psn);
 
-/* Remembers an executed request, and begins its response. */
-void roce_response_begin(struct roce_qp *qp, const struct roce_response *response);
+/* Remembers an executed request, and begins its response. A canary's bucket id rests on
+ * this name. */
+void roce_answer_begin(struct roce_qp *qp, const struct roce_response *response);
 
 /* Begins the response to a duplicate. Returns false unless it repeats a request that is remembered.
  */
