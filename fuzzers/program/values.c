@@ -117,7 +117,9 @@ struct roce_gid rf_address(const Rocefuzz__Address *address, struct roce_gid usu
 
     bool ipv6 = address->has_ipv6 ? address->ipv6 : !roce_gid_is_ipv4(&usual);
 
-    return rf_host_gid(address->has_host ? (enum rf_host)address->host : rf_host_of(&usual), ipv6);
+    unsigned host = address->has_host ? (unsigned)address->host : rf_host_of(&usual);
+
+    return rf_host_gid(host <= RF_HOST_ANY ? host : RF_HOST_NOWHERE, ipv6);
 }
 
 struct roce_ah_attr rf_route(const Rocefuzz__Route *route, struct roce_gid usual)

@@ -29,7 +29,7 @@
         }                                                                                          \
     }
 
-static const struct roce_gid addresses[RF_HOST_ANY + 1][2] = {
+static const struct roce_gid addresses[RF_HOSTS][2] = {
     [RF_HOST_A] = UNICAST(1),
     [RF_HOST_B] = UNICAST(2),
     [RF_HOST_A2] = UNICAST(11),
@@ -39,30 +39,48 @@ static const struct roce_gid addresses[RF_HOST_ANY + 1][2] = {
     [RF_HOST_GROUP_1] = GROUP(1),
     [RF_HOST_GROUP_2] = GROUP(2),
     [RF_HOST_ANY] = {IPV4(0, 0, 0, 0), {{0}}},
+    [RF_HOST_THIRD_NODE] = UNICAST(22),
+    UNICAST(23),
+    UNICAST(24),
+    UNICAST(25),
+    UNICAST(26),
+    UNICAST(27),
+    UNICAST(28),
 };
 
 struct roce_gid rf_host_gid(enum rf_host host, bool ipv6)
 {
-    return addresses[(unsigned)host <= RF_HOST_ANY ? host : RF_HOST_NOWHERE][ipv6];
+    return addresses[(unsigned)host < RF_HOSTS ? host : RF_HOST_NOWHERE][ipv6];
+}
+
+static bool has_address(enum rf_host host, const struct roce_gid *gid)
+{
+    const struct roce_gid *own = addresses[host];
+    const size_t last = sizeof(gid->raw) - 1;
+
+    return gid->raw[last] == own->raw[last] && (!memcmp(gid, &own[RF_GID_IPV4], sizeof(*gid)) ||
+                                                !memcmp(gid, &own[RF_GID_IPV6], sizeof(*gid)));
 }
 
 enum rf_host rf_host_of(const struct roce_gid *gid)
 {
-    enum {
-        LAST = sizeof(gid->raw) - 1
-    };
-
     for (enum rf_host host = RF_HOST_A; host <= RF_HOST_PEER; host++) {
-        const struct roce_gid *own = addresses[host];
-
-        if (gid->raw[LAST] == own->raw[LAST] && (!memcmp(gid, &own[RF_GID_IPV4], sizeof(*gid)) ||
-                                                 !memcmp(gid, &own[RF_GID_IPV6], sizeof(*gid))))
+        if (has_address(host, gid))
             return host;
     }
     return roce_gid_is_multicast(gid) ? RF_HOST_GROUP_1 : RF_HOST_NOWHERE;
 }
 
-enum rf_host rf_packet_destination(const uint8_t *packet, size_t length)
+enum rf_host rf_find_host(const struct rf_run *run, const struct roce_gid *gid)
+{
+    for (unsigned node = RF_NODES; node < run->node_count; node++) {
+        if (has_address(rf_host_of_node(node), gid))
+            return rf_host_of_node(node);
+    }
+    return rf_host_of(gid);
+}
+
+enum rf_host rf_packet_destination(const struct rf_run *run, const uint8_t *packet, size_t length)
 {
     struct roce_gid gid = addresses[RF_HOST_ANY][RF_GID_IPV4];
 
@@ -71,5 +89,5 @@ enum rf_host rf_packet_destination(const uint8_t *packet, size_t length)
                RF_IPV4_ADDRESS_BYTES);
     else if (rf_ip_header_bytes(packet, length) == RF_IPV6_BYTES)
         memcpy(gid.raw, packet + RF_IPV6_DESTINATION_AT, sizeof(gid.raw));
-    return rf_host_of(&gid);
+    return rf_find_host(run, &gid);
 }

@@ -73,6 +73,8 @@ static unsigned nearest_device(const struct rf_node *node, enum rf_host destinat
     bool second = destination == RF_HOST_A2 || destination == RF_HOST_B2;
     unsigned device = node->index + (second ? RF_NODES : 0);
 
+    if (node->index >= RF_NODES)
+        return rf_host_of_node(node->index);
     return node->run->devices[device] ? device : (device + RF_NODES) % RF_DEVICES;
 }
 
@@ -81,7 +83,7 @@ static int rf_hook_resolve(void *context, const struct roce_gid *destination,
 {
     struct rf_node *node = context;
     const struct rf_guest *guest = node->run->guest;
-    enum rf_host host = rf_host_of(destination);
+    enum rf_host host = rf_find_host(node->run, destination);
     unsigned device = nearest_device(node, host);
 
     if (rf_hook_fails(node, RF_FAULT_RESOLVE))
@@ -103,6 +105,11 @@ static uint32_t rf_hook_owner(void *context)
 void rf_sim_set_owner(struct rf_run *run, unsigned node, uint32_t pid)
 {
     run->nodes[node].owner = pid;
+}
+
+uint32_t rf_sim_owner(const struct rf_run *run, unsigned node)
+{
+    return run->nodes[node].owner;
 }
 
 static void rf_hook_event(void *context, const struct roce_event *event)
@@ -200,7 +207,7 @@ struct roce_engine *rf_engine(struct rf_run *run, unsigned node)
 
 struct roce_device *rf_device(struct rf_run *run, unsigned node)
 {
-    return run->devices[node];
+    return run->devices[rf_host_of_node(node)];
 }
 
 struct roce_device *rf_sim_device(struct rf_run *run, unsigned index)
@@ -224,7 +231,7 @@ int rf_sim_add_device(struct rf_run *run, unsigned index, enum roce_mtu mtu)
     if (run->devices[index])
         return -EEXIST;
 
-    int error = roce_device_add(rf_engine(run, index % RF_NODES), &attr, &device);
+    int error = roce_device_add(rf_engine(run, rf_node_of_host(index)), &attr, &device);
 
     if (!error)
         run->devices[index] = device;

@@ -127,7 +127,7 @@ static void carry_out(struct rf_run *run, struct rf_parcel *parcel, const uint8_
 
 static bool somebody_has(const struct rf_run *run, enum rf_host host)
 {
-    return (unsigned)host < RF_DEVICES ? run->devices[host] != NULL : host != RF_HOST_NOWHERE;
+    return run->devices[host] || host == RF_HOST_PEER || host == RF_HOST_GROUP_1;
 }
 
 static enum rf_fate send_parcel(struct rf_run *run, struct rf_parcel *parcel, unsigned sender,
@@ -141,7 +141,7 @@ static enum rf_fate send_parcel(struct rf_run *run, struct rf_parcel *parcel, un
         frame.data = own_copy(run, parcel, bytes);
     if (somebody_has(run, parcel->destination))
         fault = rf_link_judge(run, &frame, &by_filter);
-    if (fault.fate == RF_FATE_REFUSE && sender == RF_PEER)
+    if (fault.fate == RF_FATE_REFUSE && sender == run->node_count)
         fault.fate = RF_FATE_DROP; /* the peer has nobody to try again */
     if (parcel->packet && parcel->copy && !(by_filter && fault.fate == RF_FATE_CORRUPT)) {
         rf_heap_free(run, parcel->copy);
@@ -163,7 +163,8 @@ int rf_hook_transmit(void *context, struct roce_packet *packet)
     struct rf_node *node = context;
     const uint8_t *bytes = roce_packet_data(packet);
     size_t length = roce_packet_length(packet);
-    struct rf_parcel *parcel = new_parcel(node->run, rf_packet_destination(bytes, length), length);
+    struct rf_parcel *parcel =
+        new_parcel(node->run, rf_packet_destination(node->run, bytes, length), length);
 
     parcel->packet = packet;
     if (send_parcel(node->run, parcel, node->index, bytes) != RF_FATE_REFUSE)
@@ -178,12 +179,12 @@ static void inject(struct rf_run *run, enum rf_host to, const uint8_t *packet, s
     struct rf_parcel *parcel = new_parcel(run, to, length);
 
     own_copy(run, parcel, packet);
-    send_parcel(run, parcel, RF_PEER, packet);
+    send_parcel(run, parcel, run->node_count, packet);
 }
 
 void rf_link_inject(struct rf_run *run, const uint8_t *packet, size_t length)
 {
-    inject(run, rf_packet_destination(packet, length), packet, length);
+    inject(run, rf_packet_destination(run, packet, length), packet, length);
 }
 
 void rf_link_inject_at(struct rf_run *run, unsigned device, const uint8_t *packet, size_t length)
@@ -199,7 +200,7 @@ static void deliver_copy(struct rf_run *run, unsigned device, const uint8_t *byt
         return;
     run->own_allocation = true;
 
-    int error = roce_packet_create(rf_engine(run, device % RF_NODES), length, &packet);
+    int error = roce_packet_create(rf_engine(run, rf_node_of_host(device)), length, &packet);
 
     run->own_allocation = false;
     if (error)
@@ -210,7 +211,7 @@ static void deliver_copy(struct rf_run *run, unsigned device, const uint8_t *byt
 
 static void deliver_to_peer(struct rf_run *run, const uint8_t *bytes, size_t length)
 {
-    rf_sim_emit(run, &(struct rf_event){RF_EVENT_PEER_RECEIVE, RF_PEER,
+    rf_sim_emit(run, &(struct rf_event){RF_EVENT_PEER_RECEIVE, run->node_count,
                                         .link = {bytes, length, RF_FATE_DELIVER}});
     if (run->driver.peer_receive)
         run->driver.peer_receive(run->driver.context, bytes, length);
@@ -238,11 +239,11 @@ void rf_link_deliver(struct rf_run *run)
     if (to == RF_HOST_PEER) {
         deliver_to_peer(run, bytes, parcel->length);
     } else if (to == RF_HOST_GROUP_1) {
-        for (unsigned device = 0; device < RF_DEVICES; device++)
+        for (unsigned device = 0; device < RF_HOSTS; device++)
             deliver_copy(run, device, bytes, parcel->length);
-    } else if (to < RF_DEVICES && parcel->copy) {
+    } else if (parcel->copy) {
         deliver_copy(run, to, bytes, parcel->length);
-    } else if (to < RF_DEVICES && run->devices[to]) {
+    } else if (run->devices[to]) {
         hand_over(run->devices[to], parcel);
     }
     discard(run, parcel);
@@ -260,13 +261,18 @@ uint64_t rf_link_next_delayed(const struct rf_link *link)
 
 void rf_link_set_state(struct rf_run *run, unsigned sender, enum rf_link_state state)
 {
-    for (unsigned each = 0; each < RF_SENDERS; each++) {
+    for (unsigned each = 0; each <= run->node_count; each++) {
         if (sender != each && sender != RF_ANY_SENDER)
             continue;
         run->link.states[each] = state;
         if (state == RF_LINK_UP)
             dispatch_all(run, &run->link.held[each]);
     }
+}
+
+bool rf_link_is_filtered(const struct rf_run *run)
+{
+    return run->link.filtered;
 }
 
 void rf_link_heal(struct rf_run *run)

@@ -160,15 +160,6 @@ static int finish_access(struct rf_node *node, enum rf_event_type type,
     return place ? 0 : -EFAULT;
 }
 
-static uint8_t *locate_access(const struct rf_node *node, const struct roce_memory_access *access,
-                              bool writing)
-{
-    const struct rf_guest *guest = node->run->guest;
-    uint8_t *place = locate(node, access->address, access->length);
-
-    return place || !guest ? place : guest->locate(guest->context, node->index, access, writing);
-}
-
 static bool can_pin(const struct rf_node *node, uint64_t address, uint64_t length)
 {
     const struct rf_guest *guest = node->run->guest;
@@ -179,20 +170,28 @@ static bool can_pin(const struct rf_node *node, uint64_t address, uint64_t lengt
 
 int rf_hook_read_memory(void *context, const struct roce_memory_access *access, void *bytes)
 {
-    const uint8_t *place = locate_access(context, access, false);
+    struct rf_node *node = context;
+    const struct rf_guest *guest = node->run->guest;
+    const uint8_t *place = locate(node, access->address, access->length);
 
     if (place)
         memcpy(bytes, place, access->length);
-    return finish_access(context, RF_EVENT_ENGINE_READ, access, place);
+    else if (guest && guest->read(guest->context, node->index, access, bytes))
+        place = bytes;
+    return finish_access(node, RF_EVENT_ENGINE_READ, access, place);
 }
 
 int rf_hook_write_memory(void *context, const struct roce_memory_access *access, const void *bytes)
 {
-    uint8_t *place = locate_access(context, access, true);
+    struct rf_node *node = context;
+    const struct rf_guest *guest = node->run->guest;
+    uint8_t *place = locate(node, access->address, access->length);
 
     if (place)
         memcpy(place, bytes, access->length);
-    return finish_access(context, RF_EVENT_ENGINE_WRITE, access, place);
+    else if (guest && guest->write(guest->context, node->index, access, bytes))
+        return finish_access(node, RF_EVENT_ENGINE_WRITE, access, bytes);
+    return finish_access(node, RF_EVENT_ENGINE_WRITE, access, place);
 }
 
 int rf_hook_pin(void *context, uint64_t address, uint64_t length, bool writable)

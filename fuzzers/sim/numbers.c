@@ -7,21 +7,23 @@ RF_CHECK(number_not_claimed, "number-released-but-not-claimed")
 
 /* The nodes count from different numbers, so that taking one's for the other's does not work. */
 static const struct {
-    uint32_t first[RF_NODES];
+    uint32_t first;
+    uint32_t stride; /* from one node's first to the next one's */
     uint32_t min;
     uint32_t max;
 } ranges[RF_NUMBER_KINDS] = {
-    [ROCE_NUMBER_QP] = {{0x11, 0x21}, 2, ROCE_MULTICAST_QPN - 1},
-    [ROCE_NUMBER_KEY] = {{0xa01, 0xb01}, 1, 0xffffff},
-    [ROCE_NUMBER_CM_ID] = {{0xa001, 0xb001}, 1, UINT32_MAX},
-    [ROCE_NUMBER_TCP_PORT] = {{40001, 50001}, 1, UINT16_MAX},
-    [ROCE_NUMBER_UDP_PORT] = {{40001, 50001}, 1, UINT16_MAX},
+    [ROCE_NUMBER_QP] = {0x11, 0x10, 2, ROCE_MULTICAST_QPN - 1},
+    [ROCE_NUMBER_KEY] = {0xa01, 0x100, 1, 0xffffff},
+    [ROCE_NUMBER_CM_ID] = {0xa001, 0x1000, 1, UINT32_MAX},
+    [ROCE_NUMBER_TCP_PORT] = {40001, 10000, 1, UINT16_MAX},
+    [ROCE_NUMBER_UDP_PORT] = {40001, 10000, 1, UINT16_MAX},
 };
 
 void rf_numbers_init(struct rf_node *node)
 {
     for (unsigned kind = 0; kind < RF_NUMBER_KINDS; kind++)
-        node->next_number[kind] = ranges[kind].first[node->index];
+        node->next_number[kind] =
+            (ranges[kind].first + node->index * ranges[kind].stride) % ranges[kind].max;
 }
 
 void rf_sim_next_number(struct rf_run *run, unsigned node, enum roce_number_kind kind,

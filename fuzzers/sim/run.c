@@ -14,12 +14,14 @@ static uint64_t or_default(uint64_t value, uint64_t fallback)
     return value ? value : fallback;
 }
 
-static void fill_in_limits(struct rf_limits *limits)
+void rf_sim_set_limits(struct rf_run *run, const struct rf_limits *limits)
 {
-    limits->work = or_default(limits->work, RF_DEFAULT_MAX_WORK);
-    limits->bytes_moved = or_default(limits->bytes_moved, RF_DEFAULT_MAX_BYTES_MOVED);
-    limits->memory = or_default(limits->memory, RF_DEFAULT_MAX_MEMORY);
-    limits->time = or_default(limits->time, RF_DEFAULT_MAX_TIME);
+    struct rf_limits *own = &run->options.limits;
+
+    own->work = or_default(limits->work, own->work);
+    own->bytes_moved = or_default(limits->bytes_moved, own->bytes_moved);
+    own->memory = or_default(limits->memory, own->memory);
+    own->time = or_default(limits->time, own->time);
 }
 
 static void make_instances(struct rf_run *run)
@@ -45,12 +47,18 @@ struct rf_run *rf_sim_create(const struct rf_sim_options *options)
 
     run->scratch = scratch;
     run->options = *options;
-    fill_in_limits(&run->options.limits);
+    run->options.limits = (struct rf_limits){RF_DEFAULT_MAX_WORK, RF_DEFAULT_MAX_BYTES_MOVED,
+                                             RF_DEFAULT_MAX_MEMORY, RF_DEFAULT_MAX_TIME};
+    rf_sim_set_limits(run, &options->limits);
+    run->node_count = or_default(options->node_count, RF_NODES);
+    if (run->node_count < RF_NODES || run->node_count > RF_MAX_NODES)
+        rf_fatal("the simulator cannot have that many nodes");
+    run->nodes = rf_scratch(run, run->node_count * sizeof(*run->nodes));
     make_instances(run);
-    for (unsigned node = 0; node < RF_NODES; node++)
+    for (unsigned node = 0; node < run->node_count; node++)
         rf_node_create(run, node);
-    for (unsigned device = 0; device < RF_NODES; device++) {
-        if (rf_sim_add_device(run, device, 0))
+    for (unsigned node = 0; node < run->node_count; node++) {
+        if (rf_sim_add_device(run, rf_host_of_node(node), 0))
             rf_fatal("a device cannot be added");
     }
     return run;
@@ -58,7 +66,7 @@ struct rf_run *rf_sim_create(const struct rf_sim_options *options)
 
 unsigned rf_node_count(const struct rf_run *run)
 {
-    return sizeof(run->nodes) / sizeof(*run->nodes);
+    return run->node_count;
 }
 
 void rf_sim_set_driver(struct rf_run *run, const struct rf_driver *driver)
@@ -94,7 +102,7 @@ void rf_sim_emit(struct rf_run *run, struct rf_event *event)
     if (event->type == RF_EVENT_STEP)
         rf_feedback_step(run, event->step.name);
     if (run->options.trace)
-        rf_trace_event(run->options.trace, event);
+        rf_trace_event(run, event);
     if (run->options.pcap && event->type == RF_EVENT_LINK && event->link.fate != RF_FATE_REFUSE)
         rf_pcap_write(run->options.pcap, run->now, event->link.data, event->link.length);
 
@@ -126,6 +134,11 @@ bool rf_sim_spend(struct rf_run *run)
     if (++run->used.work > run->options.limits.work)
         rf_cut(run, rf_cut_by_work);
     return !run->cut_reason;
+}
+
+uint64_t rf_sim_work_done(const struct rf_run *run)
+{
+    return run->used.work;
 }
 
 void rf_count_bytes(struct rf_run *run, size_t bytes)
@@ -266,14 +279,14 @@ void rf_sim_finish(struct rf_run *run)
     renew_limits(run);
     run->driver = (struct rf_driver){0};
     run->scheduler.timers = NULL;
-    for (unsigned device = 0; device < RF_DEVICES; device++)
+    for (unsigned device = 0; device < RF_HOSTS; device++)
         rf_sim_remove_device(run, device);
     rf_run_until(run, run->now + RF_SETTLE_TIME);
     if (run->cut_reason)
         rf_check_endless_teardown(run, "%s", run->cut_reason);
     begin_phase(run, RF_PHASE_END);
 
-    for (unsigned node = 0; node < RF_NODES; node++)
+    for (unsigned node = 0; node < run->node_count; node++)
         rf_node_destroy(&run->nodes[node]);
     if (run->allocation_count)
         rf_check_allocation_left(run, "count=%zu", run->allocation_count);

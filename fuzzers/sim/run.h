@@ -10,9 +10,8 @@
 enum {
     RF_NUMBER_KINDS = ROCE_NUMBER_UDP_PORT + 1,
     RF_FAILABLE_HOOKS = RF_FAULT_RESOLVE + 1,
-    RF_SENDERS = RF_PEER + 1,
+    RF_SENDERS = RF_MAX_NODES + 1, /* with the scripted peer */
     RF_ROLES = ROCE_ROLE_CM + 1,
-    RF_PERCENT = 100,
 };
 
 /* Lets `skip` occasions pass, and then applies to `count`. */
@@ -121,8 +120,9 @@ struct rf_run {
     struct rf_instance *observers;
     size_t observer_count;
 
-    struct rf_node nodes[RF_NODES];
-    struct roce_device *devices[RF_DEVICES];
+    unsigned node_count;
+    struct rf_node *nodes;
+    struct roce_device *devices[RF_HOSTS]; /* NULL for a host that is none, or is not plugged in */
     struct rf_number *spare_numbers;
     struct rf_countdown failures[RF_FAILABLE_HOOKS];
     bool own_allocation; /* the simulator is making a packet, which must not fail */
@@ -163,7 +163,6 @@ static inline void rf_leave_application(struct rf_run *run, struct rf_thread out
 
 /* run.c */
 void rf_cut(struct rf_run *run, const char *reason);
-void rf_count_bytes(struct rf_run *run, size_t bytes);
 
 /* heap.c: uninitialized memory of the exact size, which rf_sim_abandon can find. */
 void *rf_heap_allocate(struct rf_run *run, size_t size);
@@ -177,8 +176,9 @@ void rf_node_destroy(struct rf_node *node);
 bool rf_hook_fails(struct rf_node *node, enum rf_fault hook);
 void rf_announce_fault(struct rf_node *node, enum rf_fault fault);
 
-/* addresses.c: as rf_host_of. */
-enum rf_host rf_packet_destination(const uint8_t *packet, size_t length);
+/* addresses.c: as rf_host_of, with the run's further nodes. */
+enum rf_host rf_find_host(const struct rf_run *run, const struct roce_gid *gid);
+enum rf_host rf_packet_destination(const struct rf_run *run, const uint8_t *packet, size_t length);
 
 /* numbers.c and memory.c: host hooks, whose context is a node. */
 void rf_numbers_init(struct rf_node *node);
@@ -205,15 +205,12 @@ struct rf_link_fault rf_link_judge(struct rf_run *run, struct rf_frame *frame, b
 
 /* scheduler.c */
 void rf_hook_yield(void *context);
-/* Runs all that is due up to a time, and leaves the clock at the last of it. */
-void rf_run_until(struct rf_run *run, uint64_t end);
-void rf_set_clock(struct rf_run *run, uint64_t now);
 
 /* feedback.c, trace.c and pcap.c */
 void rf_feedback(struct rf_node *node, const struct roce_event *event);
 void rf_feedback_step(struct rf_run *run, const char *name);
 void rf_feedback_hook(struct rf_run *run, enum rf_fault hook, bool fails);
-void rf_trace_event(FILE *file, const struct rf_event *event);
+void rf_trace_event(const struct rf_run *run, const struct rf_event *event);
 void rf_pcap_write(FILE *file, uint64_t time, const uint8_t *packet, size_t length);
 
 /* findings.c */

@@ -8,13 +8,35 @@ RF_CHECK(spinning, "progress-work-spins")
 #define ENGINE_WORK (ROCE_WORK_TASKS | ROCE_WORK_TIMERS)
 
 /* Where work comes from, in the order of a fair schedule. */
-enum source {
-    HANDLERS, /* one for each node */
-    APPLICATION_TIMER = HANDLERS + RF_NODES,
-    TASKS, /* one for each node */
-    LINK = TASKS + RF_NODES,
-    SOURCES,
+enum source_kind {
+    HANDLERS, /* one source for each node */
+    APPLICATION_TIMER,
+    TASKS, /* one source for each node */
+    LINK,
 };
+
+struct source {
+    enum source_kind kind;
+    unsigned node;
+};
+
+enum {
+    MAX_SOURCES = 2 * RF_MAX_NODES + 2
+};
+
+static unsigned source_count(const struct rf_run *run)
+{
+    return 2 * run->node_count + 2;
+}
+
+static struct source nth_source(const struct rf_run *run, unsigned index)
+{
+    unsigned nodes = run->node_count;
+
+    if (index <= nodes)
+        return (struct source){index < nodes ? HANDLERS : APPLICATION_TIMER, index};
+    return (struct source){index <= 2 * nodes ? TASKS : LINK, index - nodes - 1};
+}
 
 uint64_t rf_now(const struct rf_run *run)
 {
@@ -41,7 +63,7 @@ void rf_set_clock(struct rf_run *run, uint64_t now)
     }
     run->now = now;
     run->scheduler.silent_work = 0;
-    for (unsigned node = 0; node < RF_NODES; node++)
+    for (unsigned node = 0; node < run->node_count; node++)
         roce_engine_set_time(run->nodes[node].engine, now);
 }
 
@@ -107,48 +129,48 @@ void rf_sim_preempt(struct rf_run *run, const struct rf_preemption *preemption)
     run->scheduler.preemption = *preemption;
 }
 
-static size_t ready_at(const struct rf_run *run, enum source source, bool early_delivery)
+static size_t ready_at(const struct rf_run *run, struct source source, bool early_delivery)
 {
     const struct rf_scheduler *scheduler = &run->scheduler;
 
-    if (source == LINK)
+    if (source.kind == LINK)
         return rf_link_next_delayed(&run->link) <= run->now ||
                rf_link_next_arrival(&run->link) <= (early_delivery ? ROCE_NEVER - 1 : run->now);
-    if (source >= TASKS)
-        return roce_engine_pending(run->nodes[source - TASKS].engine, ENGINE_WORK);
+    if (source.kind == TASKS)
+        return roce_engine_pending(run->nodes[source.node].engine, ENGINE_WORK);
     if (!scheduler->thread.preemptible)
         return 0;
-    if (source == APPLICATION_TIMER)
+    if (source.kind == APPLICATION_TIMER)
         return scheduler->timers && scheduler->timers->deadline <= run->now;
-    return roce_engine_pending(run->nodes[source - HANDLERS].engine, ROCE_WORK_CALLBACKS);
+    return roce_engine_pending(run->nodes[source.node].engine, ROCE_WORK_CALLBACKS);
 }
 
-static void run_application(struct rf_run *run, enum source source, size_t choice)
+static void run_application(struct rf_run *run, struct source source, size_t choice)
 {
     struct rf_thread outer = rf_enter_application(run);
     struct rf_timer *timer = run->scheduler.timers;
 
-    if (source == APPLICATION_TIMER) {
+    if (source.kind == APPLICATION_TIMER) {
         rf_timer_stop(run, timer);
         timer->fire(run, timer);
     } else {
-        roce_engine_step(run->nodes[source - HANDLERS].engine, ROCE_WORK_CALLBACKS, choice);
+        roce_engine_step(run->nodes[source.node].engine, ROCE_WORK_CALLBACKS, choice);
     }
     rf_leave_application(run, outer);
 }
 
-static bool run_from(struct rf_run *run, enum source source, size_t choice)
+static bool run_from(struct rf_run *run, struct source source, size_t choice)
 {
     if (!rf_sim_spend(run))
         return false;
     /* No oracle can see this, and the limit on work would only cut the run short. A delivery uses
      * up its packet, so it is progress even if nobody is there to take it. */
-    if (source != LINK && ++run->scheduler.silent_work > RF_MAX_SILENT_WORK)
+    if (source.kind != LINK && ++run->scheduler.silent_work > RF_MAX_SILENT_WORK)
         rf_check_spinning(run, "%d pieces of work in a row did nothing", RF_MAX_SILENT_WORK);
-    if (source == LINK)
+    if (source.kind == LINK)
         rf_link_deliver(run);
-    else if (source >= TASKS)
-        roce_engine_step(run->nodes[source - TASKS].engine, ENGINE_WORK, choice);
+    else if (source.kind == TASKS)
+        roce_engine_step(run->nodes[source.node].engine, ENGINE_WORK, choice);
     else
         run_application(run, source, choice);
     return true;
@@ -164,22 +186,22 @@ static size_t next_choice(struct rf_scheduler *scheduler)
 /* A packet that is chosen over other work arrives early, because the clock stands still. */
 static bool run_chosen(struct rf_run *run)
 {
-    size_t ready[SOURCES];
+    size_t ready[MAX_SOURCES];
     size_t total = 0;
 
-    for (enum source source = 0; source < SOURCES; source++) {
-        ready[source] = ready_at(run, source, total || run->scheduler.yield_depth);
-        total += ready[source];
+    for (unsigned i = 0; i < source_count(run); i++) {
+        ready[i] = ready_at(run, nth_source(run, i), total || run->scheduler.yield_depth);
+        total += ready[i];
     }
     if (!total)
         return false;
 
     size_t choice = total > 1 ? next_choice(&run->scheduler) % total : 0;
-    enum source source = 0;
+    unsigned chosen = 0;
 
-    while (source < LINK && choice >= ready[source])
-        choice -= ready[source++];
-    return run_from(run, source, choice);
+    while (chosen + 1 < source_count(run) && choice >= ready[chosen])
+        choice -= ready[chosen++];
+    return run_from(run, nth_source(run, chosen), choice);
 }
 
 /* Runs one piece of work without moving the clock. */
@@ -189,9 +211,9 @@ static bool run_one(struct rf_run *run)
 
     if (scheduler->random || scheduler->next_choice < scheduler->choice_count)
         return run_chosen(run);
-    for (enum source source = 0; source < SOURCES; source++) {
-        if (ready_at(run, source, scheduler->yield_depth))
-            return run_from(run, source, 0);
+    for (unsigned i = 0; i < source_count(run); i++) {
+        if (ready_at(run, nth_source(run, i), scheduler->yield_depth))
+            return run_from(run, nth_source(run, i), 0);
     }
     return false;
 }
@@ -202,7 +224,7 @@ uint64_t rf_sim_next_deadline(struct rf_run *run)
 
     if (run->scheduler.timers)
         next = earlier(next, run->scheduler.timers->deadline);
-    for (unsigned node = 0; node < RF_NODES; node++)
+    for (unsigned node = 0; node < run->node_count; node++)
         next = earlier(next, roce_engine_next_deadline(run->nodes[node].engine));
     return next;
 }
@@ -254,20 +276,32 @@ void rf_sim_advance(struct rf_run *run, uint64_t ns)
         rf_set_clock(run, end);
 }
 
-bool rf_sim_idle(struct rf_run *run)
+static bool engines_are_idle(const struct rf_run *run)
 {
-    for (unsigned node = 0; node < RF_NODES; node++) {
+    for (unsigned node = 0; node < run->node_count; node++) {
         if (roce_engine_pending(run->nodes[node].engine, ROCE_WORK_ALL))
             return false;
     }
-    return rf_link_next_arrival(&run->link) == ROCE_NEVER && rf_sim_next_deadline(run) > run->now;
+    return true;
+}
+
+bool rf_sim_idle(struct rf_run *run)
+{
+    return engines_are_idle(run) && rf_link_next_arrival(&run->link) == ROCE_NEVER &&
+           rf_sim_next_deadline(run) > run->now;
+}
+
+bool rf_sim_in_flight(struct rf_run *run)
+{
+    return !engines_are_idle(run) || rf_link_next_arrival(&run->link) != ROCE_NEVER ||
+           rf_link_next_delayed(&run->link) != ROCE_NEVER;
 }
 
 void rf_sim_stall(struct rf_run *run, uint64_t ns)
 {
     if (!ns)
         return;
-    for (unsigned node = 0; node < RF_NODES; node++)
+    for (unsigned node = 0; node < run->node_count; node++)
         rf_announce_fault(&run->nodes[node], RF_FAULT_STALL);
     rf_set_clock(run, after(run, ns));
 }

@@ -16,14 +16,15 @@
 #define RF_ALL_WORK UINT64_MAX
 
 enum {
-    RF_DEVICES = 2 * RF_NODES, /* device d is on node d % RF_NODES */
-    RF_ANY_SENDER = RF_PEER + 1,
+    RF_DEVICES = 2 * RF_NODES, /* that a program can name: a and b have up to two each */
+    RF_ANY_SENDER = RF_MAX_NODES + 1,
+    RF_PERCENT = 100,
     RF_GID_IPV4 = 0,
     RF_GID_IPV6 = 1,
     RF_PAGE_SIZE = 4096,
 };
 
-/* The first RF_DEVICES are the devices'. */
+/* The holders of addresses. A device is known by its host. */
 enum rf_host {
     RF_HOST_A,
     RF_HOST_B,
@@ -34,11 +35,26 @@ enum rf_host {
     RF_HOST_GROUP_1,
     RF_HOST_GROUP_2,
     RF_HOST_ANY,
+    RF_HOST_THIRD_NODE, /* the further nodes follow, with one device each */
+    RF_HOSTS = RF_HOST_THIRD_NODE + RF_MAX_NODES - RF_NODES,
 };
+
+/* The host of a node's first device. */
+static inline enum rf_host rf_host_of_node(unsigned node)
+{
+    return node < RF_NODES ? node : RF_HOST_THIRD_NODE + node - RF_NODES;
+}
+
+/* The node of a host that is a device. */
+static inline unsigned rf_node_of_host(enum rf_host host)
+{
+    return host < RF_HOST_THIRD_NODE ? host % RF_NODES : host - RF_HOST_THIRD_NODE + RF_NODES;
+}
 
 struct roce_gid rf_host_gid(enum rf_host host, bool ipv6);
 
-/* The host that has an address, or RF_HOST_NOWHERE. Every group is RF_HOST_GROUP_1. */
+/* The host that has an address, of those that a program can name, or RF_HOST_NOWHERE. Every group
+ * is RF_HOST_GROUP_1. */
 enum rf_host rf_host_of(const struct roce_gid *gid);
 
 /* The least mask with which roce_qp_modify makes a transition. */
@@ -62,9 +78,11 @@ struct rf_driver {
  * hooks are needed. With a guest, no other work runs at a hand-off. */
 struct rf_guest {
     void *context;
-    /* The bytes of an access outside the simulator's buffers, or NULL. */
-    void *(*locate)(void *context, unsigned node, const struct roce_memory_access *access,
-                    bool writing);
+    /* An access outside the simulator's buffers. They return false if nothing is mapped there. */
+    bool (*read)(void *context, unsigned node, const struct roce_memory_access *access,
+                 void *bytes);
+    bool (*write)(void *context, unsigned node, const struct roce_memory_access *access,
+                  const void *bytes);
     /* Whether such a range may be registered. */
     bool (*pin)(void *context, unsigned node, uint64_t address, uint64_t length);
     /* Whether the node can resolve an address. */
@@ -80,7 +98,8 @@ struct rf_sim_options {
     FILE *trace; /* optional; the caller's */
     FILE *pcap;  /* optional; the caller's, after rf_pcap_begin */
     struct rf_limits limits;
-    bool recoverable; /* keeps a list of allocations, which rf_sim_abandon needs */
+    bool recoverable;    /* keeps a list of allocations, which rf_sim_abandon needs */
+    unsigned node_count; /* from RF_NODES, which 0 gives too, to RF_MAX_NODES */
 };
 
 /* Writes the header of a pcap file, once before the first run. */
@@ -95,6 +114,9 @@ void rf_sim_set_driver(struct rf_run *run, const struct rf_driver *driver);
 
 /* The struct must last until it is replaced by NULL, or the run ends. */
 void rf_sim_set_guest(struct rf_run *run, const struct rf_guest *guest);
+
+/* Replaces the limits that are not 0. */
+void rf_sim_set_limits(struct rf_run *run, const struct rf_limits *limits);
 
 /* Starts the plugins, and begins RF_PHASE_PROGRAM. */
 void rf_sim_start(struct rf_run *run);
@@ -131,6 +153,7 @@ void rf_sim_next_number(struct rf_run *run, unsigned node, enum roce_number_kind
 
 /* The PID that the node's host reports from now on. */
 void rf_sim_set_owner(struct rf_run *run, unsigned node, uint32_t pid);
+uint32_t rf_sim_owner(const struct rf_run *run, unsigned node);
 
 /* Makes `count` calls of a host hook fail, on any node, after `skip` have succeeded. */
 void rf_sim_fail(struct rf_run *run, enum rf_fault what, uint32_t skip, uint32_t count);
@@ -150,17 +173,30 @@ uint64_t rf_sim_run(struct rf_run *run, uint64_t pieces);
 /* Whether rf_sim_run would find nothing to do. */
 bool rf_sim_idle(struct rf_run *run);
 
+/* Whether an engine has work to do now, or a packet is in the link and not held. */
+bool rf_sim_in_flight(struct rf_run *run);
+
 /* When the next timer or delayed packet is due, or ROCE_NEVER. */
 uint64_t rf_sim_next_deadline(struct rf_run *run);
 
 /* Runs all that is due in the next `ns`, and moves the clock by that much. */
 void rf_sim_advance(struct rf_run *run, uint64_t ns);
 
+/* Runs all that is due up to a time, and leaves the clock at the last of it. */
+void rf_run_until(struct rf_run *run, uint64_t end);
+
+/* Moves the clock forward, and nothing else. */
+void rf_set_clock(struct rf_run *run, uint64_t now);
+
 /* Moves the clock while nothing runs, as on a host that is busy: RF_FAULT_STALL. */
 void rf_sim_stall(struct rf_run *run, uint64_t ns);
 
 /* Counts a piece of the driver's own work against the limit. Returns false once the run is cut. */
 bool rf_sim_spend(struct rf_run *run);
+uint64_t rf_sim_work_done(const struct rf_run *run);
+
+/* Counts bytes that have moved against the limit. */
+void rf_count_bytes(struct rf_run *run, size_t bytes);
 
 /* Why the run was cut short, in static storage, or NULL. No work runs after that until teardown. */
 const char *rf_sim_cut_reason(const struct rf_run *run);
@@ -222,6 +258,9 @@ enum rf_link_state {
 };
 
 void rf_link_set_state(struct rf_run *run, unsigned sender, enum rf_link_state state);
+
+/* Whether a plugin's filter decides on the packets' fates. */
+bool rf_link_is_filtered(const struct rf_run *run);
 
 /* Sends a copy of an IP packet as RF_PEER, through the link and its faults, to its address. */
 void rf_link_inject(struct rf_run *run, const uint8_t *packet, size_t length);

@@ -6,16 +6,14 @@
 
 #include <inttypes.h>
 
-enum {
-    NO_NODE = RF_PEER + 1
-};
-
-static void begin_line(FILE *file, uint64_t time, unsigned node)
+/* The nodes are a, b, c and so on. A line that is no node's has RF_ANY_SENDER. */
+static void begin_line(const struct rf_run *run, unsigned node)
 {
-    static const char *const names[] = {"a", "b", [RF_PEER] = "peer", [NO_NODE] = "-"};
+    const char letter[] = {(char)('a' + node), '\0'};
+    const char *name = node < run->node_count ? letter : node == run->node_count ? "peer" : "-";
 
-    fprintf(file, "%" PRIu64 ".%09" PRIu64 " %s ", time / RF_SECOND, time % RF_SECOND,
-            names[node < NO_NODE ? node : NO_NODE]);
+    fprintf(run->options.trace, "%" PRIu64 ".%09" PRIu64 " %s ", run->now / RF_SECOND,
+            run->now % RF_SECOND, name);
 }
 
 static void end_line(FILE *file)
@@ -53,7 +51,7 @@ static void print_memory(FILE *file, const struct rf_event *event)
         fputs(" unmapped", file);
 }
 
-static void print_link(FILE *file, const struct rf_event *event)
+static void print_link(const struct rf_run *run, const struct rf_event *event)
 {
     static const char *const fates[] = {
         [RF_FATE_DROP] = "lost",      [RF_FATE_DUPLICATE] = "duplicated",
@@ -61,6 +59,7 @@ static void print_link(FILE *file, const struct rf_event *event)
         [RF_FATE_REFUSE] = "refused", [RF_FATE_MARK] = "marked",
     };
     enum rf_fate fate = event->link.fate;
+    FILE *file = run->options.trace;
 
     if (fate != RF_FATE_REFUSE)
         rf_trace_packet(file, "tx", event->link.data, event->link.length);
@@ -68,22 +67,23 @@ static void print_link(FILE *file, const struct rf_event *event)
         return;
     if (fate != RF_FATE_REFUSE) {
         end_line(file);
-        begin_line(file, event->time, event->node);
+        begin_line(run, event->node);
     }
     rf_trace_packet(file, fates[fate], event->link.data, event->link.length);
 }
 
-static void print_details(FILE *file, const struct rf_event *event)
+static void print_details(const struct rf_run *run, const struct rf_event *event)
 {
     static const char *const faults[] = {"allocation", "number", "pin", "resolve", "stall"};
     static const char *const phases[] = {"program", "heal", "settled", "cut", "teardown", "end"};
+    FILE *file = run->options.trace;
 
     switch (event->type) {
     case RF_EVENT_ENGINE:
         rf_trace_engine_event(file, event->engine);
         break;
     case RF_EVENT_LINK:
-        print_link(file, event);
+        print_link(run, event);
         break;
     case RF_EVENT_PEER_RECEIVE:
         rf_trace_packet(file, "rx", event->link.data, event->link.length);
@@ -108,15 +108,15 @@ static void print_details(FILE *file, const struct rf_event *event)
     }
 }
 
-void rf_trace_event(FILE *file, const struct rf_event *event)
+void rf_trace_event(const struct rf_run *run, const struct rf_event *event)
 {
     bool global = event->type == RF_EVENT_PHASE || event->type == RF_EVENT_STEP;
 
     if (is_left_out(event))
         return;
-    begin_line(file, event->time, global ? NO_NODE : event->node);
-    print_details(file, event);
-    end_line(file);
+    begin_line(run, global ? RF_ANY_SENDER : event->node);
+    print_details(run, event);
+    end_line(run->options.trace);
 }
 
 static void print_endpoint(FILE *file, const char *label, const struct roce_cm_address *address)
@@ -148,14 +148,14 @@ void rf_sim_trace_finding(struct rf_run *run, const char *name)
     if (!file || run->finding_traced)
         return;
     run->finding_traced = true;
-    begin_line(file, run->now, NO_NODE);
+    begin_line(run, RF_ANY_SENDER);
     fprintf(file, "finding %s", name);
     end_line(file);
-    for (unsigned node = 0; node < RF_NODES; node++) {
+    for (unsigned node = 0; node < run->node_count; node++) {
         const struct roce_engine *engine = run->nodes[node].engine;
 
         for (const struct roce_cm_id *id = NULL; engine && (id = roce_cm_next_id(engine, id));) {
-            begin_line(file, run->now, node);
+            begin_line(run, node);
             print_cm_id(file, id);
             end_line(file);
         }

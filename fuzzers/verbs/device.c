@@ -301,20 +301,32 @@ static struct rf_vb_side *side_on(void *world, unsigned node)
     return &((struct rf_vb_world *)world)->sides[node];
 }
 
-static void *locate(void *world, unsigned node, const struct roce_memory_access *access,
-                    bool writing)
+/* A program's own QPs may hold any number as an address. */
+static bool is_the_sides(const struct rf_vb_side *side, const struct roce_memory_access *access)
+{
+    return !side->ended && rf_vb_object(side, access->qp);
+}
+
+static bool read_memory(void *world, unsigned node, const struct roce_memory_access *access,
+                        void *bytes)
 {
     struct rf_vb_side *side = side_on(world, node);
 
-    /* A program's own QPs may hold any number as an address. */
-    if (side->ended || !rf_vb_object(side, access->qp))
-        return NULL;
-    if (writing) {
-        roce_uverbs_written(side->uverbs, access);
-        rf_vb_stir(side);
-        rf_vb_note_heard(side);
-    }
-    return reach(side, access, writing);
+    return is_the_sides(side, access) && !read_registered(side, access, bytes);
+}
+
+static bool write_memory(void *world, unsigned node, const struct roce_memory_access *access,
+                         const void *bytes)
+{
+    struct rf_vb_side *side = side_on(world, node);
+
+    if (!is_the_sides(side, access))
+        return false;
+    roce_uverbs_written(side->uverbs, access);
+    rf_vb_stir(side);
+    rf_vb_note_heard(side);
+    memcpy(reach(side, access, true), bytes, access->length);
+    return true;
 }
 
 static bool pin(void *world, unsigned node, uint64_t address, uint64_t length)
@@ -384,7 +396,8 @@ static void observe(void *world, unsigned node, const struct roce_event *event)
 
 void rf_vb_guest_init(struct rf_vb_world *world)
 {
-    world->guest = (struct rf_guest){world, locate, pin, resolves, refill, observe};
+    world->guest =
+        (struct rf_guest){world, read_memory, write_memory, pin, resolves, refill, observe};
     rf_sim_set_guest(world->run, &world->guest);
 }
 

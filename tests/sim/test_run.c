@@ -223,6 +223,32 @@ static void a_trace_ends_with_the_cm_ids_at_a_finding(void **state)
     free(text);
 }
 
+static void every_node_of_a_larger_run_reaches_every_other(void **state)
+{
+    struct rf_run *run = rf_sim_create(&(struct rf_sim_options){.node_count = RF_MAX_NODES});
+
+    (void)state;
+    assert_int_equal(rf_node_count(run), RF_MAX_NODES);
+    for (unsigned from = 0; from < RF_MAX_NODES; from++) {
+        for (unsigned to = 0; to < RF_MAX_NODES; to++) {
+            struct roce_cm_address address = {rf_host_gid(rf_host_of_node(to), false), 7};
+            struct roce_cm_info info;
+            struct roce_cm_id *id;
+
+            assert_int_equal(
+                roce_cm_create_id(rf_engine(run, from), ROCE_CM_PS_TCP, ignore_cm_event, NULL, &id),
+                0);
+            assert_int_equal(roce_cm_resolve_addr(id, NULL, &address, 1), 0);
+            rf_sim_run(run, RF_ALL_WORK);
+            roce_cm_query(id, &info);
+            assert_ptr_equal(info.device, rf_device(run, from));
+            assert_int_equal(info.state, ROCE_CM_ID_ADDR_RESOLVED);
+            roce_cm_destroy_id(id);
+        }
+    }
+    rf_sim_finish(run);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -231,6 +257,7 @@ int main(void)
         cmocka_unit_test(a_request_can_complete_inside_its_posting_call),
         cmocka_unit_test(handlers_interrupt_the_application_only_where_it_allows),
         cmocka_unit_test(a_choice_decides_which_node_goes_first),
+        cmocka_unit_test(every_node_of_a_larger_run_reaches_every_other),
         cmocka_unit_test(a_failure_waits_for_its_call),
         cmocka_unit_test(buffers_have_fixed_addresses_and_gaps_between_them),
         cmocka_unit_test(each_limit_cuts_the_run_short_and_teardown_still_works),

@@ -11,12 +11,15 @@
 
 #define RF_PLUGIN_VERSION 1
 
-/* One run of one program: RF_NODES hosts, each with an engine, on one link, in virtual time. */
+/* One run of one program: some nodes, each with an engine, on one link, in virtual time. */
 struct rf_run;
 
 enum {
-    RF_NODES = 2,
-    RF_PEER = RF_NODES, /* as a sender: the program itself, playing a remote peer */
+    RF_NODES = 2,     /* a and b, which every run has, and which a program's steps can name */
+    RF_MAX_NODES = 9, /* a verbs workload has a node for each process */
+    /* As a sender: the program itself, playing a remote peer. It has the number after the last
+     * node's, so in a run with further nodes use rf_node_count. */
+    RF_PEER = RF_NODES,
     RF_MAX_ARGUMENTS = 8,
 };
 
