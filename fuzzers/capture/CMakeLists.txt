@@ -1,4 +1,4 @@
-# rocefuzz-capture, the program behind `rocefuzz pcap`. It links the wire rules, and no engine.
+# rocefuzz-capture, the program behind `rocefuzz pcap`. It judges by the wire rules alone.
 find_path(PCAP_INCLUDE_DIR pcap/pcap.h)
 find_library(PCAP_LIBRARY pcap)
 if(NOT PCAP_INCLUDE_DIR OR NOT PCAP_LIBRARY)
@@ -13,7 +13,7 @@ target_include_directories(rocefuzz_capture PUBLIC ${PCAP_INCLUDE_DIR})
 target_link_libraries(rocefuzz_capture PUBLIC rocefuzz_headers ${PCAP_LIBRARY} deflate)
 
 add_executable(rocefuzz-capture json.c main.c)
-target_link_libraries(rocefuzz-capture PRIVATE rocefuzz_capture)
+target_link_libraries(rocefuzz-capture PRIVATE rocefuzz_capture roce_plain)
 rocefuzz_install(rocefuzz-capture)
 
 # libpcap is not instrumented, so MSan would take all that it reads for uninitialized.

@@ -1,6 +1,7 @@
 #include "json.h"
 
 #include <internal/json.h>
+#include <roce/mad.h>
 
 #define MASKED_BIT(mask)                                                                           \
     {                                                                                              \
@@ -121,6 +122,38 @@ static void print_extended_headers(const struct rf_packet *packet)
     JSON_FIELD(&out, packet, immediate);
 }
 
+/* The engine's decoder serves here because a seed is for the engine. No verdict rests on it. */
+static void print_cm_message(const struct rf_packet *packet)
+{
+    struct roce_mad mad;
+
+    if (packet->dest_qp != ROCE_GSI_QPN || !packet->payload ||
+        roce_mad_decode(packet->payload, packet->payload_length, &mad) != 0)
+        return;
+    bool is_request = mad.kind == ROCE_MAD_REQ || mad.kind == ROCE_MAD_SIDR_REQ;
+    size_t start = is_request ? ROCE_MAD_IP_HEADER_BYTES : 0;
+    size_t end = roce_mad_private_bytes(mad.kind);
+
+    while (end > start && !mad.private_data[end - 1])
+        end--;
+    json_open(&out, "cm", '{');
+    json_string(&out, "kind", roce_mad_name(mad.kind));
+    JSON_FIELD(&out, &mad, local_comm_id);
+    JSON_FIELD(&out, &mad, remote_comm_id);
+    JSON_FIELD(&out, &mad, starting_psn);
+    JSON_FIELD(&out, &mad, responder_resources);
+    JSON_FIELD(&out, &mad, initiator_depth);
+    JSON_FIELD(&out, &mad, retry_count);
+    JSON_FIELD(&out, &mad, rnr_retry_count);
+    JSON_FIELD(&out, &mad, mtu);
+    JSON_FIELD(&out, &mad, remote_response_timeout);
+    JSON_FIELD(&out, &mad, max_retries);
+    JSON_FIELD(&out, &mad, service_timeout);
+    JSON_FIELD(&out, &mad, status);
+    json_hex(&out, "data", mad.private_data + start, end - start);
+    json_close(&out, '}');
+}
+
 void rf_print_packet(const struct rf_captured *captured, const struct rf_flow *flow)
 {
     const struct rf_packet *packet = &captured->packet;
@@ -142,6 +175,7 @@ void rf_print_packet(const struct rf_captured *captured, const struct rf_flow *f
     print_extended_headers(packet);
     JSON_FIELD(&out, packet, payload_length);
     json_hex(&out, "payload", packet->payload, packet->payload_length);
+    print_cm_message(packet);
     json_close(&out, '}');
 }
 

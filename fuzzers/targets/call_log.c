@@ -4,9 +4,10 @@
 
 #include <internal/json.h>
 #include <internal/opcodes.h>
+#include <string.h>
 
 enum {
-    CALL_LOG_VERSION = 1,
+    CALL_LOG_VERSION = 2,
     MAX_LOGGED_SGES = 2 * ROCE_MAX_SGE,
 };
 
@@ -44,8 +45,40 @@ static void end(void)
 
 static void log_gid(const struct roce_gid *gid)
 {
-    json_number(&out, "host", roce_gid_is_any(gid) ? RF_HOST_ANY : rf_host_of(gid));
+    unsigned host = roce_gid_is_any(gid) ? RF_HOST_ANY : rf_host_of(gid);
+
+    json_number(&out, "host", host);
+    json_number(&out, "unspecified", host == RF_HOST_ANY);
+    json_number(&out, "multicast", host == RF_HOST_GROUP_1);
     json_number(&out, "ipv4", roce_gid_is_ipv4(gid));
+}
+
+/* The names of the rights, and then any other bits as one number in hex. */
+static void log_access(const char *key, uint32_t access)
+{
+#define RIGHT(name)                                                                                \
+    {                                                                                              \
+        ROCE_ACCESS_##name, #name                                                                  \
+    }
+    static const struct {
+        uint32_t bit;
+        const char *name;
+    } rights[] = {RIGHT(LOCAL_WRITE),   RIGHT(REMOTE_WRITE),    RIGHT(REMOTE_READ),
+                  RIGHT(REMOTE_ATOMIC), RIGHT(MW_BIND),         RIGHT(ZERO_BASED),
+                  RIGHT(FLUSH_GLOBAL),  RIGHT(FLUSH_PERSISTENT)};
+#undef RIGHT
+    char rest[sizeof("0xffffffff")];
+
+    json_open(&out, key, '[');
+    for (size_t i = 0; i < sizeof(rights) / sizeof(*rights); i++) {
+        if (access & rights[i].bit)
+            json_string(&out, NULL, rights[i].name);
+        access &= ~rights[i].bit;
+    }
+    snprintf(rest, sizeof(rest), "%#x", access);
+    if (access)
+        json_string(&out, NULL, rest);
+    json_close(&out, ']');
 }
 
 static void log_route(const struct roce_ah_attr *route)
@@ -78,7 +111,6 @@ static void log_qp_attributes(const struct roce_qp_attr *attr, uint32_t mask)
     IF_SET(STATE, qp_state);
     IF_SET(CUR_STATE, cur_qp_state);
     IF_SET(EN_SQD_ASYNC_NOTIFY, en_sqd_async_notify);
-    IF_SET(ACCESS_FLAGS, qp_access_flags);
     IF_SET(PKEY_INDEX, pkey_index);
     IF_SET(PORT, port_num);
     IF_SET(QKEY, qkey);
@@ -93,6 +125,8 @@ static void log_qp_attributes(const struct roce_qp_attr *attr, uint32_t mask)
     IF_SET(MAX_DEST_RD_ATOMIC, max_dest_rd_atomic);
     IF_SET(DEST_QPN, dest_qp_num);
 #undef IF_SET
+    if (mask & ROCE_QP_ACCESS_FLAGS)
+        log_access("qp_access_flags", attr->qp_access_flags);
     if (mask & ROCE_QP_AV)
         log_route(&attr->ah_attr);
 }
@@ -111,7 +145,7 @@ static void log_arguments(const struct roce_call *call)
         FIELD(call->mr, addr);
         FIELD(call->mr, length);
         FIELD(call->mr, iova);
-        FIELD(call->mr, access);
+        log_access("access", call->mr->access);
         break;
     case ROCE_VERB_CQ_CREATE:
         FIELD(call->cq, cqe);
@@ -191,7 +225,7 @@ static void log_typed_part(const struct roce_send_wr *wr, bool datagram)
         json_number(&out, "mr", roce_handle(AS(roce_bind_wr, wr)->mr));
         FIELD(AS(roce_bind_wr, wr), addr);
         FIELD(AS(roce_bind_wr, wr), length);
-        FIELD(AS(roce_bind_wr, wr), access);
+        log_access("access", AS(roce_bind_wr, wr)->access);
         FIELD(AS(roce_bind_wr, wr), rkey);
         break;
     case ROCE_UD_WR:
@@ -234,9 +268,13 @@ static void note_qp(struct rf_run *run, struct state *state, unsigned node,
 static void log_send(const struct roce_event *event, bool datagram)
 {
     const struct roce_send_wr *wr = event->post_send.wr;
+    const char *opcode = roce_wr_opcode_name(wr->opcode);
 
     LOG_REQUEST(event->post_send);
-    FIELD(wr, opcode);
+    if (strcmp(opcode, "unknown") == 0)
+        FIELD(wr, opcode);
+    else
+        json_string(&out, "opcode", opcode);
     FIELD(wr, send_flags);
     FIELD(wr, imm_data);
     log_typed_part(wr, datagram);
@@ -307,6 +345,12 @@ static void log_memory(const char *kind, const struct rf_event *event)
 
 static void observe(struct rf_run *run, void *state, const struct rf_event *event)
 {
+    static const char *const phases[] = {
+        [RF_PHASE_PROGRAM] = "program",   [RF_PHASE_HEAL] = "heal",
+        [RF_PHASE_SETTLED] = "settled",   [RF_PHASE_CUT] = "cut",
+        [RF_PHASE_TEARDOWN] = "teardown", [RF_PHASE_END] = "end",
+    };
+
     switch (event->type) {
     case RF_EVENT_ENGINE:
         log_engine_event(run, state, event);
@@ -326,15 +370,17 @@ static void observe(struct rf_run *run, void *state, const struct rf_event *even
         break;
     case RF_EVENT_LINK:
         begin("packet", event);
-        FIELD(&event->link, fate);
+        json_number(&out, "from_peer", event->node == RF_PEER);
+        json_number(&out, "tampered",
+                    event->link.fate != RF_FATE_DELIVER && event->link.fate != RF_FATE_DROP);
         break;
     case RF_EVENT_FAULT:
         begin("fault", event);
-        FIELD(event, fault);
+        json_number(&out, "stall", event->fault == RF_FAULT_STALL);
         break;
     case RF_EVENT_PHASE:
         begin("phase", event);
-        FIELD(event, phase);
+        json_string(&out, "phase", phases[event->phase]);
         break;
     case RF_EVENT_STEP:
         begin("step", event);

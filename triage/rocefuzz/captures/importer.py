@@ -10,7 +10,7 @@ from google.protobuf import json_format
 
 from rocefuzz.captures import handshakes, seeds, traffic
 from rocefuzz.captures.reader import Reading
-from rocefuzz.captures.verdict import counted
+from rocefuzz.support.console import counted
 from rocefuzz.support import files
 from rocefuzz.support.programs import FORMAT_VERSION, Message, Schema, to_text
 

@@ -27,7 +27,7 @@ _ECN_MARKED = 3
 _MULTICAST_QP = 0xFFFFFF
 
 
-def data_of(payload: str, limit: int = _DATA_BYTES) -> str:
+def data_of(payload: str, limit: int | None = _DATA_BYTES) -> str:
     """The start of a payload in hex, as a bytes field of a dictionary takes it."""
     return base64.b64encode(bytes.fromhex(payload)[:limit]).decode()
 

@@ -13,7 +13,7 @@ from rocefuzz.captures.reader import Reading, Record
 
 PSN_SPACE = 1 << 24
 MTUS = (256, 512, 1024, 2048, 4096)
-GSI_QP = 1
+_GSI_QP = 1
 # A seed is for mutating, so the middle of a longer message is left out.
 MAX_MESSAGE_PACKETS = 32
 
@@ -233,7 +233,7 @@ def streams(reading: Reading) -> Iterator[Stream]:
         if "flow" in packet:
             kind = responses if _RESPONSE.fullmatch(packet["name"]) else requests
             kind[packet["flow"]].append(packet)
-        elif packet["name"] != "CNP" and packet["dest_qp"] != GSI_QP:
+        elif packet["name"] != "CNP" and packet["dest_qp"] != _GSI_QP:
             datagrams[packet["source"], packet["destination"], packet["dest_qp"]].append(packet)
     for flow in reading.records["flow"]:
         if sent := requests[flow["number"]]:

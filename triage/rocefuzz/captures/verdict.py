@@ -6,6 +6,7 @@ from operator import itemgetter
 from typing import Iterator
 
 from rocefuzz.captures.reader import Reading, Record
+from rocefuzz.support.console import counted
 
 FORMAT_VERSION = 1
 _FRAMES_SHOWN = 5
@@ -28,10 +29,6 @@ def summarize(reading: Reading) -> Record:
         "unjudged": reading.records["unjudged"],
         "error": counts["error"] or None,
     }
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'' if count == 1 else 's'}"
 
 
 def _remark(label: str, remark: Record) -> str:

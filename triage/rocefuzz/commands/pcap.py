@@ -75,9 +75,9 @@ def _import(args: argparse.Namespace) -> int:
     for line in importer.left_out(reading):
         console.note(line)
     console.note(
-        f"{verdict.counted(len(written), 'program')} from "
-        f"{verdict.counted(reading.counts['packets'], 'RoCEv2 packet')} in "
-        f"{verdict.counted(reading.counts['frames'], 'frame')}"
+        f"{console.counted(len(written), 'program')} from "
+        f"{console.counted(reading.counts['packets'], 'RoCEv2 packet')} in "
+        f"{console.counted(reading.counts['frames'], 'frame')}"
     )
     return NOTHING_FOUND
 

@@ -18,9 +18,8 @@ from rocefuzz.support.errors import SetupError, UserError
 
 Entry = Mapping[str, Any]
 
-_VERSION = 1
+_VERSION = 2
 _USUAL_TARGET = "post_send"
-PHASE_HEAL, PHASE_CUT, PHASE_TEARDOWN, PHASE_END = 1, 3, 4, 5
 
 
 @dataclass(frozen=True)
@@ -48,7 +47,7 @@ def _first_run(text: str, target: Target) -> list[Entry]:
         raise SetupError(f"{target.path} writes no log of calls that we can read; build it again")
     entries: list[Entry] = []
     for entry in map(json.loads, lines[1:]):
-        if entry["kind"] == "phase" and entry["phase"] == PHASE_END:
+        if entry["kind"] == "phase" and entry["phase"] == "end":
             break
         entries.append(entry)
     return entries

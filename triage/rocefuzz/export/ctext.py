@@ -1,4 +1,4 @@
-"""Spelling and laying out C."""
+"""Post and laying out C."""
 
 from __future__ import annotations
 
@@ -29,12 +29,16 @@ def choice(prefix: str, names: Mapping[int, str], value: int) -> str:
     return prefix + names[value] if value in names else number(value)
 
 
+def union(prefix: str, names: Iterable[str]) -> str:
+    """A mask of these flags. Bits that have no name are given as a number."""
+    return " | ".join(name if name[0].isdigit() else prefix + name for name in names) or "0"
+
+
 def flags(prefix: str, names: Mapping[int, str], value: int) -> str:
     """A mask. `names` is by bit number."""
     known = [bit for bit in names if value >> bit & 1]
     rest = value & ~sum(1 << bit for bit in known)
-    parts = [prefix + names[bit] for bit in known] + ([f"{rest:#x}"] if rest else [])
-    return " | ".join(parts) or "0"
+    return union(prefix, [names[bit] for bit in known] + ([f"{rest:#x}"] if rest else []))
 
 
 def numbered(words: str, first: int = 0) -> dict[int, str]:

@@ -10,7 +10,7 @@ from typing import Mapping
 from rocefuzz.corpus.inputs import Input
 from rocefuzz.export import calllog, ctext
 from rocefuzz.export.requests import Request
-from rocefuzz.export.scene import Thing
+from rocefuzz.export.objects import Resource
 from rocefuzz.export.translation import Translation
 from rocefuzz.running.targets import Catalog
 
@@ -31,7 +31,7 @@ class Export:
     #: By their ids in the file.
     requests: Mapping[int, Request]
     #: By their names in the file.
-    things: Mapping[str, Thing]
+    resources: Mapping[str, Resource]
     ipv6: bool
 
 
@@ -47,11 +47,11 @@ def _header(log: calllog.CallLog, left_out: list[str]) -> list[str]:
 
 def from_log(log: calllog.CallLog) -> Export:
     body = Translation(log)
-    scene = body.scene
-    family = scene.families[0] if scene.families else "AF_INET"
+    objects = body.objects
+    family = objects.families[0] if objects.families else "AF_INET"
     lines = [
         *_header(log, body.left_out),
-        f"#define MAX_OBJECTS {max([1, *scene.counts.values()])}",
+        f"#define MAX_OBJECTS {max([1, *objects.counts.values()])}",
         "",
         _SUPPORT.read_text(),
         "/* The program */",
@@ -63,9 +63,9 @@ def from_log(log: calllog.CallLog) -> Export:
         f"{ctext.INDENT}return close_device();",
         "}",
     ]
-    things = {str(thing): thing for thing in scene.all("qp", "cq", "srq", "pd", "mr")}
+    resources = {str(resource): resource for resource in objects.all("qp", "cq", "srq", "pd", "mr")}
     return Export(
-        "\n".join(lines) + "\n", body.left_out, body.requests, things, family == "AF_INET6"
+        "\n".join(lines) + "\n", body.left_out, body.requests, resources, family == "AF_INET6"
     )
 
 

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import errno
 from collections import Counter, defaultdict, deque
 from typing import Callable
 
-from rocefuzz.export import calllog, ctext, requests, verbs
+from rocefuzz.export import ctext, requests, verbs
 from rocefuzz.export.calllog import CallLog, Entry
-from rocefuzz.export.requests import Request, Spelling
-from rocefuzz.export.scene import LeftOut, Scene, Thing
+from rocefuzz.export.requests import Request, Post
+from rocefuzz.export.objects import LeftOut, Objects, Resource
 from rocefuzz.support import programs
 
 _ORDER = "a real device chooses the order of its work"
@@ -24,16 +25,12 @@ _STEPS_LEFT_OUT = {
     "cm_": "the file does without librdmacm; only what the CM did to QPs is here",
 }
 _PATTERN_PERIOD = 65521
-_PEER = 2
-_FATE_DELIVER, _FATE_DROP = 0, 1
-_FAULT_STALL = 4
-_EFAULT = 14
 _MOST_TRIES = 8
 
 
 class Translation:
     def __init__(self, log: CallLog) -> None:
-        self.scene = Scene(log.entries)
+        self.objects = Objects(log.entries)
         self.lines: list[str] = []
         self.left_out: list[str] = []
         self.requests: dict[int, Request] = {}
@@ -42,10 +39,10 @@ class Translation:
         self._step = -1
         self._finished = False
         self._injected = False
-        self._chain: list[tuple[Thing, Spelling]] = []
+        self._chain: list[tuple[Resource, Post]] = []
         self._chain_open = False
         #: Exported requests that have not completed, and then those that are not polled yet.
-        self._posted: dict[tuple[Thing, bool, int], deque[Request]] = defaultdict(deque)
+        self._posted: dict[tuple[Resource, bool, int], deque[Request]] = defaultdict(deque)
         self._unpolled: Counter[tuple[int, int, int]] = Counter()
         self._reset_waiting()
 
@@ -58,7 +55,7 @@ class Translation:
 
     def _reset_waiting(self) -> None:
         self._busy = False
-        self._polls: Counter[Thing] = Counter()
+        self._polls: Counter[Resource] = Counter()
         self._timers = 0
         self._completed_since_timer = False
         self._undefined: list[tuple[int, int]] = []
@@ -80,9 +77,9 @@ class Translation:
     def _post_chain(self) -> None:
         if self._chain:
             queue, first = self._chain[0]
-            items = [spelling.text for _, spelling in self._chain]
+            items = [post.text for _, post in self._chain]
             self.lines += ctext.call_with_items(f"{first.macro}({queue}", items)
-            self._emit(*(spelling.sequel for _, spelling in self._chain if spelling.sequel))
+            self._emit(*(post.sequel for _, post in self._chain if post.sequel))
         self._chain, self._chain_open = [], False
 
     def _catch_up(self) -> None:
@@ -93,7 +90,9 @@ class Translation:
         self._emit(*(f"take({cq.index}, {count});" for cq, count in self._polls.items()))
         if self._busy:
             self._emit("settle();")
-        self._emit(*(f"forget({self.scene.address(at)}, {size});" for at, size in self._undefined))
+        self._emit(
+            *(f"forget({self.objects.address(at)}, {size});" for at, size in self._undefined)
+        )
         self._reset_waiting()
 
     def _finish(self) -> None:
@@ -106,9 +105,9 @@ class Translation:
         handler: Callable[[Entry], None] | None = getattr(self, f"_on_{entry['kind']}", None)
         if handler:
             handler(entry)
-        for remark in self.scene.remarks:
+        for remark in self.objects.remarks:
             self._leave_out(remark)
-        self.scene.remarks.clear()
+        self.objects.remarks.clear()
 
     # What the application does
 
@@ -129,27 +128,27 @@ class Translation:
             self._emit("print_states();")
 
     def _on_phase(self, entry: Entry) -> None:
-        if entry["phase"] in (calllog.PHASE_HEAL, calllog.PHASE_CUT):
+        if entry["phase"] in ("heal", "cut"):
             self._catch_up()
             self._place = "after the last step"
             self._heading("last", ["After the last step"])
-        elif entry["phase"] == calllog.PHASE_TEARDOWN:
+        elif entry["phase"] == "teardown":
             self._finish()
             self._heading("teardown", ["The teardown"])
 
     def _on_call(self, entry: Entry) -> None:
         injected, self._injected = self._injected, False
         self._catch_up()
-        if injected and entry["error"] not in (0, _EFAULT):
+        if injected and entry["error"] not in (0, errno.EFAULT):
             self._leave_out(f"{entry['verb']}, which the simulator made fail")
             return
         try:
-            self._emit(*verbs.statements(self.scene, entry))
+            self._emit(*verbs.statements(self.objects, entry))
         except LeftOut as why:
             self._leave_out(f"{entry['verb']}: {why}")
 
     def _on_send(self, entry: Entry) -> None:
-        queue = self.scene.get(entry, "object")
+        queue = self.objects.get(entry, "object")
         if queue is None:
             return
         if not self._chain_open:
@@ -158,7 +157,7 @@ class Translation:
         id = entry["wr_id"] if fresh else (1 << 32) + len(self.requests)
         request = Request(id, queue, entry, self._step, queue.state)
         try:
-            self._add_to_chain(queue, requests.spell(self.scene, request))
+            self._add_to_chain(queue, requests.spell(self.objects, request))
             self.requests[id] = request
             if not entry["error"]:
                 self._posted[queue, entry["kind"] == "receive", entry["wr_id"]].append(request)
@@ -168,37 +167,37 @@ class Translation:
 
     _on_receive = _on_send
 
-    def _add_to_chain(self, queue: Thing, spelling: Spelling) -> None:
+    def _add_to_chain(self, queue: Resource, post: Post) -> None:
         if self._chain:
             last_queue, last = self._chain[-1]
-            binds_again = spelling.sequel and any(other.sequel for _, other in self._chain)
-            same_call = last_queue is queue and last.macro == spelling.macro and spelling.chains
+            binds_again = post.sequel and any(other.sequel for _, other in self._chain)
+            same_call = last_queue is queue and last.macro == post.macro and post.chains
             if binds_again or not same_call:
                 self._post_chain()
-        self._chain.append((queue, spelling))
+        self._chain.append((queue, post))
 
     def _on_buffer(self, entry: Entry) -> None:
         self._catch_up()
         address, length = entry["address"], len(entry["bytes"]) // 2
-        index = self.scene.add_buffer(address, length)
+        index = self.objects.add_buffer(address, length)
         self._emit(f"make_buffer({index}, {length}, {address % _PATTERN_PERIOD});")
 
     def _on_write(self, entry: Entry) -> None:
         self._catch_up()
         data = bytes.fromhex(entry["bytes"])
-        self._emit(f"memcpy(AT({self.scene.address(entry['address'])}),")
+        self._emit(f"memcpy(AT({self.objects.address(entry['address'])}),")
         self.lines += (ctext.INDENT * 2 + literal for literal in ctext.byte_strings(data))
         self.lines[-1] += f", {len(data)});"
 
     def _on_freed(self, entry: Entry) -> None:
-        regions = [mr for mr in self.scene.all("mr") if mr.live]
-        buffer = self.scene.buffer_near(entry["address"])
-        if any(self.scene.buffer_near(mr.memory) is buffer for mr in regions):
+        regions = [mr for mr in self.objects.all("mr") if mr.live]
+        buffer = self.objects.buffer_near(entry["address"])
+        if any(self.objects.buffer_near(mr.memory) is buffer for mr in regions):
             self._catch_up()
             self._leave_out("freeing registered memory: a real device goes on using its pages")
 
     def _on_poll(self, entry: Entry) -> None:
-        cq, mark = self.scene.get(entry, "object"), (entry["node"], entry["qp"], entry["wr_id"])
+        cq, mark = self.objects.get(entry, "object"), (entry["node"], entry["qp"], entry["wr_id"])
         if cq and self._unpolled[mark]:
             self._unpolled[mark] -= 1
             self._polls[cq] += 1
@@ -207,7 +206,7 @@ class Translation:
 
     def _on_completion(self, entry: Entry) -> None:
         self._busy = self._completed_since_timer = True
-        qp, cq = self.scene.get(entry, "qp"), self.scene.get(entry, "object")
+        qp, cq = self.objects.get(entry, "qp"), self.objects.get(entry, "object")
         if qp is None or cq is None:
             return
         if cq.awaits_solicited and entry["status"] != "SUCCESS":
@@ -219,22 +218,22 @@ class Translation:
             request = waiting.popleft()
             request.status, request.lost = entry["status"], bool(entry["lost"])
             self._unpolled[entry["node"], entry["qp"], entry["wr_id"]] += not entry["lost"]
-            self._undefined += requests.undefined_memory(self.scene, request, qp)
+            self._undefined += requests.undefined_memory(self.objects, request, qp)
 
     def _on_work(self, entry: Entry) -> None:
         self._busy = True
-        qp = self.scene.get(entry, "object")
+        qp = self.objects.get(entry, "object")
         if qp and entry["role"] == "responder" and entry["outcome"] != "ok":
-            qp.complaints.add(entry["outcome"])
+            qp.request_errors.add(entry["outcome"])
 
     def _on_state(self, entry: Entry) -> None:
-        if qp := self.scene.get(entry, "object"):
+        if qp := self.objects.get(entry, "object"):
             qp.state = entry["state"]
             qp.resets += [self._step] if qp.state == "RESET" else []
             for request in self._sends_under_way(qp):
                 request.drains |= qp.state == "SQD"
 
-    def _sends_under_way(self, qp: Thing | None) -> list[Request]:
+    def _sends_under_way(self, qp: Resource | None) -> list[Request]:
         queues = (rest for key, rest in self._posted.items() if key[:2] == (qp, False))
         return [request for queue in queues for request in queue]
 
@@ -245,21 +244,21 @@ class Translation:
         if entry["timer"] in ("ack", "rnr"):
             self._timers += 1
             self._completed_since_timer = False
-            sends = self._sends_under_way(self.scene.get(entry, "object"))
+            sends = self._sends_under_way(self.objects.get(entry, "object"))
             local = any(request.opcode in ("BIND_MW", "LOCAL_INV") for request in sends)
             for request in sends:
                 request.retried_with_local |= local
 
     def _on_packet(self, entry: Entry) -> None:
-        if entry["node"] == _PEER:
+        if entry["from_peer"]:
             self._post_chain()
             self._leave_out(_STEPS_LEFT_OUT["peer_"])
-        elif entry["fate"] not in (_FATE_DELIVER, _FATE_DROP):
+        elif entry["tampered"]:
             self._post_chain()
             self._leave_out(_STEPS_LEFT_OUT["link_"])
 
     def _on_fault(self, entry: Entry) -> None:
-        if entry["fault"] == _FAULT_STALL:
+        if entry["stall"]:
             self._leave_out("a real device's clock cannot jump")
         else:
             self._injected = True
