@@ -49,7 +49,8 @@ _LOG_LEVEL = re.compile(r"<\d>(?=[\s\[])")
 _LINE_MARKS = " \t\xa0>+|-"
 _MARKS_BEFORE_A_LINE = re.compile(
     r" ([>+|-][>+| -]{0,16})(?:#\d+ |==\d|[\w./]{1,128}(?:\+0x|:\d+:)"
-    r"|(?:Call|SUMMARY:|error:|Assertion|ASSERTION|BUG:|WARNING:) )"
+    r"|(?:Call|SUMMARY:|error:|Assertion|ASSERTION|BUG:|WARNING:) "
+    r"|/lib(?:64)?/|@ [0-9a-f]|\*\*\* |\[0x\w+\]|\d{1,3}: \(|File \"|\(unknown line)"
 )
 _BROKEN_HYPHEN = re.compile(r"-(?<=[a-z]-)\s(?=[a-z])")
 

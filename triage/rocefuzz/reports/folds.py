@@ -20,6 +20,7 @@ _BETWEEN_WORDS = [
         (r"\S$", r" *(?:\[ *\d+\.\d+\]|#\d+ |(?:READ|WRITE|Read|Write) of |SUMMARY|Call Trace)"),
         (r"/0x[0-9a-f]+(?: \[\w+\])?$", r"[g-wyz_?][\w. ]*\+0x|[\w.]{6,}\+0x"),
         (r"(?:0x[0-9a-f]+ in|[a-z]:)$", r"[A-Za-z_]"),
+        (r"\S$", r"/\S+\(\S*\) ?\[0x"),
         (r" in [\w:]+$", r"\.{0,2}/|\(/"),
     )
 ]

@@ -14,8 +14,9 @@ from .model import Frame
 _HARNESS = re.compile(
     r"rf_(?:sim_\w+|run_until|hook_\w+|link_deliver|program_run|do_\w+|harness_\w+|uverbs_\w+)"
 )
-#: Those of the runtime that stands in for the C library and the kernel under a verbs workload.
-_VERBS_RUNTIME = re.compile(r"rf_vb_\w+")
+#: Those that stand in for the C library, the device and the kernel under a user's program.
+_SHIM = "roce_shim_"
+_VERBS_RUNTIME = re.compile(rf"(?:rf_vb_|{_SHIM})\w+")
 
 _RDMA_CORE_CALL = re.compile(
     r"_*(?:rdmacore\w+?_)?(?P<call>"
@@ -50,7 +51,7 @@ def _beside(frames: Sequence[Frame], known: re.Pattern[str]) -> set[str]:
 
     Static functions have ordinary names, and are known by the company that they keep.
     """
-    files = (f.file for f in frames if f.function.startswith("rf_") and known.fullmatch(f.function))
+    files = (f.file for f in frames if f.function.startswith("r") and known.fullmatch(f.function))
     return {posixpath.dirname(file) or file for file in files if file}
 
 
@@ -65,9 +66,14 @@ def harness_frames(frames: Sequence[Frame]) -> set[Frame]:
 
 
 def without_the_verbs_runtime(frames: Sequence[Frame]) -> Sequence[Frame]:
-    """The stack without the frames that stand in for the C library."""
-    folders = tuple(f"{folder}/" for folder in _beside(frames, _VERBS_RUNTIME))
-    return [f for f in frames if not f"{f.file}/".startswith(folders)] if folders else frames
+    """The stack without the frames that stand in for the C library and the device."""
+    folders = _beside(frames, _VERBS_RUNTIME)
+    # A stack may pass through the shim's static functions alone.
+    folders |= {re.sub(r"\bfuzzers/verbs\b.*", "engine/shim", folder) for folder in folders}
+    ours = tuple(f"{folder}/" for folder in folders)
+    return [
+        f for f in frames if not (f"{f.file}/".startswith(ours) or f.function.startswith(_SHIM))
+    ]
 
 
 @functools.lru_cache(_FRAMES_REMEMBERED)

@@ -21,6 +21,7 @@ _KEYWORDS = {
     *(format_.keywords for format_ in FORMATS if format_ is not gdb.BACKTRACE),
     *gdb.BACKTRACE_KEYWORDS,
     *((word,) for word in handlers.KEYWORDS),
+    ("[<0>]",),
     ("base64", "Content-"),
 }
 _DIGITS = dict.fromkeys(b"0123456789")

@@ -52,7 +52,7 @@ _INTERCEPTED = _any_of(
 _RUNTIME_SOURCE = re.compile(
     r"sysdeps/|libsanitizer/|compiler-rt/|sanitizer_common|/include/c\+\+/|/glibc[-/]"
     r"|/bits/\w+\.h$|^\./(?:nptl|stdlib|assert|malloc|libio|stdio-common|string|debug|csu)/"
-    r"|/lib/(?:gcc|clang|llvm-\d+)/|^/rustc/|^vg_replace_\w+\.c$"
+    r"|/src/runtime/\w+\.go$|/lib/(?:gcc|clang|llvm-\d+)/|^/rustc/|^vg_replace_\w+\.c$"
 )
 _RUNTIME_MODULE = re.compile(
     r"(?:^|/)(?:lib(?:c|m|pthread|gcc_s|stdc\+\+|c\+\+(?:abi)?|(?:a|hwa|l|t|ub)san)[.-](?:so|\d)"
@@ -71,6 +71,7 @@ _REPORTING = _any_of(
     (b?util|base)::debug::StackTrace::\w+ \w+::LogMessage(Fatal)?::~?\w+ folly::symbolizer::.*
     rte_dump_stack __rte_panic _(server|redis)(Assert\w*|Panic) logStackTrace sigsegvHandler
     gf_print_trace c10::(Error::Error|detail::torch\w+Fail) backward::.* __cxa_(re)?throw
+    _sigtramp calltrap KillOnAllSigs CmiAbort\w* ExceptionalCondition runtime::(go|sig)?panic\w*
     """
 )
 #: The C library's way back from a signal handler has no name, and takes that of its neighbour.
@@ -109,7 +110,7 @@ _KERNEL_RUNTIME = _any_of(
     _*check_(heap_object|object_size) _*alloc_(frozen_)?pages\w* _*get_free_pages\w* warn_alloc
     string(_nocheck)? v?s(c?n)?printf _?v?printk\w* seq_v?printf sysfs_emit\w* k?v?asprintf
     __pi_\w+ __arch_copy_\w+ copy_user_\w+ rep_movs_alternative _copy_(from|to)_iter
-    v?panic create_object (asm_)?sysvec_\w+ \w*apic_timer_interrupt
+    libcfs_\w+ lbug_with_loc v?panic create_object (asm_)?sysvec_\w+ \w*apic_timer_interrupt
     """
 )
 #: Only these words may stand round "alloc": in qp_alloc and alloc_qp the site is the function.

@@ -15,6 +15,8 @@ from .symbols import unqualified
 
 _DELIBERATE = {"abort", "illegal-instruction", "trap", "deadly-signal", "crash", "fatal-error"}
 _SANITIZER_EXIT = re.compile(r"__sanitizer::(?:Die|Abort)|__(?:asan|ubsan|msan)_(?:report|handle)_")
+#: Open MPI's "Signal code" for one that the process sent to itself, as UCX's handler does.
+_RAISED_AGAIN = re.compile(r"\(-6\)")
 _LEFT = re.compile(r"-left\b|leak|-referenced-after-teardown")
 #: What UBSan sees coming, if it is allowed to go on; some of it only in optimized builds.
 _FOREBODING = {
@@ -92,12 +94,26 @@ def _stack_and_its_repeat(first: Piece, second: Piece) -> Piece | None:
     """
     if first.role not in ("asserted", "handled") or second.role not in ("handled", "backtrace"):
         return None
+    told, again = ([f.function for f in piece.report.frames] for piece in (first, second))
+    callers = [name for name in again if "+0x" not in name][:2]
+    if _RAISED_AGAIN.search(second.report.text):
+        # The second handler may know fewer of the names.
+        fits = second.report.kind in (first.report.kind, "abort")
+        return first if fits and set(callers) <= set(told) else None
     if first.report.kind == "abort" or second.report.kind not in ("abort", "crash"):
         return None
-    told, again = ([f.function for f in piece.report.frames] for piece in (first, second))
     # The assertion may have named a function that the stack does not.
-    callers = [name for name in again if "+0x" not in name][:2]
     return first if callers and callers in (told[:2], told[1:3]) else None
+
+
+def _dead_process_and_its_stack(first: Piece, second: Piece) -> Piece | None:
+    """In a journal, the kernel's line is followed by the stack from the core file."""
+    if first.role != "dead process" or second.report.kind not in ("segv", "crash"):
+        return None
+    library = first.report.frames[0].module.partition(".")[0]
+    if not second.stack or library not in (second.stack[0].module or library):
+        return None
+    return replace(second, report=replace(second.report, kind="segv"))
 
 
 def _threads_of_one_dump(first: Piece, second: Piece) -> Piece | None:
@@ -248,6 +264,7 @@ _RULES: tuple[_Rule, ...] = (
     _threads_of_one_dump,
     _signal_and_its_backtrace,
     _stack_and_its_repeat,
+    _dead_process_and_its_stack,
     _bad_access_and_its_signal,
     _error_and_its_exit,
     _error_and_its_summary,

@@ -26,6 +26,8 @@ _NO_ARGUMENT = r'(?!.*0x\w+ "\w*$)'
 _IN_PARENTHESES = r"(?:[^()]|\((?:[^()]|\([^()]{0,80}\)){0,80}\)){1,256}"
 _DAMAGE = r"(?:invalid (?:next |old )?size|corrupted \w|memory corruption|unaligned )"
 _TYPE = r"(\w{1,64}(?:::\w{1,64}){0,8})(?=\W)"
+#: DMLC's checks throw, so the exception's message is the report.
+_THROWN_BY_A_CHECK = re.compile(r".{0,200}?what\(\):.{0,200}?Check\sfailed", re.S)
 _CASE = re.compile(r"(?:(?!#0 |Sanitizer).){0,400}?`([\w .-]{1,64})`")
 #: In the report of a deadlock, the headings of the other tasks' stacks. Only the first counts.
 _PARTNER = "its partner, task "
@@ -75,7 +77,9 @@ def _check(section: Section) -> Piece:
     return Piece("assertion", report)
 
 
-def _exception(section: Section) -> Piece:
+def _exception(section: Section) -> Piece | None:
+    if _THROWN_BY_A_CHECK.match(section.source, section.headline.end()):
+        return None
     report = Report("C++", "uncaught-exception", detail=section.headline[1], text=section.excerpt)
     return Piece("assertion", report)
 

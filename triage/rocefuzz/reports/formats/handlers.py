@@ -10,11 +10,11 @@ import functools
 import re
 from typing import Iterator, NamedTuple, Sequence
 
-from .. import limits
+from .. import hangs, limits
 from ..model import Frame, Report
 from ..runtime import below_the_handler, own_frames
 from ..sections import Follows, Found, Piece, Section
-from .kernel import BARE_TRACE
+from .kernel import BARE_TRACES
 from .layouts import LAYOUTS
 from .words import EXPRESSION, SIGNAL_KINDS, SIGNAL_NUMBERS, leading_words
 
@@ -27,6 +27,7 @@ KEYWORDS = """
     "Bus error",
     "dumped core",
     "crashed",
+    "Traceback:",
 ]
 
 _SIGNAL_WORDS = {
@@ -61,15 +62,18 @@ _ANY_CAUSE = re.compile(
 _DIAGNOSTIC = re.compile(r"(?:WARN(?:ING)?|DEBUG|INFO|Exception raised from)\b|\(--> ")
 #: The last words on an earlier crash.
 _EPILOGUE = re.compile(r"End of error message|exited on signal \d+ \([\w ]+\)|\(core dumped\)")
-#: systemd lists the thread that crashed, and then all others.
-_ANOTHER_THREAD = re.compile(r"(?!.*dumped core).*Stack trace of thread \d+:.*")
+#: systemd, Go and Python list the thread that crashed, and then all others.
+_THREAD = (
+    r"Stack trace of thread \d+:|goroutine \d+ [^\[]{0,64}\[(?!running)|hread 0x\w+ \(most recent"
+)
+_ANOTHER_THREAD = re.compile(rf"(?!.*(?:dumped core|PC=0x|Fatal Python)).*(?:{_THREAD}).*")
 #: Valkey lists every thread, and marks the one that failed.
 _FAILED_THREAD = re.compile(r"\b\d+ [\w-]+ \* ")
 #: What stands between two stacks, and never between two frames.
 _HEADING = re.compile(
     r"[Cc]aught |received signal|[Ss]ignal:? \(?\d|Signal: |= backtrace|[Ss]tack trace|STACK TRACE"
     r"|stack backtrace|Backtrace for|End of error|[Aa]ssert(?:ion)? [`f]|SIG[A-Z]{3,4}\b"
-    r"|Segfault|Segmentation fault|Bus error"
+    rf"|Segfault|Segmentation fault|Bus error|{_THREAD}"
 )
 _ASSERTING = re.compile(r"[Aa]ssert_fail")
 _ANYTHING = re.compile(".*")
@@ -122,8 +126,9 @@ def _piece(kind: str, detail: str, stack: list[Frame], length: int, section: Sec
     if any(_ASSERTING.search(frame.function) for frame in stack):
         # A frame without a name, right under the assertion's helper, is one more helper.
         frames = tuple(frame for frame in frames if "+0x" not in frame.function) or frames
-    text = section.lines(length)
-    report = Report("crash handler", kind, frames, detail=detail, text=text, sampled=kind == "hang")
+    text, sampled = section.lines(length), kind == "hang"
+    kind = "hang" if kind == "crash" and hangs.is_blocked(stack) else kind
+    report = Report("crash handler", kind, frames, detail=detail, text=text, sampled=sampled)
     return Piece("handled", report, stack)
 
 
@@ -188,9 +193,10 @@ def _reports(text: str, low: int, high: int, after: Found | None) -> Iterator[Fo
 
 
 def _bare_kernel_trace(text: str, low: int, high: int) -> Iterator[Found]:
-    if BARE_TRACE.may_be_in(text[low:high]):
-        if match := BARE_TRACE.headline.search(text, low, high):
-            yield Found(match, match, BARE_TRACE.parse)
+    for trace in BARE_TRACES:
+        if trace.may_be_in(text[low:high]) and (match := trace.headline.search(text, low, high)):
+            yield Found(match, match, trace.parse)
+            return
 
 
 def find_stacks(text: str, announced: Sequence[Found]) -> Iterator[Found]:

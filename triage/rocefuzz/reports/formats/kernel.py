@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import re
 from dataclasses import replace
+from functools import partial
 from typing import Callable
 
+from .. import limits
 from ..model import Frame, Report
+from ..runtime import is_kernel_runtime
 from ..sections import Format, Piece, Section
 from ..symbols import function_name
 from .kernel_stacks import frame_at, kernel_stack
@@ -40,6 +43,7 @@ _TICK = re.compile(
 _TICK_IS_WITHIN = 16384
 #: KASAN shows the nearest object, which is hardly the one meant if the access came before it.
 _ITS_OBJECT = re.compile(r"is located \d+ bytes (?:inside|to the right) of")
+_VMCORE_FRAME = re.compile(r"#\d+ \[[0-9a-f]{16}\] ([\w.]{1,256}) at [0-9a-f]{16}")
 _RACE_ACCESS = re.compile(r"(?:read|write|read-write)(?: \(\w+\))? to 0x")
 
 
@@ -88,11 +92,34 @@ def _bug(section: Section) -> Piece:
     return replace(piece, stack=[place])
 
 
-def _trace(section: Section) -> Piece | None:
-    """A trace whose headline was trimmed away."""
+def _trace(kind: str, section: Section) -> Piece | None:
+    """A trace that has no headline."""
     frames = kernel_stack(section.headline[0] + section.body)
-    report = Report("kernel", "crash", frames, text=section.excerpt)
+    report = Report("kernel", kind, frames, text=section.excerpt)
     return Piece("kernel", report) if len(frames) > 1 else None
+
+
+def _vmcore(section: Section) -> Piece:
+    """The `bt` of the crash utility, whose frames before the exception only handle it."""
+    names = [section.headline[1], *_VMCORE_FRAME.findall(section.body.partition("PID: ")[0])]
+    frames = (Frame(function_name(name)) for name in names[: limits.FRAMES])
+    own = tuple(frame for frame in frames if not is_kernel_runtime(frame))
+    return Piece("kernel", Report("kernel", "crash", own, text=section.excerpt))
+
+
+def _lustre(section: Section) -> Piece:
+    found = section.headline.groupdict("")
+    frames = kernel_stack(section.body, Frame(found["function"], found["file"], int(found["line"])))
+    report = Report("kernel", "assertion", frames, detail=found["expression"] or "LBUG")
+    return Piece("kernel", replace(report, text=section.excerpt))
+
+
+def _user_fault(section: Section) -> Piece:
+    """The kernel's line on a process that dies. It has no stack, only the faulting address."""
+    found = section.headline
+    offset = int(found["offset"] or "0", 16) or int(found["ip"], 16) - int(found["start"], 16)
+    frame = Frame(f"{found['module']}+{offset:#x}", module=found["module"], offset=hex(offset))
+    return Piece("dead process", Report("kernel", "segv", (frame,), text=section.excerpt))
 
 
 def _refcount(section: Section) -> Piece:
@@ -152,8 +179,16 @@ _DIE_COUNT = r"[0-9a-f]{1,16} (?:ilc:\d )?\[#\d{1,9}\]"
 #: Without an address, the words of a page fault are only prose.
 _AT = r"(?:[\w,:]{1,16} ){0,9}?(?:(?:0x)?[0-9a-f]{8,16}\b|\( ?null\))"
 
-#: It counts only where no headline comes before it.
-BARE_TRACE = Format("Call race:", r"RIP: 0010:(?=\S+\+0x)|Call [Tt]race:", _trace)
+_IN_A_MODULE = (
+    r"ip[ :](?P<ip>[0-9a-f]{1,16}) sp[ :]\w{1,16} error[ :]\w{1,4} in (?P<module>[^\s\[]{1,128})"
+    r"\[(?:(?P<offset>[0-9a-f]{1,16}),)?(?P<start>[0-9a-f]{1,16})\+"
+)
+
+#: These count only where no headline comes before them. The second is /proc/PID/stack.
+BARE_TRACES = (
+    Format("Call race:", r"RIP: 0010:(?=\S+\+0x)|Call [Tt]race:", partial(_trace, "crash")),
+    Format("[<0>]", r"\[<0>\] (?=\S+\+0x)", partial(_trace, "hang")),
+)
 
 FORMATS = (
     Format(
@@ -219,5 +254,15 @@ FORMATS = (
     _lockdep("inconsistent lock state", "inconsistent-lock-state"),
     _lockdep("bad unlock balance detected", "bad-unlock"),
     _lockdep("suspicious RCU usage", "suspicious-rcu-usage"),
+    Format("[exception", r"\[exception RIP: ([\w.]{1,256})\+\d+\]", _vmcore),
+    Format(
+        "LBUG",
+        rf"\({_PLACE}:(?P<function>\w{{1,256}})\(\)\) "
+        r"(?:ASSERTION\( ?(?P<expression>.{1,256}?) ?\) failed.{0,400}?\) )?LBUG",
+        _lustre,
+    ),
+    Format("segfault error", rf"segfault at [0-9a-f]{{1,16}} {_IN_A_MODULE}", _user_fault),
+    Format("traps: protection", rf"general protection (?:fault )?{_IN_A_MODULE}", _user_fault),
+    Format("/proc/ /stack [<0>]", r"/proc/\S{1,64}/stack ", partial(_trace, "hang")),
     _whole("unreferenced", r"unreferenced object 0x[0-9a-f]{8,16} \(size \d", "memory-leak"),
 )

@@ -20,7 +20,7 @@ _FRAME = re.compile(
     r"(?: \[(?P<module>(?!inline)\w{1,64})(?: \w{1,64})?\])?(?P<stale> \(unreliable\))?",
     re.ASCII,
 )
-_TRACE_START = re.compile(r"Call [Tt]race:|(?<!stack )[Bb]acktrace(?: \(crc \w+\))?:")
+_TRACE_START = re.compile(r"Call [Tt]race(?: TBD)?:|(?<!stack )[Bb]acktrace(?: \(crc \w+\))?:")
 _TRACE_END = re.compile(
     r"(?:Allocated|Freed) by task|The buggy address|Memory state|end trace|cut here|</TASK>"
     r"|Call [Tt]race:|Kernel panic|Uninit was|Modules linked in|={20}|irq event stamp"

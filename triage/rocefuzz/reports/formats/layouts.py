@@ -20,7 +20,10 @@ _PLACE = rf"(?P<file>{_SOURCE}):(?P<line>\d{{1,9}})"
 #: What a function's name starts with: a word, "(anonymous namespace)" or Rust's "<Type as".
 _NAME = r"(?=[A-Za-z_<~]|\(anonymous|\(unknown\)|\?\?)"
 #: A name that a sentence would not hold.
-_TECHNICAL = r"(?=\w{0,128}(?:_|::|\(|\+0x|[a-z][A-Z]| at \S{1,256}:\d| in \.?/)|main\b|<|(?:void|bool|int) )"
+_TECHNICAL = (
+    r"(?=\w{0,128}(?:_|::|\(|\+0x|[a-z][A-Z]| at \S{1,256}:\d| in \.?/)"
+    r"|main\b|<|(?:void|bool|int) )"
+)
 #: A file or a module, after the symbol.
 _AFTER = re.compile(
     rf"(?: const| \[clone [\w.]+\]| ?\+ ?(?:{_HEX}|\d+))*"
@@ -35,7 +38,7 @@ _MODULE = re.compile(
     r"(?<![^\s\[\"])([^\s()\[\]\"]*?[^\s()\[\]\":])(?: [\w.*]{1,40}:\d{1,5}(?: \[\w+\])?)?$"
     r"|(?<!\S)([./]\S+) $"
 )
-_BEFORE_AN_ADDRESS = re.compile(r"(?:(?:\+0x[0-9a-f]+|\+0|\()\) ?|\w)$")
+_BEFORE_AN_ADDRESS = re.compile(r"(?:(?:\+0x[0-9a-f]+|\+0|[()])\) ?|\w)$")
 _OFFSET = re.compile(r"\+(?:0x[0-9a-f]+|0)$")
 _PARENTHESES = re.compile("[()]")
 _BRACKETS = re.compile(r"operator ?(?:\(\)|[-+*/%^&|~!=<>]{1,3}| \w+)|->|[ <>()]")
@@ -133,6 +136,14 @@ class _BacktraceSymbols(Layout):
         return make_frame(symbol, place)
 
 
+class _Go(Layout):
+    """In other languages a dot starts a suffix of the compiler's, so a name here gets "::"."""
+
+    def _frame(self, mark: re.Match[str], earliest: int, end: int) -> Frame | None:
+        names = re.findall(r"\w+", mark["symbol"].rpartition("/")[2])
+        return make_frame("::".join(names), mark.groupdict())
+
+
 def _opening_parenthesis(text: str) -> int:
     """Where the one opens that ends the text; -1 if none does."""
     depth = 0
@@ -156,12 +167,18 @@ LAYOUTS = (
     # glibc's backtrace_symbols, as in Open MPI, MPICH, libfabric, Valkey, Gluster, DPDK and Ceph:
     # "libapp.so(flush+0x2b) [0x7f0b]", "./app[0x4013a3]", "(Ring::put(int)+0x12) [0x7f0b]".
     _BacktraceSymbols("[ 0x", r"\[(?:0x[0-9a-f]{5,16}|(?<=\) \[)[0-9a-f]{6,16}(?=\] ))\]"),
+    # The same with no module, as in Charm++: "flush+0x2b [0x401a]"
+    Layout(
+        "[0x",
+        r"(?<![^ ])(?P<symbol>[A-Za-z_][\w:.]{0,256})\+0x[0-9a-f]+ \[0x[0-9a-f]+\]",
+        weak=True,
+    ),
     # UCX and MXM: "2 0x000000000001dbf7 route_cache_clear()  /src/route.c:105"
     Layout("0x0000 ()", rf" 0x0000(?<=\d 0x0000)[0-9a-f]{{12}} (?!in |- ){_NAME}"),
     # glog, Abseil and folly: "@ 0x7f0b  64  Ring::put()"
     Layout(
         "@",
-        rf"@ (?:0x[0-9a-f]{{1,16}}|[0-9a-f]{{16}}) "
+        rf"@ (?:0x[0-9a-f]{{1,16}}|[0-9a-f]{{16}}) (?!in )"
         rf"(?:\d{{1,9}} |\(unknown\) (?=\(unknown\)|{_TECHNICAL}))?{_NAME}",
         place_below=True,
     ),
@@ -194,6 +211,23 @@ LAYOUTS = (
         rf'File "(?:(?P<file>{_SOURCE})|<unknown>)", line (?P<line>\d{{1,9}}), in {_NAME}',
         weak=True,
     ),
+    # Python's faulthandler, as under pyverbs: 'File "ring.py", line 21 in flush'
+    Layout(
+        '.py", Fatal',
+        r'File "(?P<file>[^"]{1,256})", line (?P<line>\d{1,9}) in (?P<symbol>\w+|<\w+>)',
+    ),
+    # Go: "example.org/ring.(*Conn).Flush(0xc00001) /src/conn.go:41 +0x57"
+    _Go(
+        ".go: goroutine",
+        r"(?<![^ \"])(?P<symbol>[\w./-]{1,256}\.(?:\(\*\w+\)\.)?[\w.]{1,128})\([^()]{0,256}\)"
+        r"(?:(?!\.go:).){1,160}?(?<![^ ])(?P<file>\S{1,256}\.go):(?P<line>\d{1,9})",
+    ),
+    # Julia: "flush at /lib/libring.so (unknown line)", "flush at /src/ring.c:21 [inlined]"
+    Layout(
+        "(unknown line)",
+        r"(?<![\w.!#])(?!starting )(?P<symbol>[A-Za-z_][\w.!#]{0,256}) at "
+        r"(?:(?P<module>\S{1,256}) \(unknown line\)|(?P<file>/\S{1,256}):(?P<line>\d{1,9}))",
+    ),
     # Java's native frames: "C  [libring.so+0x1a]  flush+0x12"
     Layout("[ +0x", rf"C \[(?P<module>[^\s+]{{1,128}})\+(?P<offset>{_HEX})\] (?=\S+\+0x)"),
     # Intel's Fortran runtime: "libring.so  000014A5D8C0  flush  21  ring.c"
@@ -205,7 +239,8 @@ LAYOUTS = (
     # A file and a line first: "ring.c:21: flush", "ring.c:21 in flush(int)"
     Layout(
         ":",
-        rf"(?<![\w./+@~-]){_PLACE}(?::\d+)?(?: in (?=\w)|(?::| -|,)? {_TECHNICAL})(?![\w:]+: )",
+        rf"(?<![\w./+@~-]){_PLACE}(?::\d+)?(?: in (?=\w)|(?::| -|,)? {_TECHNICAL})"
+        r"(?![\w:]+(?:: |\([^()]{0,80}\);))",
         weak=True,
     ),
     # Rust, Boost, Ceph and PETSc: "6: ring::flush", "6: 0x401a - ring::flush", "6# flush at r.c:21"
@@ -217,11 +252,12 @@ LAYOUTS = (
     ),
     # An address and a symbol: "0x401a flush+0x12", "[0x401a] flush"
     Layout("0x", r"0x[0-9a-f]{6,16}\]?:? (?:in |- )?" + _TECHNICAL, weak=True),
-    # A symbol and its place: "flush() at ring.c:21"
+    # A symbol and its place, outside a sentence: "flush() at ring.c:21"
     Layout(
         ":",
-        rf"(?<![^ ])(?P<symbol>[A-Za-z_][\w:~]{{0,256}})(?:(?:\([^()]{{0,256}}\)|\+{_HEX})"
-        rf"(?: at| in)? \(?| at | \(){_PLACE}",
+        rf"(?<![^ ])(?<![a-z] in )(?<![a-z] from )(?P<symbol>[A-Za-z_][\w:~]{{0,256}})"
+        rf"(?:(?:\([^()]{{0,256}}\)|\+{_HEX})"
+        rf"(?: at| in)? \(?| at | \(){_PLACE}(?!\d|\)?[.,] )",
         weak=True,
     ),
 )
