@@ -135,6 +135,14 @@ def test_a_campaign_that_loses_a_task_has_no_verdict(toy):
     assert command.returncode == 2 and "task 0 was lost" in shortfall and "task 0 was lost" in err
 
 
+def test_a_task_can_sample_a_hang(toy):
+    flags = ("--slurm", "--jobs=1", "--seed=1", "--", "-timeout=1", "-runs=300")
+    result = toy("fuzz", *flags, fixed="armed leak silent chain overflow")
+    assert result.returncode == 1 and "task 0" not in result.stderr
+    (report,) = toy.folder.glob("rocefuzz-out/buckets/*/report.txt")
+    assert "these calls never returned" in report.read_text()
+
+
 def test_tasks_load_copies_of_the_plugins(toy):
     plugin = toy.write("mine.so", "The toy does not open it.")
     command = toy.start("fuzz", "--slurm", "--jobs=1", "--plugin", plugin, fixed="all")

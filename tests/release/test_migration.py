@@ -101,7 +101,7 @@ def test_a_mute_without_its_campaign_counts_for_one_bug_only(rocefuzz, targets, 
     assert triage(crash("B"))[0] == [False]
 
 
-def test_an_id_survives_an_edit_and_other_flags_and_its_mute_covers_a_log(rocefuzz, targets, crash):
+def test_an_id_survives_an_edit_and_other_flags(rocefuzz, targets, crash):
     inputs = crash("A"), crash("B"), crash("R")
     before, after = (
         [rocefuzz("repro", "--target", target, "--timeout", 1, one).stdout for one in inputs]
@@ -109,9 +109,15 @@ def test_an_id_survives_an_edit_and_other_flags_and_its_mute_covers_a_log(rocefu
     )
     ids = [[text.split("bucket ")[-1].split()[0] for text in texts] for texts in (before, after)]
     assert ids[0] == ids[1] and len(set(ids[0])) == 3 and "timeout in retry" in before[2]
-    log, mutes = inputs[0].with_name("bare.log"), inputs[0].with_name("mutes.txt")
-    log.write_bytes(subprocess.run([targets[0], inputs[0]], capture_output=True).stderr)
-    mutes.write_text(ids[0][0])
-    assert muted(buckets_of(rocefuzz("triage", log, "--mutes", mutes, "--json"))) == {
-        "segv in parse": True
-    }
+
+
+def test_a_mute_covers_the_log_of_its_own_line_alone(rocefuzz, targets, crash, tmp_path):
+    def is_muted(letter):
+        log = subprocess.run([targets[0], crash(letter)], capture_output=True).stderr
+        words = "triage", "-", "--mutes", out / "mutes.txt", "--json"
+        return muted(buckets_of(rocefuzz(*words, input=log, text=False)))["segv in parse"]
+
+    out = tmp_path / "out"
+    rocefuzz("triage", crash("A"), "--target", targets[0], "--out", out)
+    rocefuzz("buckets", "--out", out, "--mute", "2-")
+    assert is_muted("A") and not is_muted("B")

@@ -1,5 +1,7 @@
 """Every kind of report is read, in every form that a log takes."""
 
+from dataclasses import asdict
+
 import pytest
 from forms import ENCODINGS, TEXT_FORMS, prefixed
 from samples import LOGS, SAMPLES, asan, buckets, ids
@@ -79,4 +81,4 @@ def test_a_reports_text_is_its_own_lines_without_the_quoting():
 
 def test_a_report_survives_being_stored():
     (report,) = read_text(LOGS["tsan-gcc"])
-    assert Report.from_dict(report.to_dict()) == report
+    assert Report.from_dict(asdict(report)) == report

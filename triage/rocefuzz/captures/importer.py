@@ -10,8 +10,8 @@ from google.protobuf import json_format
 
 from rocefuzz.captures import handshakes, seeds, traffic
 from rocefuzz.captures.reader import Reading
-from rocefuzz.support.console import counted
 from rocefuzz.support import files
+from rocefuzz.support.console import counted
 from rocefuzz.support.programs import FORMAT_VERSION, Message, Schema, to_text
 
 MAX_PROGRAM_BYTES = 32 * 1024  # Half of what a target takes, which leaves room to mutate.

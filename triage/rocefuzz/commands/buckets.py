@@ -18,7 +18,7 @@ from rocefuzz.findings import bucket_replay, migration
 from rocefuzz.findings.mutes import BUCKET_ID
 from rocefuzz.findings.store import Record, Store
 from rocefuzz.render import print_buckets
-from rocefuzz.reports import Triage, title
+from rocefuzz.reports import Triage
 from rocefuzz.running.processes import Deadline, in_parallel, usable_cores
 from rocefuzz.running.replay import Runner
 from rocefuzz.running.targets import Catalog
@@ -62,7 +62,7 @@ def _change_mutes(store: Store, args: argparse.Namespace) -> None:
     # A list that is kept apart from any campaign may name buckets that this one never saw.
     foreign = [args.mute] if args.mutes and BUCKET_ID.fullmatch(args.mute) else []
     bucket = _resolve(moved.get(args.mute, args.mute), {*store.records, *foreign}, store.root)
-    mutes.mute(bucket, title(store.records[bucket].report) if bucket in store.records else "")
+    mutes.mute(bucket, store.records[bucket].report if bucket in store.records else None)
     print(f"{bucket} is muted in {mutes.path}")
 
 

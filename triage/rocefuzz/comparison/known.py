@@ -9,8 +9,8 @@ from rocefuzz.comparison import rxe
 from rocefuzz.comparison.differences import Difference
 from rocefuzz.comparison.output import Output, Subject
 from rocefuzz.comparison.rxe import Completion, Mismatch
-from rocefuzz.export.requests import RECEIVE, Request
 from rocefuzz.export.objects import Resource
+from rocefuzz.export.requests import RECEIVE, Request
 from rocefuzz.export.source import Export
 
 NAMES = (*rxe.QUIRKS, *rxe.DIVERGENCES)

@@ -11,8 +11,8 @@ from typing import Callable, Optional
 
 from rocefuzz.comparison.differences import Difference
 from rocefuzz.comparison.output import Fields
-from rocefuzz.export.requests import RECEIVE, Request
 from rocefuzz.export.objects import Resource
+from rocefuzz.export.requests import RECEIVE, Request
 
 VENDOR = "0xffffff"
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import functools
 import heapq
+import operator
 import re
 import tempfile
 import threading
@@ -86,10 +87,7 @@ def size(mask: int) -> int:
 
 
 def union(masks: Iterable[int]) -> int:
-    total = 0
-    for mask in masks:
-        total |= mask
-    return total
+    return functools.reduce(operator.or_, masks, 0)
 
 
 def cover(masks: Mapping[bytes, int]) -> list[bytes]:

@@ -7,13 +7,12 @@ import operator
 import os
 import re
 import shutil
-import subprocess
 from dataclasses import dataclass
 from pathlib import Path, PurePath
 from typing import Mapping, Sequence
 
 from rocefuzz.corpus.discovery import PAGES_MARKER
-from rocefuzz.support import llvm
+from rocefuzz.support import tools
 from rocefuzz.support.errors import SetupError, UserError
 
 KINDS = ("lines", "branches", "functions")
@@ -79,11 +78,7 @@ class Profile:
         ]
 
     def _run(self, tool: str, *arguments: str) -> str:
-        command = [llvm.find_tool(tool, self._major), *arguments]
-        result = subprocess.run(command, capture_output=True, errors="replace", check=False)
-        if result.returncode != 0:
-            raise SetupError(f"{tool} failed: {result.stderr.strip()}")
-        return result.stdout
+        return tools.run([tools.find_llvm(tool, self._major), *arguments], tool)
 
     def by_file(self) -> dict[str, Counts]:
         """The figures of each source file, by its path below the folder that holds them all."""

@@ -9,8 +9,8 @@ from typing import Mapping
 
 from rocefuzz.corpus.inputs import Input
 from rocefuzz.export import calllog, ctext
-from rocefuzz.export.requests import Request
 from rocefuzz.export.objects import Resource
+from rocefuzz.export.requests import Request
 from rocefuzz.export.translation import Translation
 from rocefuzz.running.targets import Catalog
 

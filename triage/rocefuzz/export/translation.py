@@ -8,8 +8,8 @@ from typing import Callable
 
 from rocefuzz.export import ctext, requests, verbs
 from rocefuzz.export.calllog import CallLog, Entry
-from rocefuzz.export.requests import Request, Post
 from rocefuzz.export.objects import LeftOut, Objects, Resource
+from rocefuzz.export.requests import Post, Request
 from rocefuzz.support import programs
 
 _ORDER = "a real device chooses the order of its work"

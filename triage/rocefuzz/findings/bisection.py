@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import os
 import subprocess
-import sys
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Mapping
@@ -14,7 +13,7 @@ from rocefuzz.reports import Report, bucket_id, title
 from rocefuzz.reports.identity import signature
 from rocefuzz.running import builder, symbolizer, targets
 from rocefuzz.running.replay import Runner
-from rocefuzz.support import console
+from rocefuzz.support import console, layout, tools
 from rocefuzz.support.errors import SetupError, UserError
 
 _OLD, _NEW, _SKIP, _ABORT = 0, 1, 125, 255
@@ -30,15 +29,7 @@ def _git_environment() -> dict[str, str]:
 def git(folder: Path, *arguments: str) -> str:
     """The output of a git command. Raises UserError if it fails."""
     command = ["git", "-C", str(folder), *arguments]
-    try:
-        result = subprocess.run(
-            command, env=_git_environment(), capture_output=True, errors="replace", check=False
-        )
-    except FileNotFoundError:
-        raise SetupError("git is not on PATH; install it with `apt-get install git`") from None
-    if result.returncode != 0:
-        raise UserError(f"git {arguments[0]}: {(result.stderr or result.stdout).strip()}")
-    return result.stdout.strip()
+    return tools.run(command, f"git {arguments[0]}", env=_git_environment()).strip()
 
 
 def summary(folder: Path, commit: str) -> str:
@@ -78,7 +69,7 @@ class Bisection:
         """Builds what is checked out, and replays the input."""
         try:
             build = builder.build(Path(self.tree), self.preset, [self.target])
-        except builder.BuildFailed as error:
+        except tools.Failed as error:
             return Trial(obstacle=str(error))
         symbolizer.shared().forget()
         try:
@@ -111,7 +102,7 @@ class Bisection:
         state = tree.parent / "bisection.json"
         state.write_text(json.dumps(asdict(self)))
         git(tree, "bisect", "start", "--term-old=old", "--term-new=new", new, old)
-        step = [sys.executable, "-I", "-c", _STEP, str(Path(__file__).parents[2]), str(state)]
+        step = layout.python_command(__name__, state)
         result = subprocess.run(
             ["git", "-C", self.tree, "bisect", "run", *step],
             env=_git_environment(),
@@ -124,12 +115,6 @@ class Bisection:
         if not left or not set(left[1:]) <= set(skipped):
             raise UserError(f"git bisect gave up, with status {result.returncode}")
         return left
-
-
-_STEP = (
-    "import sys; sys.path.insert(0, sys.argv[1]); "
-    "from rocefuzz.findings import bisection; sys.exit(bisection.main(sys.argv[2]))"
-)
 
 
 def main(state: str) -> int:

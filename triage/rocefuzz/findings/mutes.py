@@ -6,14 +6,16 @@ import re
 from pathlib import Path
 from typing import Mapping
 
-from rocefuzz.reports import Report, first_id
+from rocefuzz.reports import Report, first_id, title
 from rocefuzz.reports.identity import id_in_a_log
+from rocefuzz.reports.places import source_line
 from rocefuzz.support import console, files
 from rocefuzz.support.errors import UserError
 from rocefuzz.support.programs import decode_text
 
 BUCKET_ID = re.compile(r"\d+-[0-9a-f]{12}")
 
+_SOURCE_LINE = re.compile(r" at (\S+:\d+)")
 _HEADER = (
     "# rocefuzz mutes, version 1\n"
     "# A muted bucket is counted, but does not fail a run. One id a line; # starts a comment.\n"
@@ -24,8 +26,12 @@ def _id_on(line: str) -> str:
     return line.partition("#")[0].strip().lower()
 
 
-def _renamed(line: str, bucket: str) -> str:
-    remark = f"{line.partition('#')[2]} (was {_id_on(line)})"
+def _at(report: Report) -> str:
+    return f" at {source_line(report)}" if source_line(report) else ""
+
+
+def _renamed(line: str, bucket: str, report: Report) -> str:
+    remark = f"{line.partition('#')[2]} (was {_id_on(line)}){_at(report)}"
     return f"{bucket}  # {remark.strip()}"
 
 
@@ -68,12 +74,16 @@ class Mutes:
         An id of version 1 that fits several buckets mutes none: only one of them was accepted.
         """
         ids = self.ids() | {new[0] for new in self._heirs(buckets, moved).values() if len(new) == 1}
-        in_logs = {id_in_a_log(bucket) for bucket in ids}
+        # A log's id does not tell the faults of one function apart, so the remark has to.
+        in_logs = {
+            (id_in_a_log(_id_on(line)), place)
+            for line in self._lines
+            for place in _SOURCE_LINE.findall(line)
+        }
         return {
             bucket
             for bucket, report in buckets.items()
-            if bucket in ids
-            or (bucket in in_logs and not any(frame.line_in_function for frame in report.frames))
+            if bucket in ids or (bucket, source_line(report)) in in_logs
         }
 
     def migrate(self, buckets: Mapping[str, Report], moved: Mapping[str, str]) -> None:
@@ -86,9 +96,8 @@ class Mutes:
                     f"put in its place those that you accept: {', '.join(sorted(heirs))}"
                 )
             elif heirs and heirs != [old]:
-                lines = [
-                    _renamed(line, heirs[0]) if _id_on(line) == old else line for line in lines
-                ]
+                heir = heirs[0], buckets[heirs[0]]
+                lines = [_renamed(line, *heir) if _id_on(line) == old else line for line in lines]
         if lines != self._lines:
             try:
                 self._save(lines)
@@ -96,9 +105,9 @@ class Mutes:
             except (UserError, OSError) as error:
                 console.note(f"{self.path} keeps its old ids, which still count: {error}")
 
-    def mute(self, bucket: str, title: str) -> None:
+    def mute(self, bucket: str, report: Report | None) -> None:
         if bucket not in self.ids():
-            remark = f"  # {' '.join(title.split())}" if title else ""
+            remark = f"  # {' '.join(title(report).split())}{_at(report)}" if report else ""
             self._save([*self._lines, bucket + remark])
 
     def unmute(self, bucket: str) -> None:

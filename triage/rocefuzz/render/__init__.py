@@ -4,7 +4,6 @@ from .data import render_json
 from .page import render_html
 from .sarif import render_sarif
 from .table import print_buckets, render_table
-from .text import printable
 
 __all__ = [
     "print_buckets",

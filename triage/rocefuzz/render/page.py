@@ -8,8 +8,8 @@ import jinja2
 
 from ..reports import Triage
 from .ladder import lay_out
-from ..support.console import counted
-from .text import printable, remarks, summary
+from ..support.console import counted, safe
+from .text import remarks, summary
 
 
 def render_html(triage: Triage) -> str:
@@ -44,4 +44,4 @@ def _render(template: str, triage: Triage, **values: object) -> str:
 
 def _visible(value: object) -> object:
     """Spells out control characters; markup made by the templates is left alone."""
-    return printable(value, keep="\n\t") if type(value) is str else value
+    return safe(value) if type(value) is str else value

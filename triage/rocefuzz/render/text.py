@@ -5,17 +5,12 @@ from __future__ import annotations
 from collections import Counter
 
 from ..reports import Bucket, Status, Triage
-from ..support.console import counted
+from ..support.console import counted, safe
 
 
-def printable(text: str, keep: str = "") -> str:
-    """`text` with every control or invisible character, but for those in `keep`, spelled out."""
-    if text.isprintable():
-        return text
-    return "".join(
-        char if char.isprintable() or char in keep else char.encode("unicode_escape").decode()
-        for char in text
-    )
+def printable(text: str) -> str:
+    """`text` on one line, with every control or invisible character spelled out."""
+    return safe(text, keep="")
 
 
 def summary(triage: Triage) -> str:

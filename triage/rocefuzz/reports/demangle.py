@@ -8,7 +8,7 @@ import re
 import subprocess
 import threading
 
-from ..support import llvm
+from ..support import tools
 from ..support.errors import SetupError
 
 MANGLED = re.compile(r"_(?:Z(?:[NLTSZ]|\d|[a-z]{2})|R[NI][a-zA-Z])[\w$.]*", re.ASCII)
@@ -20,7 +20,7 @@ _lock = threading.Lock()
 def _filter(_owner: int) -> subprocess.Popen[bytes]:
     """One for each process, since a forked reader cannot share its parent's pipes."""
     return subprocess.Popen(
-        [llvm.find_tool("llvm-cxxfilt")],
+        [tools.find_llvm("llvm-cxxfilt")],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL,

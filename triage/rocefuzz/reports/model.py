@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import enum
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any, Mapping
 
 from ..support.errors import UserError
@@ -85,13 +85,9 @@ class Report:
     #: Its source lines, where they alone tell it from another report of the same triage.
     told_apart_by: str = ""
 
-    def to_dict(self) -> dict[str, Any]:
-        """Plain data for JSON, which `from_dict` reads back."""
-        return asdict(self)
-
     @classmethod
     def from_dict(cls, data: Mapping[str, Any]) -> Report:
-        """The report that `to_dict` described; TypeError if it is not one."""
+        """The report that `dataclasses.asdict` described; TypeError if it is not one."""
         fields = dict(data)
         for stack in ("frames", "other_frames", "allocation"):
             fields[stack] = tuple(Frame(**frame) for frame in data.get(stack, ()))

@@ -23,7 +23,7 @@ _MS_FOR_A_SECOND_OF_TIMEOUT = 200
 @contextlib.contextmanager
 def variables(timeout: int) -> Iterator[dict[str, str]]:
     """The environment in which a target samples itself, and then ends."""
-    library = layout.own_prefix() / "lib" / "rocefuzz" / "librocefuzz-sampler.so"
+    library = layout.own_prefix() / layout.SAMPLER
     if not library.is_file():
         raise SetupError(f"{library} is missing; build it with `cmake --build --preset asan`")
     with open(library, "rb") as opened:

@@ -16,7 +16,7 @@ import threading
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from rocefuzz.support import llvm
+from rocefuzz.support import tools
 from rocefuzz.support.errors import SetupError
 from rocefuzz.support.layout import is_executable
 
@@ -36,7 +36,7 @@ def find_symbolizer() -> str:
     """The llvm-symbolizer that the user chose, or the one on PATH."""
     chosen = os.environ.get("ASAN_SYMBOLIZER_PATH")
     if not chosen:
-        return llvm.find_tool("llvm-symbolizer")
+        return tools.find_llvm("llvm-symbolizer")
     if not is_executable(Path(chosen)):
         raise SetupError(
             f"ASAN_SYMBOLIZER_PATH names {chosen}, which is not a program; "

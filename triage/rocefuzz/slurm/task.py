@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import sys
 from pathlib import Path
 
 from rocefuzz.running.processes import Stopped, interrupt_on_termination
@@ -20,10 +19,9 @@ def _work(job: Job, index: int) -> None:
     {fuzzing.KIND: fuzzing.work, minimizing.KIND: minimizing.work}[order.kind](task)
 
 
-def main() -> None:
-    """The last argument is the job's folder."""
+def main(job_folder: str) -> int:
     interrupt_on_termination()
-    folder, index = Path(sys.argv[-1]), int(os.environ["SLURM_ARRAY_TASK_ID"])
+    folder, index = Path(job_folder), int(os.environ["SLURM_ARRAY_TASK_ID"])
     job, failure = Job(folder, folder), ""
     try:
         _work(job, index)
@@ -32,4 +30,4 @@ def main() -> None:
     except Exception as error:
         console.note(failure := describe(error))
     job.mark_ended(index, failure)
-    sys.exit(BAD_CALL if failure else 0)
+    return BAD_CALL if failure else 0

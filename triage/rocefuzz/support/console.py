@@ -26,9 +26,11 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def safe(text: object) -> str:
-    """`text` with the characters that a terminal would obey spelled out."""
-    return "".join(c if c.isprintable() or c in "\n\t" else ascii(c)[1:-1] for c in str(text))
+def safe(text: object, keep: str = "\n\t") -> str:
+    """`text` with every control or invisible character, but for those in `keep`, spelled out."""
+    if str(text).isprintable():
+        return str(text)
+    return "".join(c if c.isprintable() or c in keep else ascii(c)[1:-1] for c in str(text))
 
 
 def _write(text: str) -> None:

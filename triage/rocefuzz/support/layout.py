@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import os
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
 from rocefuzz.support.errors import SetupError, UserError
 
 TARGET_PREFIX = "fuzz_"
+PACKAGE = Path(__file__).resolve().parents[1]
 SHARE = Path("share/rocefuzz")
+SAMPLER = Path("lib/rocefuzz/librocefuzz-sampler.so")
 
 _prefix: Path | None = None
 
@@ -22,7 +25,7 @@ def set_prefix(prefix: str) -> None:
 
 def source_root() -> Path | None:
     """The checkout that this package runs from, if it does."""
-    root = Path(__file__).resolve().parents[3]
+    root = PACKAGE.parents[1]
     return root if (root / "CMakePresets.json").is_file() else None
 
 
@@ -31,6 +34,16 @@ def own_prefix() -> Path:
     if _prefix is not None:
         return _prefix
     return (source_root() or Path.cwd()) / "build" / "asan"
+
+
+def python_command(module: str, argument: Path, copy: Path | None = None) -> list[str]:
+    """Calls a module's `main` in a new process: of this installation, or of a `copy` of it."""
+    start = (
+        "import sys; sys.path.insert(0, sys.argv[1]); from rocefuzz.support import layout; "
+        f"layout.set_prefix(sys.argv[2]); import {module} as m; sys.exit(m.main(sys.argv[3]))"
+    )
+    places = [copy / "python", copy] if copy else [PACKAGE.parent, own_prefix()]
+    return [sys.executable, "-I", "-c", start, *map(str, [*places, argument])]
 
 
 def is_executable(path: Path) -> bool:
@@ -66,11 +79,6 @@ class Build:
             for path in files
             if not path.suffix and is_executable(path)
         }
-
-    def sibling(self, preset: str) -> Build | None:
-        """The build of another preset of the same checkout, if there is one."""
-        folder = self.root.parent / preset
-        return Build(folder) if (folder / "bin").is_dir() else None
 
     def schema(self) -> Path:
         """The FileDescriptorSet of the programs that these targets read."""
