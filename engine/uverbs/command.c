@@ -111,10 +111,6 @@ static const struct command cm_commands[] = {
     CM(MIGRATE_ID) = {roce_uv_cm_migrate_id, "rdma_migrate_id", CM_IN(migrate_id), CM_OUT(migrate)},
 };
 
-/* librdmacm also makes these commands for its own ends, so their handlers ask for admission. */
-static const char *const calls_of_handlers[] = {"rdma_create_id", "rdma_accept",
-                                                "rdma_get_cm_event"};
-
 /* A command, taken apart. */
 struct frame {
     const struct command *command;
@@ -303,27 +299,4 @@ int roce_uverbs_write(struct roce_uverbs *uverbs, int fd, const void *bytes, siz
         return -EINVAL;
     roce_uverbs_publish(uverbs);
     return run(file, &frame);
-}
-
-static const char *nth_call(const struct command *table, size_t count, size_t *index)
-{
-    for (size_t i = 0; i < count; i++) {
-        /* This one is a second form of an earlier command. */
-        if (table[i].handler == roce_uv_create_srq_ex)
-            continue;
-        if (table[i].call && (*index)-- == 0)
-            return table[i].call;
-    }
-    return NULL;
-}
-
-const char *roce_uverbs_call(size_t index)
-{
-    const char *name = nth_call(verbs, ROCE_COUNT_OF(verbs), &index);
-
-    if (!name)
-        name = nth_call(cm_commands, ROCE_COUNT_OF(cm_commands), &index);
-    if (!name && index < ROCE_COUNT_OF(calls_of_handlers))
-        name = calls_of_handlers[index];
-    return name;
 }

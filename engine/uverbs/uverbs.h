@@ -60,8 +60,7 @@ struct roce_uverbs_host {
     int (*read_user)(void *context, uint64_t address, void *bytes, size_t length);
     int (*write_user)(void *context, uint64_t address, const void *bytes, size_t length);
 
-    /* Optional: refuses the command of a library call, which has one of roce_uverbs_call's names.
-     */
+    /* Optional: refuses the command of a library call, by its name in <shim/calls.h>. */
     int (*admit)(void *context, const char *call);
 
     /* Optional: a command has given the application an object, or has destroyed one. */
@@ -143,8 +142,5 @@ void roce_uverbs_disown(struct roce_uverbs *uverbs);
 /* Calls visit for each QP of the application, which it must not change. */
 void roce_uverbs_each_qp(const struct roce_uverbs *uverbs,
                          void (*visit)(void *context, const struct roce_qp *qp), void *context);
-
-/* The names that admit can get, counting from 0, in static storage; NULL after the last. */
-const char *roce_uverbs_call(size_t index);
 
 #endif

@@ -181,6 +181,11 @@ void rf_harness_init(const char *name, const char *input, size_t max_len)
 #endif
 }
 
+void rf_harness_set_nodes(unsigned count)
+{
+    options.node_count = count;
+}
+
 struct rf_run *rf_harness_begin(void)
 {
     current_run = rf_sim_create(&options);

@@ -27,6 +27,9 @@ extern const char rf_target_name[];
  * on a broken set-up. `input` is "program" or "raw". */
 void rf_harness_init(const char *name, const char *input, size_t max_len);
 
+/* The number of nodes of all runs from now on. */
+void rf_harness_set_nodes(unsigned count);
+
 /* The caller ends the run with rf_harness_end. */
 struct rf_run *rf_harness_begin(void);
 void rf_harness_end(struct rf_run *run);

@@ -1,10 +1,10 @@
 /* The findings of a verbs workload. Each prints the stack that tells one such mistake from another,
  * which is seldom the one on which it is noticed. */
-#include "sim/run.h"
+#include "verbs/checks.h"
+#include "verbs/device.h"
 #include "verbs/files.h"
 
 #include <inttypes.h>
-#include <sanitizer/asan_interface.h>
 
 RF_CHECK(left, "misuse-object-left")
 RF_CHECK(cq_overrun, ROCE_CHECK_CQ_OVERRUN)
@@ -52,29 +52,12 @@ void rf_vb_report_misuse(void *context, enum roce_misuse misuse, uint32_t handle
                             object->posts ? rf_vb_stack_text(&object->posts->site) : "");
 }
 
-static void *first_poisoned(const struct roce_memory_access *access)
+void rf_vb_report_lost_memory(const struct rf_vb_side *side,
+                              const struct roce_memory_access *access, bool writing,
+                              const struct rf_vb_stack *unmapped, const struct rf_vb_stack *freed)
 {
-#if __has_feature(address_sanitizer)
-    /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
-    return __asan_region_is_poisoned((void *)(uintptr_t)access->address, access->length);
-#else
-    (void)access;
-    return NULL;
-#endif
-}
-
-void rf_vb_check_memory(const struct rf_vb_side *side, const struct roce_memory_access *access,
-                        bool writing)
-{
-    const struct rf_vb_stack *unmapped = rf_vb_unmapped(side, access->address, access->length);
-    void *poisoned = first_poisoned(access);
-
-    if (!unmapped && !poisoned)
-        return;
-
     const struct rf_vb_object *origin = rf_vb_object(side, access->region);
     struct rf_run *run = side->world->run;
-    struct rf_vb_stack freed;
     char request[TEXT_BYTES] = "the peer's request";
     char text[TEXT_BYTES];
 
@@ -87,8 +70,8 @@ void rf_vb_check_memory(const struct rf_vb_side *side, const struct roce_memory_
     if (unmapped)
         rf_check_unmapped(run, "%s, which were unmapped here:\n%s", text,
                           rf_vb_stack_text(unmapped));
-    if (rf_vb_stack_of_free(poisoned, &freed))
-        rf_check_freed(run, "%s, which were freed here:\n%s", text, rf_vb_stack_text(&freed));
+    if (freed)
+        rf_check_freed(run, "%s, which were freed here:\n%s", text, rf_vb_stack_text(freed));
     rf_check_poisoned(run,
                       "%s, which are outside any live variable or block; it was called here:\n%s",
                       text, origin ? rf_vb_stack_text(&origin->made) : "");
@@ -134,6 +117,6 @@ void rf_vb_check_leftovers(const struct rf_vb_side *side)
             (file->type == &rf_vb_verbs_file && is_the_librarys(&file->made)))
             continue;
         snprintf(what, sizeof(what), "the %s on descriptor ", file->noun);
-        report_left(side, what, RF_VB_FIRST_FD + i, file->destructor, &file->made);
+        report_left(side, what, rf_vb_first_fd + i, file->destructor, &file->made);
     }
 }

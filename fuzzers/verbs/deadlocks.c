@@ -1,6 +1,6 @@
 /* Runs in which tasks wait for ever, and which of them is to blame. Most of a hung program's tasks
  * are only idle, and stand where they would in any other hang. */
-#include "sim/run.h"
+#include "verbs/checks.h"
 #include "verbs/fiber.h"
 #include "verbs/files.h"
 
@@ -14,8 +14,9 @@ enum {
     TEXT_BYTES = 2048,
     STACKS_BYTES = 4 * RF_VB_STACK_TEXT,
     /* A loop may count its polls, and give up by itself. */
-    GRACE_ROUNDS = 1 << 20,
-    MAX_GRACES = 64,
+    EXTRA_ROUNDS = 1 << 20,
+    ROUNDS_OF_A_LAST_SERVER = 512, /* in each run, so they must be few */
+    MAX_EXTENSIONS = 64,
 };
 
 struct blame {
@@ -55,7 +56,8 @@ static void describe_waits(const struct rf_vb_world *world, const char *own_call
 
     for (const struct rf_vb_task *task = world->tasks; task && used < TEXT_BYTES;
          task = task->next) {
-        const struct rf_vb_file *file = rf_vb_file(task->side, task->wait->fd);
+        const struct rf_vb_file *file =
+            task->wait->fd ? rf_vb_file(task->side, task->wait->fd) : NULL;
 
         used += snprintf(text + used, TEXT_BYTES - used, "%stask %u of the %s waits in %s",
                          used ? "; " : "", task->number, task->side->name,
@@ -99,8 +101,8 @@ void rf_vb_report_wait(struct rf_vb_task *task)
                                 rf_vb_stack_text(&stack));
     describe_waits(task->side->world, rf_vb_stack_call(&stack, task->wait->call), waits);
     /* A join or a mutex waits in vain whether the server has ended or not. */
-    if (rf_vb_peer(task->side)->ended && !waits_for_itself(task->side) && !task->mutex_owner &&
-        !joined_by(task))
+    if (task->side->world->sides[RF_VB_SERVER].ended && !waits_for_itself(task->side) &&
+        !task->mutex_owner && !joined_by(task))
         rf_check_orphan(run, "the server has ended and nothing is in flight, but %s\n%s%s", waits,
                         rf_vb_stack_text(&stack), others.text);
     rf_check_deadlock(run, "nothing is in flight: %s\n%s%s", waits, rf_vb_stack_text(&stack),
@@ -124,7 +126,7 @@ static unsigned awaited_holder(const struct rf_vb_task *task)
 {
     if (!task->mutex_owner)
         return 0;
-    return *(int *)rf_vb_globals_locate(task->side->node, task->mutex_owner);
+    return *(int *)rf_vb_locate(task->side->node, task->mutex_owner);
 }
 
 /* NULL if the task waits for no mutex, or if its holder has ended. */
@@ -188,10 +190,19 @@ static struct blame follow_waits(struct rf_vb_task *task)
     return blame;
 }
 
+static struct rf_vb_task *first_client(const struct rf_vb_world *world)
+{
+    RF_VB_EACH_SIDE (side, world) {
+        if (side->node != RF_VB_SERVER && oldest_task(side))
+            return oldest_task(side);
+    }
+    return NULL;
+}
+
 /* A server may wait for its next client for ever. */
 static struct blame find_blame(const struct rf_vb_world *world)
 {
-    struct rf_vb_task *client = oldest_task(&world->sides[RF_VB_CLIENT]);
+    struct rf_vb_task *client = first_client(world);
     struct rf_vb_task *server = oldest_task(&world->sides[RF_VB_SERVER]);
     struct rf_vb_task *first = server && waits_for_itself(server->side) ? server : client;
     struct rf_vb_task *locked_out = NULL;
@@ -205,11 +216,11 @@ static struct blame find_blame(const struct rf_vb_world *world)
     return first && locked_out ? (struct blame){locked_out, NULL} : follow_waits(first);
 }
 
-static void accuse(struct rf_vb_task *task)
+static void ask_for_stack(struct rf_vb_task *task)
 {
-    if (!task || task->accused)
+    if (!task || task->reports_stack)
         return;
-    task->accused = true;
+    task->reports_stack = true;
     rf_vb_resume(task);
 }
 
@@ -217,30 +228,40 @@ static void accuse(struct rf_vb_task *task)
 static void report(struct rf_vb_world *world, struct blame blame)
 {
     others.blame = blame;
-    accuse(blame.partner);
+    ask_for_stack(blame.partner);
     for (unsigned number = 0; number < world->task_count; number++) {
         struct rf_vb_task *task = world->tasks;
 
         while (task && task->number != number)
             task = task->next;
-        accuse(task == blame.culprit ? NULL : task);
+        ask_for_stack(task == blame.culprit ? NULL : task);
     }
-    accuse(blame.culprit);
+    ask_for_stack(blame.culprit);
+}
+
+static uint64_t all_activity(const struct rf_vb_world *world)
+{
+    uint64_t sum = 0;
+
+    RF_VB_EACH_SIDE (side, world)
+        sum += side->activity;
+    return sum;
 }
 
 /* Lets the tasks that only poll or sleep go on for a long while. Returns whether one then acted. */
-static bool give_grace(struct rf_vb_world *world)
+static bool give_extra_rounds(struct rf_vb_world *world, uint32_t rounds)
 {
-    uint64_t before = world->sides[RF_VB_CLIENT].activity + world->sides[RF_VB_SERVER].activity;
+    uint64_t before = all_activity(world);
 
     for (struct rf_vb_task *task = world->tasks; task; task = task->next) {
-        if (task->wait->earliest != ROCE_NEVER)
-            task->grace = GRACE_ROUNDS;
+        if (task->wait->earliest != ROCE_NEVER) {
+            task->extra_rounds = rounds;
+            rf_vb_wake(world);
+        }
     }
-    rf_vb_wake(world);
-    rf_run_until(world->run, rf_now(world->run) + RF_SETTLE_TIME);
-    return before != world->sides[RF_VB_CLIENT].activity + world->sides[RF_VB_SERVER].activity &&
-           !rf_vb_is_stalled(world);
+    if (world->turn.running)
+        rf_run_until(world->run, rf_now(world->run) + RF_SETTLE_TIME);
+    return before != all_activity(world) && !rf_vb_is_stalled(world);
 }
 
 /* With a turn to come, a task sleeps for longer than the run lasts, or goes round in a loop. */
@@ -251,14 +272,19 @@ static bool may_go_on(const struct rf_vb_world *world)
 
 void rf_vb_check_blocked(struct rf_vb_world *world)
 {
-    for (unsigned graces = 0; graces < MAX_GRACES; graces++) {
-        if (may_go_on(world) || !find_blame(world).culprit)
+    for (unsigned extensions = 0; extensions < MAX_EXTENSIONS; extensions++) {
+        if (may_go_on(world))
             return;
-        if (give_grace(world) || may_go_on(world))
+
+        bool hangs = find_blame(world).culprit;
+
+        if (give_extra_rounds(world, hangs ? EXTRA_ROUNDS : ROUNDS_OF_A_LAST_SERVER))
             continue;
-        for (unsigned node = 0; node < RF_NODES; node++) {
-            if (!world->sides[node].ended)
-                roce_uverbs_check_end(world->sides[node].uverbs);
+        if (!hangs || may_go_on(world))
+            return;
+        RF_VB_EACH_SIDE (side, world) {
+            if (!side->ended)
+                roce_uverbs_check_end(side->uverbs);
         }
         report(world, find_blame(world));
     }

@@ -1,17 +1,16 @@
 /* The host of a side's uverbs layer: its files, its rings, and the way to the side's memory. */
+#include "verbs/device.h"
+#include "verbs/checks.h"
+#include "verbs/failures.h"
 #include "verbs/files.h"
 
 #include <netinet/in.h> /* before the kernel's headers */
 
 #include <rdma/rdma_user_cm.h>
-#include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 
 enum {
     CHECKED_BYTES = 32 << 10,
-    /* Code often asks for the largest queues. In a mapping, only the slots in use cost. */
-    LEAST_MAPPED_RING = 256 << 10,
 };
 
 struct rf_vb_ring {
@@ -20,11 +19,6 @@ struct rf_vb_ring {
     size_t size;
     _Alignas(max_align_t) uint8_t bytes[];
 };
-
-static void *pointer(uint64_t address)
-{
-    return (void *)(uintptr_t)address; /* NOLINT(performance-no-int-to-ptr): the ABI has numbers */
-}
 
 /* Files */
 
@@ -53,7 +47,7 @@ static ssize_t write_verb(struct rf_vb_file *file, const void *bytes, size_t len
         header.command != IB_USER_VERBS_CMD_QUERY_QP &&
         header.command != IB_USER_VERBS_CMD_QUERY_PORT &&
         header.command != IB_USER_VERBS_CMD_POST_SEND)
-        rf_vb_stir(file->side);
+        rf_vb_note_activity(file->side);
     return write_command(file, bytes, length);
 }
 
@@ -67,12 +61,15 @@ static ssize_t write_cm(struct rf_vb_file *file, const void *bytes, size_t lengt
 
     if (result < 0)
         return result;
-    rf_vb_stir(file->side);
+    rf_vb_note_activity(file->side);
     memcpy(&command, bytes, length < sizeof(command) ? length : sizeof(command));
+    if (command.header.cmd == RDMA_USER_CM_CMD_DISCONNECT)
+        rf_vb_note_teardown(file->side->world);
     if (command.header.cmd == RDMA_USER_CM_CMD_GET_EVENT) {
-        struct rdma_ucm_event_resp *event = pointer(command.get.response);
+        struct rdma_ucm_event_resp *event = rf_vb_user_output(
+            file->side, command.get.response, offsetof(struct rdma_ucm_event_resp, param));
 
-        rf_vb_spoil_event(file->side, &event->event, &event->status);
+        rf_vb_fail_cm_event(file->side, &event->event, &event->status);
         rf_vb_note_cm_event(file->side->world->running, (int)event->event, (int)event->status);
     }
     return result;
@@ -156,21 +153,11 @@ static void set_ready(void *context, int fd, bool ready)
 
 /* Rings */
 
-static struct rf_vb_ring *allocate_ring(size_t size)
-{
-    if (size < LEAST_MAPPED_RING)
-        return calloc(1, size);
-
-    void *ring = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-
-    return ring == MAP_FAILED ? NULL : ring;
-}
-
 static int map(void *context, int fd, struct roce_mapping *mapping)
 {
     struct rf_vb_side *side = context;
     size_t size = sizeof(struct rf_vb_ring) + mapping->size;
-    struct rf_vb_ring *ring = allocate_ring(size);
+    struct rf_vb_ring *ring = rf_vb_ring_allocate(side, size);
 
     (void)fd;
     if (!ring)
@@ -198,10 +185,7 @@ static void free_ring(struct rf_vb_ring **link)
     struct rf_vb_ring *ring = *link;
 
     *link = ring->next;
-    if (ring->size < LEAST_MAPPED_RING)
-        free(ring);
-    else
-        munmap(ring, ring->size);
+    rf_vb_ring_free(ring, ring->size);
 }
 
 static void unmap(void *context, int fd, const struct roce_mapping *mapping)
@@ -262,35 +246,29 @@ static void destroyed(void *context, const struct roce_uverbs_object *gone)
         link = &(*link)->next;
     *link = (*link)->next;
     side->world->running->destroyed = *gone;
+    if (gone->kind == ROCE_OBJECT_QP || gone->kind == ROCE_OBJECT_MR)
+        rf_vb_note_teardown(side->world);
 }
 
 /* Memory */
 
-static int read_user(void *context, uint64_t address, void *bytes, size_t length)
+static int read_user(void *side, uint64_t address, void *bytes, size_t length)
 {
-    (void)context;
     if (address)
-        memcpy(bytes, pointer(address), length);
+        rf_vb_read_user(side, address, bytes, length);
     return address ? 0 : -EFAULT;
 }
 
-static int write_user(void *context, uint64_t address, const void *bytes, size_t length)
+static int write_user(void *side, uint64_t address, const void *bytes, size_t length)
 {
-    (void)context;
     if (address)
-        memcpy(pointer(address), bytes, length);
+        memcpy(rf_vb_user_output(side, address, length), bytes, length);
     return address ? 0 : -EFAULT;
 }
 
-static void *reach(struct rf_vb_side *side, const struct roce_memory_access *access, bool writing)
+static int read_registered(void *side, const struct roce_memory_access *access, void *bytes)
 {
-    rf_vb_check_memory(side, access, writing);
-    return rf_vb_globals_locate(side->node, pointer(access->address));
-}
-
-static int read_registered(void *context, const struct roce_memory_access *access, void *bytes)
-{
-    memcpy(bytes, reach(context, access, false), access->length);
+    rf_vb_read_registered(side, access, bytes);
     return 0;
 }
 
@@ -323,9 +301,9 @@ static bool write_memory(void *world, unsigned node, const struct roce_memory_ac
     if (!is_the_sides(side, access))
         return false;
     roce_uverbs_written(side->uverbs, access);
-    rf_vb_stir(side);
-    rf_vb_note_heard(side);
-    memcpy(reach(side, access, true), bytes, access->length);
+    rf_vb_note_activity(side);
+    rf_vb_note_arrival(side);
+    rf_vb_write_registered(side, access, bytes);
     return true;
 }
 
@@ -333,16 +311,13 @@ static bool pin(void *world, unsigned node, uint64_t address, uint64_t length)
 {
     struct rf_vb_task *task = ((const struct rf_vb_world *)world)->running;
 
-    /* Every task has its own at that address, and the device could not tell whose is meant. */
-    if (task && rf_vb_is_thread_local(address))
-        rf_vb_unserved(task, "ibv_reg_mr on a thread_local variable");
-    return task && address >= RF_PAGE_SIZE &&
-           !rf_vb_unmapped(side_on(world, node), address, length);
+    (void)node;
+    return task && address >= RF_PAGE_SIZE && rf_vb_can_pin(task, address, length);
 }
 
 static bool resolves(void *world, unsigned node)
 {
-    return !side_on(world, node)->unresolving;
+    return !side_on(world, node)->fails_resolution;
 }
 
 static void refill(void *world, unsigned node, struct roce_qp *qp, struct roce_srq *srq)
@@ -380,7 +355,7 @@ static void observe(void *world, unsigned node, const struct roce_event *event)
         return;
     roce_uverbs_event(side->uverbs, event);
     if (event->type == ROCE_EVENT_CM_EVENT && event->cm.type == ROCE_CM_EVENT_ADDR_ERROR)
-        side->unresolving = false;
+        side->fails_resolution = false;
     if ((event->type == ROCE_EVENT_COMPLETION && !event->completion.wc->status) ||
         (event->type == ROCE_EVENT_SEND_RETIRED && !event->send.status))
         rf_vb_note_progress(world);
@@ -388,7 +363,7 @@ static void observe(void *world, unsigned node, const struct roce_event *event)
         rf_vb_note_rnr_retry(world);
     if (event->type == ROCE_EVENT_COMPLETION || event->type == ROCE_EVENT_QP_STATE ||
         event->type == ROCE_EVENT_POST_SEND)
-        rf_vb_stir(side);
+        rf_vb_note_activity(side);
     if (event->type == ROCE_EVENT_SEND_RETIRED || event->type == ROCE_EVENT_QP_STATE ||
         event->type == ROCE_EVENT_POST_SEND)
         follow_posts(side, event);
@@ -428,7 +403,7 @@ uint64_t rf_vb_publish(struct rf_vb_side *side)
         if (side->held_until[receive] && side->held_until[receive] <= rf_now(side->world->run)) {
             side->held_until[receive] = 0;
             roce_uverbs_resume(side->uverbs);
-            rf_vb_stir(side);
+            rf_vb_note_activity(side);
         }
     }
     roce_uverbs_publish(side->uverbs);
@@ -464,7 +439,7 @@ void rf_vb_device_create(struct rf_vb_side *side)
     struct rf_run *run = side->world->run;
     struct roce_device *device = rf_device(run, side->node);
 
-    if (roce_pd_alloc(device, &side->anchor) ||
+    if (roce_pd_alloc(device, &side->device_pd) ||
         roce_uverbs_create(rf_engine(run, side->node), device, &hooks, side, &side->uverbs))
         rf_fatal("the workload's device cannot be made");
 }
@@ -473,6 +448,6 @@ void rf_vb_device_destroy(struct rf_vb_side *side)
 {
     roce_uverbs_destroy(side->uverbs);
     side->uverbs = NULL;
-    if (roce_pd_dealloc(side->anchor))
+    if (roce_pd_dealloc(side->device_pd))
         rf_fatal("the workload's device cannot be given back");
 }

@@ -1,7 +1,6 @@
 /* Writes a run's history. */
 #include "verbs/failures.h"
-
-#include "sim/run.h"
+#include "verbs/text.h"
 
 #include <rdma/rdma_cma.h>
 #include <roce/mad.h>
@@ -18,7 +17,7 @@ void rf_vb_history_begin(struct rf_vb_world *world, struct rf_vb_history *histor
 
 void rf_vb_history_end(struct rf_vb_world *world)
 {
-    world->history->client_never_ended = !world->sides[RF_VB_CLIENT].ended;
+    world->history->client_never_ended = !rf_vb_clients_have_ended(world);
     watched = NULL;
 }
 
@@ -53,25 +52,30 @@ static uint64_t delay_so_far(const struct rf_vb_world *world)
     return delay;
 }
 
-void rf_vb_note_clock(const struct rf_vb_task *task)
+void rf_vb_note_teardown(struct rf_vb_world *world)
 {
-    const struct rf_vb_world *world = task->side->world;
+    world->history->teardown_began = true;
+}
+
+void rf_vb_note_clock(const struct rf_vb_side *side)
+{
+    const struct rf_vb_world *world = side->world;
 
     if (open_history(world) && delay_so_far(world) >= RF_VB_LONG_DELAY)
         world->history->read_clock_after_delay = true;
 }
 
-void rf_vb_note_heard(const struct rf_vb_side *side)
+void rf_vb_note_arrival(const struct rf_vb_side *side)
 {
-    side->world->history->has_heard[side->node] = true;
+    side->world->history->has_received[side->node] = true;
+    side->world->history->came_early[side->node] = false;
     rf_vb_note_progress(side->world);
 }
 
 bool rf_vb_same_failure(const struct rf_vb_failure *one, const struct rf_vb_failure *other)
 {
     bool same = one->kind == other->kind && one->code == other->code && one->node == other->node &&
-                one->call == other->call && one->span == other->span &&
-                one->stack.depth == other->stack.depth;
+                one->call == other->call && one->stack.depth == other->stack.depth;
 
     for (unsigned i = 0; same && i < one->stack.depth; i++)
         same = one->stack.frames[i] == other->stack.frames[i];
@@ -88,20 +92,22 @@ static void add(struct rf_vb_history *history, const struct rf_vb_failure *failu
             return;
         }
     }
-    if (history->failure_count < RF_VB_MAX_FAILURES)
-        history->failures[history->failure_count++] = *failure;
+    if (history->failure_count == RF_VB_MAX_FAILURES) {
+        history->lost_timeout |= failure->is_timeout;
+        return;
+    }
+    history->failures[history->failure_count] = *failure;
+    history->failures[history->failure_count++].before_teardown = !history->teardown_began;
 }
 
 /* People start a client once its server is up. Until the server has said something, the client
  * cannot know whether it is, so to find nobody listening is the fault of whoever started it. */
 static bool came_too_early(struct rf_vb_task *task)
 {
-    struct rf_vb_world *world = task->side->world;
+    struct rf_vb_history *history = task->side->world->history;
+    unsigned node = task->side->node;
 
-    if (world->history->has_heard[task->side->node])
-        return false;
-    rf_vb_note_fault(world);
-    return true;
+    return history->came_early[node] = !history->has_received[node];
 }
 
 static void add_here(struct rf_vb_task *task, struct rf_vb_failure failure)
@@ -116,9 +122,10 @@ void rf_vb_note_error(const char *call, int error)
     RF_VB_CALL(caller);
     struct rf_vb_task *task = watched ? watched->running : NULL;
 
-    /* These are answers, and rdma-core looks for many files that are not there. */
+    /* These are answers, and rdma-core looks for files and daemons that are not there. */
     if (!task || !open_history(task->side->world) || error == EAGAIN || error == EINPROGRESS ||
-        error == ENOENT || error == ENOTTY || (error == ECONNREFUSED && came_too_early(task)))
+        error == ENOENT || error == ENOTTY || error == EAFNOSUPPORT ||
+        (error == ECONNREFUSED && came_too_early(task)))
         return;
     add_here(task, (struct rf_vb_failure){RF_VB_CALL_FAILED, error, .call = call,
                                           .is_timeout = error == ETIMEDOUT});
@@ -146,7 +153,7 @@ void rf_vb_note_cm_event(struct rf_vb_task *task, int type, int status)
     bool unreachable = type == RDMA_CM_EVENT_UNREACHABLE;
 
     if (type == RDMA_CM_EVENT_CONNECT_RESPONSE || type == RDMA_CM_EVENT_ESTABLISHED)
-        rf_vb_note_heard(task->side);
+        rf_vb_note_arrival(task->side);
     if (!status || !open_history(task->side->world))
         return;
     if (((rejected && status == ROCE_REJECT_INVALID_SERVICE_ID) ||
@@ -161,17 +168,11 @@ void rf_vb_note_cm_event(struct rf_vb_task *task, int type, int status)
 
 void rf_vb_note_expiry(struct rf_vb_task *task, const struct rf_vb_wait *wait, uint64_t span)
 {
-    struct rf_vb_failure failure = {RF_VB_WAIT_EXPIRED, .node = task->side->node,
-                                    .call = wait->call, .is_timeout = true,
-                                    .span = span,       .rounds = task->idle_rounds};
-
-    if (!open_history(task->side->world))
-        return;
     /* A sleep, or one round of a loop that polls, names no failure. */
-    if (wait->ready && span)
-        add_here(task, failure);
-    else
-        add(task->side->world->history, &failure);
+    if (open_history(task->side->world))
+        add_here(task, (struct rf_vb_failure){RF_VB_WAIT_EXPIRED, .call = wait->call,
+                                              .is_timeout = true, .is_sleep = !wait->ready || !span,
+                                              .rounds = task->idle_rounds});
 }
 
 void rf_vb_note_exit(struct rf_vb_task *task, unsigned status)
@@ -181,6 +182,10 @@ void rf_vb_note_exit(struct rf_vb_task *task, unsigned status)
 
     if (!status || history->failed_side)
         return;
+    RF_VB_EACH_SIDE (side, world) {
+        if (history->came_early[side->node])
+            rf_vb_note_fault(world);
+    }
     history->failed_side = task->side->name;
     history->failed_node = task->side->node;
     history->status = status;
@@ -188,9 +193,9 @@ void rf_vb_note_exit(struct rf_vb_task *task, unsigned status)
         return;
     history->delay = delay_so_far(world) + (world->stall.leaped ? RF_VB_LONG_DELAY : 0);
     history->closed = true;
-    rf_vb_stack_take(&history->ending);
-    if (!history->ending.depth)
-        history->ending = task->site;
+    history->ending = task->site;
+    if (task->side->exits_in_place)
+        rf_vb_stack_take(&history->ending);
 }
 
 static bool is_among(const char *name, const char *const *names)
@@ -216,7 +221,7 @@ void rf_vb_note_event(struct rf_vb_world *world, const struct rf_event *event)
     } else if (event->type == RF_EVENT_FAULT ||
                (event->type == RF_EVENT_STEP && !is_among(event->step.name, harmless)) ||
                (event->type == RF_EVENT_LINK && event->link.fate != RF_FATE_DELIVER &&
-                (history->link_has_faults || world->run->link.filtered))) {
+                (history->link_has_faults || rf_link_is_filtered(world->run)))) {
         rf_vb_note_fault(world);
     }
 }
@@ -240,8 +245,7 @@ const char *rf_vb_failure_text(const struct rf_vb_failure *failure)
     };
     static char text[RF_VB_TEXT_BYTES];
 
-    snprintf(text, sizeof(text), "in the %s, %s %s %s",
-             failure->node == RF_VB_CLIENT ? "client" : "server",
+    snprintf(text, sizeof(text), "in the %s, %s %s %s", rf_vb_side_name(failure->node),
              rf_vb_stack_call(&failure->stack, failure->call), verbs[failure->kind],
              rf_vb_failure_name(failure));
     return text;

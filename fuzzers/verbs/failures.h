@@ -7,7 +7,7 @@
 #include "verbs/world.h"
 
 enum {
-    RF_VB_MAX_FAILURES = 32, /* different ones; later ones are not noted */
+    RF_VB_MAX_FAILURES = 64, /* different ones */
 };
 
 /* From this much delay on, a timeout is no mistake of the code. */
@@ -25,8 +25,9 @@ struct rf_vb_failure {
     const char *call;
     struct rf_vb_stack stack;
     bool is_timeout;
-    /* Of a wait that has run out: how long it was to be, and how many in a row did so. */
-    uint64_t span;
+    bool before_teardown;
+    /* Of a wait that has run out: whether it waited for anything, and how many in a row did so. */
+    bool is_sleep;
     unsigned rounds;
 };
 
@@ -35,8 +36,10 @@ struct rf_vb_history {
     bool closed;
     bool faulted;
     bool link_has_faults;
-    bool retried_rnr[RF_NODES];
-    bool has_heard[RF_NODES]; /* anything from the other side */
+    bool teardown_began;
+    bool retried_rnr[RF_MAX_NODES];
+    bool has_received[RF_MAX_NODES]; /* anything from another side */
+    bool came_early[RF_MAX_NODES];   /* until then, it has found nobody listening */
 
     /* The time for which the program has held a side, its completions or its input back. */
     uint64_t delay;
@@ -44,6 +47,7 @@ struct rf_vb_history {
 
     struct rf_vb_failure failures[RF_VB_MAX_FAILURES];
     unsigned failure_count;
+    bool lost_timeout; /* there was no room for one */
 
     const char *failed_side; /* NULL if none has failed */
     unsigned failed_node;
@@ -52,7 +56,26 @@ struct rf_vb_history {
     bool client_never_ended;
 };
 
-/* failures.c */
+/* failures.c: these write the run's history. */
+
+/* A fault has struck, and explains whatever fails from now on. */
+void rf_vb_note_fault(struct rf_vb_world *world);
+/* The program holds something back for so many nanoseconds. */
+void rf_vb_note_delay(struct rf_vb_world *world, uint64_t span);
+void rf_vb_note_event(struct rf_vb_world *world, const struct rf_event *event);
+/* Something from another side has reached this one. */
+void rf_vb_note_arrival(const struct rf_vb_side *side);
+/* A side has read its clock, or one of its timers has fired. */
+void rf_vb_note_clock(const struct rf_vb_side *side);
+/* A side has destroyed an object, or has ended a connection. */
+void rf_vb_note_teardown(struct rf_vb_world *world);
+/* A call gives a positive errno to the running task, if there is one. */
+void rf_vb_note_error(const char *call, int error);
+void rf_vb_note_completion(struct rf_vb_task *task, const char *call, int status);
+void rf_vb_note_cm_event(struct rf_vb_task *task, int type, int status);
+/* A wait that was to last `span` has ended with nothing to show. */
+void rf_vb_note_expiry(struct rf_vb_task *task, const struct rf_vb_wait *wait, uint64_t span);
+void rf_vb_note_exit(struct rf_vb_task *task, unsigned status);
 
 void rf_vb_history_begin(struct rf_vb_world *world, struct rf_vb_history *history);
 void rf_vb_history_end(struct rf_vb_world *world);

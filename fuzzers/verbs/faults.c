@@ -1,29 +1,15 @@
-/* What a program does to a side at a moment of its choice: failures, pauses, CM errors, death. */
-#include "verbs/world.h"
+#include "shim/calls.h"
+#include "verbs/failures.h"
+#include "verbs/text.h"
 
 #include <rdma/rdma_cma.h>
-
-/* Programs store the numbers, which count from 1: add only at the end. Calls that give something
- * back are left out, since no code can do anything about their failure. */
-static const char *const failable_calls[RF_VB_FAILABLE_CALLS] = {
-    "ibv_open_device",    "ibv_query_device",    "ibv_query_port",
-    "ibv_alloc_pd",       "ibv_reg_mr",          "ibv_rereg_mr",
-    "ibv_alloc_mw",       "ibv_create_ah",       "ibv_create_comp_channel",
-    "ibv_create_cq",      "ibv_resize_cq",       "ibv_create_qp",
-    "ibv_modify_qp",      "ibv_query_qp",        "ibv_create_srq",
-    "ibv_modify_srq",     "ibv_attach_mcast",    "ibv_post_send",
-    "ibv_post_recv",      "ibv_post_srq_recv",   "rdma_create_event_channel",
-    "rdma_create_id",     "rdma_bind_addr",      "rdma_resolve_addr",
-    "rdma_resolve_route", "rdma_listen",         "rdma_connect",
-    "rdma_accept",        "rdma_join_multicast", "rdma_set_option",
-};
 
 static bool matches(const struct rf_vb_fault *fault, const char *call)
 {
     if (fault->which)
-        return rf_vb_same(failable_calls[fault->which - 1], call);
-    for (size_t i = 0; i < RF_VB_FAILABLE_CALLS; i++) {
-        if (rf_vb_same(failable_calls[i], call))
+        return rf_vb_same(roce_shim_failable_calls[fault->which - 1], call);
+    for (size_t i = 0; i < ROCE_SHIM_FUZZED_CALLS; i++) {
+        if (rf_vb_same(roce_shim_failable_calls[i], call))
             return true;
     }
     return false;
@@ -84,11 +70,11 @@ static void cause_cm_error(const struct rf_vb_fault *fault)
 
     rf_note(run, side->node, "cm_error", &fault->which, 1);
     if (fault->which == RF_VB_CM_NO_ADDRESS)
-        side->unresolving = true;
-    else if (fault->which == RF_VB_CM_SPOIL)
-        side->spoil_cm_event = true;
+        side->fails_resolution = true;
+    else if (fault->which == RF_VB_CM_FAIL_EVENT)
+        side->fail_next_cm_event = true;
     else if (fault->which == RF_VB_CM_REMOVE_DEVICE)
-        rf_sim_remove_device(run, side->node);
+        rf_sim_remove_device(run, rf_host_of_node(side->node));
     else if (id && fault->which == RF_VB_CM_DISCONNECT)
         error = roce_cm_disconnect(id);
     else if (id)
@@ -96,9 +82,9 @@ static void cause_cm_error(const struct rf_vb_fault *fault)
     (void)error; /* the id is in a state that has no such error */
 }
 
-void rf_vb_spoil_event(struct rf_vb_side *side, uint32_t *event, uint32_t *status)
+void rf_vb_fail_cm_event(struct rf_vb_side *side, uint32_t *event, uint32_t *status)
 {
-    if (!side->spoil_cm_event)
+    if (!side->fail_next_cm_event)
         return;
     if (*event == RDMA_CM_EVENT_ROUTE_RESOLVED)
         *event = RDMA_CM_EVENT_ROUTE_ERROR;
@@ -109,11 +95,11 @@ void rf_vb_spoil_event(struct rf_vb_side *side, uint32_t *event, uint32_t *statu
     else
         return;
     *status = (uint32_t)-ETIMEDOUT;
-    side->spoil_cm_event = false;
+    side->fail_next_cm_event = false;
     rf_note(side->world->run, side->node, rdma_event_str(*event), NULL, 0);
 }
 
-static void strike(const struct rf_vb_fault *fault)
+static void inject(const struct rf_vb_fault *fault)
 {
     struct rf_vb_side *side = fault->side;
     struct rf_run *run = side->world->run;
@@ -130,7 +116,7 @@ static void strike(const struct rf_vb_fault *fault)
         rf_vb_note_delay(side->world, fault->which);
     } else {
         rf_note(run, side->node, "killed", NULL, 0);
-        side->cut_off = true;
+        side->skips_leak_check = true;
         rf_vb_side_end(side);
     }
     rf_vb_wake(side->world);
@@ -139,7 +125,7 @@ static void strike(const struct rf_vb_fault *fault)
 void rf_vb_add_fault(struct rf_vb_world *world, struct rf_vb_fault fault)
 {
     if (fault.kind != RF_VB_FAIL && !fault.after) {
-        strike(&fault);
+        inject(&fault);
         return;
     }
     for (size_t i = 0; i < RF_VB_MAX_FAULTS; i++) {
@@ -150,20 +136,20 @@ void rf_vb_add_fault(struct rf_vb_world *world, struct rf_vb_fault fault)
     }
 }
 
-void rf_vb_moment(struct rf_vb_task *task)
+void rf_vb_fault_point(struct rf_vb_task *task)
 {
     struct rf_vb_side *side = task->side;
     struct rf_vb_world *world = side->world;
 
-    if (task->grace && task->activity == side->activity)
+    if (task->extra_rounds && task->activity == side->activity)
         return;
-    task->grace = 0;
+    task->extra_rounds = 0;
     for (size_t i = 0; i < RF_VB_MAX_FAULTS; i++) {
         struct rf_vb_fault fault = world->faults[i];
 
         if (fault.kind > RF_VB_FAIL && fault.side == side && --world->faults[i].after == 0) {
             world->faults[i].kind = RF_VB_NO_FAULT;
-            strike(&fault);
+            inject(&fault);
         }
     }
     /* A run that is cut short gives no more turns. */

@@ -19,7 +19,7 @@ int rf_vb_file_install(struct rf_vb_file *file)
     for (int i = 0; i < RF_VB_MAX_FILES; i++) {
         if (!file->side->files[i]) {
             file->side->files[i] = file;
-            file->fd = RF_VB_FIRST_FD + i;
+            file->fd = rf_vb_first_fd + i;
             return file->fd;
         }
     }
@@ -28,7 +28,7 @@ int rf_vb_file_install(struct rf_vb_file *file)
 
 struct rf_vb_file *rf_vb_file(const struct rf_vb_side *side, int fd)
 {
-    unsigned index = (unsigned)fd - RF_VB_FIRST_FD;
+    unsigned index = (unsigned)fd - rf_vb_first_fd;
 
     return index < RF_VB_MAX_FILES ? side->files[index] : NULL;
 }
@@ -41,14 +41,14 @@ int rf_vb_file_close(struct rf_vb_side *side, int fd)
         return -EBADF;
     if (file->copies) {
         file->copies--;
-        side->files[fd - RF_VB_FIRST_FD] = NULL;
-        for (file->fd = RF_VB_FIRST_FD; rf_vb_file(side, file->fd) != file;)
+        side->files[fd - rf_vb_first_fd] = NULL;
+        for (file->fd = rf_vb_first_fd; rf_vb_file(side, file->fd) != file;)
             file->fd++;
         return 0;
     }
     if (file->type->close)
         file->type->close(file);
-    side->files[fd - RF_VB_FIRST_FD] = NULL;
+    side->files[fd - rf_vb_first_fd] = NULL;
     /* As in the kernel, a task that waits on it goes on waiting. */
     file->fd = 0;
     file->events = 0;
@@ -61,11 +61,11 @@ int rf_vb_file_copy(struct rf_vb_side *side, int fd, int least)
 
     if (!file)
         return -EBADF;
-    for (int i = least > RF_VB_FIRST_FD ? least - RF_VB_FIRST_FD : 0; i < RF_VB_MAX_FILES; i++) {
+    for (int i = least > rf_vb_first_fd ? least - rf_vb_first_fd : 0; i < RF_VB_MAX_FILES; i++) {
         if (!side->files[i]) {
             side->files[i] = file;
             file->copies++;
-            return RF_VB_FIRST_FD + i;
+            return rf_vb_first_fd + i;
         }
     }
     return -EMFILE;
@@ -75,7 +75,7 @@ void rf_vb_file_set(struct rf_vb_file *file, short events)
 {
     file->events = events;
     file->changes++;
-    rf_vb_stir(file->side);
+    rf_vb_note_activity(file->side);
 }
 
 static bool is_readable(void *file)
@@ -123,7 +123,7 @@ ssize_t rf_vb_file_read(struct rf_vb_task *task, int fd, void *bytes, size_t len
     size_t done = 0;
 
     if (!file || !file->uncounted)
-        rf_vb_moment(task);
+        rf_vb_fault_point(task);
     file = rf_vb_file(task->side, fd); /* another task may have closed it */
     if (!file || !file->type->read)
         return file ? -EINVAL : -EBADF;
@@ -139,7 +139,7 @@ ssize_t rf_vb_file_read(struct rf_vb_task *task, int fd, void *bytes, size_t len
 
 ssize_t rf_vb_file_write(struct rf_vb_task *task, int fd, const void *bytes, size_t length)
 {
-    rf_vb_moment(task);
+    rf_vb_fault_point(task);
 
     struct rf_vb_file *file = rf_vb_file(task->side, fd);
 

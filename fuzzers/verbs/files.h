@@ -2,7 +2,7 @@
 #ifndef RF_VERBS_FILES_H
 #define RF_VERBS_FILES_H
 
-#include "verbs/world.h"
+#include "verbs/backend.h"
 
 #include <poll.h>
 #include <sys/types.h>
@@ -23,7 +23,7 @@ struct rf_vb_file {
     struct rf_vb_side *side;
     int fd; /* 0 while it has none */
     bool nonblocking;
-    bool uncounted;   /* its reads are no moments for a fault */
+    bool uncounted;   /* its reads are no fault points */
     unsigned copies;  /* further descriptors for it */
     short events;     /* as poll gives them */
     uint64_t changes; /* counts the edges */
@@ -62,7 +62,7 @@ ssize_t rf_vb_file_write(struct rf_vb_task *task, int fd, const void *bytes, siz
 /* Whether a call is a task's, and for a descriptor of its side, open or not. */
 static inline bool rf_vb_serves(const struct rf_vb_task *task, int fd)
 {
-    return task && fd >= RF_VB_FIRST_FD && fd < RF_VB_FIRST_FD + RF_VB_MAX_FILES;
+    return task && fd >= rf_vb_first_fd && fd < rf_vb_first_fd + RF_VB_MAX_FILES;
 }
 
 /* streams.c: an end of a socket or a pipe. */

@@ -1,7 +1,12 @@
 /* The steps that a program has for a verbs workload, and the life of a run. */
-#include "sim/run.h"
-#include "verbs/failures.h"
+#include "shim/calls.h"
+#include "verbs/backend.h"
+#include "verbs/checks.h"
+#include "verbs/device.h"
+#include "verbs/libc/real.h"
+#include "verbs/text.h"
 
+#include <internal/splitmix64.h>
 #include <rocefuzz/verbs.h>
 #include <string.h>
 
@@ -12,7 +17,7 @@ enum {
     MAX_MICROSECONDS = 10 * 1000 * 1000,
     MAX_FAILURES = 7,
     MAX_ID = 7,
-    MOMENT_SCALES = 8, /* powers of two */
+    AFTER_SCALES = 8, /* powers of two */
 };
 
 static void give_input(struct rf_run *run, void *state, const struct rf_step *step)
@@ -21,14 +26,13 @@ static void give_input(struct rf_run *run, void *state, const struct rf_step *st
 
     (void)run;
     rf_vb_add_input(&world->sides[step->arguments[0]], step->data, step->length);
-    rf_vb_sides_start(world, RF_VB_SERVER, 0);
+    rf_vb_sides_start(world, false, 0);
 }
 
 static void start_sides(struct rf_run *run, void *state, const struct rf_step *step)
 {
     (void)run;
-    rf_vb_sides_start(state, step->arguments[0] ? RF_VB_CLIENT : RF_VB_SERVER,
-                      step->arguments[1] * RF_MICROSECOND);
+    rf_vb_sides_start(state, step->arguments[0], step->arguments[1] * RF_MICROSECOND);
 }
 
 static void set_order(struct rf_run *run, void *state, const struct rf_step *step)
@@ -103,7 +107,7 @@ static const struct {
     {0, {"pause", pause_side, {SIDE, AFTER, MICROSECONDS}, false}},
     {0, {"hold", hold_completions, {SIDE, {"receives", RF_ARGUMENT_FLAG, 1}, MICROSECONDS}, false}},
     {RF_VERBS_FAILED_CALLS,
-     {"fail_call", fail_call, {SIDE, AFTER, {"call", RF_ARGUMENT_INDEX, RF_VB_FAILABLE_CALLS},
+     {"fail_call", fail_call, {SIDE, AFTER, {"call", RF_ARGUMENT_INDEX, ROCE_SHIM_FUZZED_CALLS},
                                {"more", RF_ARGUMENT_INDEX, MAX_FAILURES}}, false}},
     {RF_VERBS_CM_ERRORS,
      {"cm_error", cm_error, {SIDE, AFTER, {"error", RF_ARGUMENT_INDEX, RF_VB_CM_REMOVE_DEVICE},
@@ -122,10 +126,10 @@ static void begin_run(struct rf_run *run, void *state)
     rf_vb_history_begin(world, rf_vb_next_history());
     rf_vb_limits_init(world);
     rf_vb_guard_signals();
-    rf_vb_heap_begin(world);
     rf_vb_tasks_init(world);
     rf_vb_guest_init(world);
     rf_vb_sides_create(world);
+    rf_vb_backend_begin_run(world);
 }
 
 /* When the steps are over, the sides go on in turns of their own. */
@@ -139,7 +143,7 @@ static void watch(struct rf_run *run, void *state, const struct rf_event *event)
         return;
     world->input_over = true;
     world->switch_percent = 0;
-    rf_vb_sides_start(world, RF_VB_SERVER, 0);
+    rf_vb_sides_start(world, false, 0);
     rf_vb_wake(world);
 }
 
@@ -157,24 +161,21 @@ static void end_run(struct rf_run *run, void *state)
     world->stopping = true;
     rf_timer_stop(run, &world->turn);
     rf_timer_stop(run, &world->stall.timer);
-    for (unsigned node = 0; node < RF_NODES; node++)
-        rf_vb_side_end(&world->sides[node]);
+    RF_VB_EACH_SIDE (side, world)
+        rf_vb_side_end(side);
     rf_sim_set_guest(run, NULL);
-    for (unsigned node = 0; node < RF_NODES; node++)
-        rf_vb_loans_end(&world->sides[node]);
-    rf_vb_heap_end(world);
-    for (unsigned node = 0; node < RF_NODES; node++)
-        rf_vb_rings_end(&world->sides[node]);
-    rf_vb_globals_reset();
+    rf_vb_backend_end_run(world);
+    RF_VB_EACH_SIDE (side, world)
+        rf_vb_rings_end(side);
 }
 
 /* The built-in mutator favours the ends of a range. But one call is as good as another, and a
- * moment must lie within a workload's few calls: fewer still, where only one kind counts. */
+ * fault must lie within a workload's few calls: fewer still, where only one kind counts. */
 static bool aim_fault(struct rf_draft *draft, uint64_t seed)
 {
     const struct rf_operation *operation = draft->operation;
     uint64_t *arguments = draft->arguments;
-    unsigned scales = MOMENT_SCALES;
+    unsigned scales = AFTER_SCALES;
 
     if (operation->run != fail_call && operation->run != cm_error && operation->run != kill_side &&
         operation->run != pause_side)
@@ -182,7 +183,7 @@ static bool aim_fault(struct rf_draft *draft, uint64_t seed)
     if (splitmix64(&seed) % 4 == 0)
         return false;
     if (operation->run == fail_call && splitmix64(&seed) % 2) {
-        arguments[2] = splitmix64(&seed) % 2 ? 0 : 1 + splitmix64(&seed) % RF_VB_FAILABLE_CALLS;
+        arguments[2] = splitmix64(&seed) % 2 ? 0 : 1 + splitmix64(&seed) % ROCE_SHIM_FUZZED_CALLS;
         arguments[3] = 0;
     }
     if (operation->run == fail_call && arguments[2])
@@ -214,19 +215,23 @@ static void prepare(void)
         .mutate = aim_fault,
     };
     unsigned without = &rf_verbs_without ? rf_verbs_without : 0;
+    unsigned side_count = rf_vb_backend_prepare();
 
+    rf_harness_set_nodes(side_count);
     for (size_t i = 0; i < OPERATION_COUNT; i++) {
+        struct rf_operation operation = all_operations[i].operation;
+
+        if (side_count > RF_NODES && rf_vb_same(operation.arguments->name, "server"))
+            *operation.arguments = (struct rf_argument){"side", RF_ARGUMENT_INDEX, side_count - 1};
         if (!(all_operations[i].kind & without))
-            operations[plugin.operation_count++] = all_operations[i].operation;
+            operations[plugin.operation_count++] = operation;
     }
     for (size_t i = 0; i < sizeof(weights) / sizeof(*weights); i++) {
         if ((without & RF_VERBS_LINK_FAULTS) &&
             strncmp(weights[i].name, "link", strlen("link")) == 0)
             weights[i].weight = 0;
     }
-    rf_vb_check_linking();
     rf_plugin_register(&plugin);
-    rf_vb_globals_reset();
 }
 
 const struct rf_target rf_target = {

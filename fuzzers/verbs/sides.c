@@ -1,13 +1,9 @@
-/* A side's life, and the calls of <rocefuzz/verbs.h>. */
+#include "verbs/device.h"
+#include "verbs/failures.h"
 #include "verbs/files.h"
+#include "verbs/hosts.h"
 
-#include <getopt.h>
-#include <rocefuzz/verbs.h>
-#include <stdlib.h>
 #include <string.h>
-
-/* rocefuzz_add_verbs_fuzzer defines it for ALLOW_LEFTOVERS. */
-extern const char rf_vb_allow_leftovers __attribute__((weak));
 
 struct rf_vb_record {
     struct rf_vb_record *next;
@@ -15,52 +11,54 @@ struct rf_vb_record {
     uint8_t bytes[];
 };
 
+static unsigned side_count;
+
+const char *rf_vb_side_name(unsigned node)
+{
+    return node == RF_VB_CLIENT && side_count == RF_NODES ? "client" : rf_vb_host_name(node);
+}
+
 void rf_vb_sides_create(struct rf_vb_world *world)
 {
-    struct rf_vb_file *ends[RF_NODES];
-
-    for (unsigned node = 0; node < RF_NODES; node++) {
-        struct rf_vb_side *side = &world->sides[node];
-
+    world->side_count = side_count = rf_node_count(world->run);
+    world->sides = rf_scratch(world->run, side_count * sizeof(*world->sides));
+    RF_VB_EACH_SIDE (side, world) {
         side->world = world;
-        side->node = node;
-        side->name = node == RF_VB_CLIENT ? "client" : "server";
+        side->node = side - world->sides;
+        side->name = rf_vb_side_name(side->node);
         side->records_end = &side->records;
         rf_vb_device_create(side);
-        ends[node] = rf_vb_stream_create(side);
-        side->channel = rf_vb_file_install(ends[node]);
     }
-    rf_vb_stream_join(ends[RF_VB_CLIENT], ends[RF_VB_SERVER]);
 }
 
-static void *run_main(void *argument)
+static void start_role(struct rf_vb_world *world, bool server, uint64_t delay)
 {
-    const struct rf_vb_side *side = argument;
-
-    optind = 0; /* starts getopt afresh */
-    opterr = 1;
-
-    int status = side->node == RF_VB_CLIENT ? rf_verbs_client() : rf_verbs_server();
-
-    rf_vb_end_process(rf_vb_enter(), status);
+    RF_VB_EACH_SIDE (side, world) {
+        if ((side->node == RF_VB_SERVER) != server || side->ended)
+            continue;
+        if (delay)
+            side->paused_until = rf_now(world->run) + delay;
+        side->main_task = rf_vb_task_start(side, rf_vb_side_main, side);
+    }
 }
 
-void rf_vb_sides_start(struct rf_vb_world *world, unsigned first, uint64_t delay)
+void rf_vb_sides_start(struct rf_vb_world *world, bool clients_first, uint64_t delay)
 {
-    struct rf_vb_side *order[] = {&world->sides[first], rf_vb_peer(&world->sides[first])};
-
     if (world->started)
         return;
     world->started = true;
-    srand(1);
-    srand48(1);
-    if (delay)
-        order[1]->paused_until = rf_now(world->run) + delay;
     rf_vb_note_delay(world, delay);
-    for (unsigned i = 0; i < RF_NODES; i++) {
-        if (!order[i]->ended)
-            order[i]->main_task = rf_vb_task_start(order[i], run_main, order[i]);
+    start_role(world, !clients_first, 0);
+    start_role(world, clients_first, delay);
+}
+
+bool rf_vb_clients_have_ended(const struct rf_vb_world *world)
+{
+    RF_VB_EACH_SIDE (side, world) {
+        if (side->node != RF_VB_SERVER && !side->ended)
+            return false;
     }
+    return true;
 }
 
 void rf_vb_side_end(struct rf_vb_side *side)
@@ -71,15 +69,14 @@ void rf_vb_side_end(struct rf_vb_side *side)
         return;
     side->ended = true;
     rf_vb_note_progress(world);
-    side->cut_off |= &rf_vb_allow_leftovers != NULL;
+    rf_vb_note_teardown(world);
+    rf_vb_backend_end_side(side);
     for (struct rf_vb_task *task = world->tasks, *next; task; task = next) {
         next = task->next;
-        if (task->side == side && (task != world->running || side->exits_in_place))
-            rf_vb_heap_keep_task(task);
         if (task->side == side && task != world->running)
             rf_vb_task_end(task, NULL);
     }
-    for (int fd = RF_VB_FIRST_FD; fd < RF_VB_FIRST_FD + RF_VB_MAX_FILES; fd++)
+    for (int fd = rf_vb_first_fd; fd < rf_vb_first_fd + RF_VB_MAX_FILES; fd++)
         (void)rf_vb_file_close(side, fd);
     rf_vb_device_destroy(side);
     rf_vb_wake(world);
@@ -96,9 +93,9 @@ void rf_vb_exit(struct rf_vb_task *task, int status)
     roce_uverbs_check_end(side->uverbs);
     rf_vb_note_exit(task, shown);
     if (shown != 0)
-        side->cut_off = true;
-    else if (!&rf_vb_allow_leftovers)
-        rf_vb_check_leftovers(side);
+        side->skips_leak_check = true;
+    else
+        rf_vb_backend_check_exit(side);
     rf_vb_side_end(side);
     __builtin_unreachable();
 }
@@ -114,29 +111,20 @@ void rf_vb_add_input(struct rf_vb_side *side, const uint8_t *bytes, size_t lengt
     rf_vb_wake(side->world);
 }
 
-static struct rf_vb_side *side_of(const struct rf_vb_task *task)
-{
-    if (!task)
-        rf_fatal(
-            "<rocefuzz/verbs.h> is only for rf_verbs_client, rf_verbs_server and their threads");
-    return task->side;
-}
-
-static bool has_answer(void *subject)
+static bool has_record_or_end(void *subject)
 {
     const struct rf_vb_side *side = subject;
 
     return side->records || side->world->input_over;
 }
 
-ssize_t rf_verbs_input(void *bytes, size_t room)
+ssize_t rf_vb_take_input(struct rf_vb_task *task, void *bytes, size_t room)
 {
-    RF_VB_CALL(task);
-    struct rf_vb_side *side = side_of(task);
+    struct rf_vb_side *side = task->side;
 
     task->awaits_input = true;
     task->awaits_input_since = rf_now(rf_vb_run(task));
-    rf_vb_wait(task, (struct rf_vb_wait){"rf_verbs_input", has_answer, .subject = side},
+    rf_vb_wait(task, (struct rf_vb_wait){"rf_verbs_input", has_record_or_end, .subject = side},
                ROCE_NEVER);
     task->awaits_input = false;
     rf_vb_note_delay(side->world, rf_now(rf_vb_run(task)) - task->awaits_input_since);
@@ -150,15 +138,10 @@ ssize_t rf_verbs_input(void *bytes, size_t room)
     side->records = record->next;
     if (!side->records)
         side->records_end = &side->records;
-    rf_vb_stir(side);
+    rf_vb_note_activity(side);
     rf_vb_note_progress(side->world);
     room = room < record->length ? room : record->length;
     if (room)
         memcpy(bytes, record->bytes, room);
     return (ssize_t)room;
-}
-
-int rf_verbs_channel(void)
-{
-    return side_of(rf_vb_caller)->channel;
 }

@@ -1,4 +1,5 @@
-/* Where a workload's code stood, without our frames and those inside rdma-core. */
+/* Where a workload's code stood, without our frames and those inside rdma-core. The backend
+ * defines these functions. */
 #ifndef RF_VERBS_STACK_H
 #define RF_VERBS_STACK_H
 
@@ -17,11 +18,6 @@ struct rf_vb_stack {
 };
 
 void rf_vb_stack_take(struct rf_vb_stack *stack);
-/* The same, many times faster, for a frame that the workload has called itself. It follows frame
- * pointers, up to the stack's top. */
-void rf_vb_stack_walk(struct rf_vb_stack *stack, const void *frame, const void *top);
-/* Where AddressSanitizer saw a block freed; false for any other address. */
-bool rf_vb_stack_of_free(void *address, struct rf_vb_stack *stack);
 
 /* The name of the library's call, in static storage, or else the fallback. */
 const char *rf_vb_stack_call(const struct rf_vb_stack *stack, const char *fallback);

@@ -1,10 +1,7 @@
-/* The limits of a run, and runs that are busy but get nowhere.
- *
- * RNR retries without end, a periodic timer or a loop that reconnects would use up a run's work in
+/* RNR retries without end, a periodic timer or a loop that reconnects would use up a run's work in
  * seconds of virtual time, and hide that it hangs. So once no message has moved for long, the clock
  * leaps ahead whenever nothing is in flight. The run then comes to its end in time, where a client
  * that still waits is a finding. */
-#include "sim/run.h"
 #include "verbs/world.h"
 
 #include <inttypes.h>
@@ -56,7 +53,7 @@ const char *rf_vb_explain_cut(const char *reason)
 
 void rf_vb_note_progress(struct rf_vb_world *world)
 {
-    world->stall.since_work = world->run->used.work;
+    world->stall.since_work = rf_sim_work_done(world->run);
     world->stall.since_time = rf_now(world->run);
     world->stall.leaped = false;
 }
@@ -64,23 +61,13 @@ void rf_vb_note_progress(struct rf_vb_world *world)
 static bool may_leap(const struct rf_vb_world *world)
 {
     const struct rf_vb_stall *stall = &world->stall;
-    uint64_t work = world->run->used.work;
+    uint64_t work = rf_sim_work_done(world->run);
     /* To tear down takes as long as to set up, and a workload with higher limits is larger. */
     uint64_t patience = stall->since_work + PATIENCE * (1 + max_calls() / DEFAULT_MAX_CALLS) / 2;
 
-    if (world->sides[RF_VB_CLIENT].ended)
+    if (rf_vb_clients_have_ended(world))
         patience = PATIENCE_AFTER_THE_CLIENT;
     return !world->stopping && work - stall->since_work > patience && work >= stall->next_work;
-}
-
-static bool is_in_flight(struct rf_run *run)
-{
-    for (unsigned node = 0; node < RF_NODES; node++) {
-        if (roce_engine_pending(rf_engine(run, node), ROCE_WORK_ALL))
-            return true;
-    }
-    return rf_link_next_arrival(&run->link) != ROCE_NEVER ||
-           rf_link_next_delayed(&run->link) != ROCE_NEVER;
 }
 
 void rf_vb_leap_if_stalled(struct rf_vb_world *world)
@@ -88,15 +75,18 @@ void rf_vb_leap_if_stalled(struct rf_vb_world *world)
     struct rf_run *run = world->run;
     uint64_t leap = (rf_now(run) - world->stall.since_time) / LEAP_DIVISOR;
 
-    if (!leap || !may_leap(world) || is_in_flight(run))
+    /* Tasks that only compute leave the clock where it is, and wait for nothing. */
+    if (!leap || rf_now(run) == world->stall.last_leap_end || !may_leap(world) ||
+        rf_sim_in_flight(run))
         return;
-    if (leap > LONGEST_LEAP && !world->sides[RF_VB_CLIENT].ended)
+    if (leap > LONGEST_LEAP && !rf_vb_clients_have_ended(world))
         leap = LONGEST_LEAP;
     if (!world->stall.leaped)
         rf_note(run, RF_VB_CLIENT, "no_progress", NULL, 0);
     world->stall.leaped = true;
-    world->stall.next_work = run->used.work + WORK_BETWEEN_LEAPS;
+    world->stall.next_work = rf_sim_work_done(run) + WORK_BETWEEN_LEAPS;
     rf_set_clock(run, rf_now(run) + leap);
+    world->stall.last_leap_end = rf_now(run);
 }
 
 static void leap_between_retries(struct rf_run *run, struct rf_timer *timer)
@@ -119,10 +109,6 @@ bool rf_vb_is_stalled(const struct rf_vb_world *world)
 
 void rf_vb_limits_init(struct rf_vb_world *world)
 {
-    struct rf_limits *limits = &world->run->options.limits;
-
-    limits->work = max_calls();
-    limits->bytes_moved = max_bytes();
-    limits->memory = MAX_ALLOCATION;
+    rf_sim_set_limits(world->run, &(struct rf_limits){max_calls(), max_bytes(), MAX_ALLOCATION, 0});
     world->stall.timer.fire = leap_between_retries;
 }

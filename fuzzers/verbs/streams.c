@@ -1,6 +1,5 @@
 #include "verbs/streams.h"
-
-#include "sim/run.h"
+#include "verbs/failures.h"
 
 #include <string.h>
 #include <sys/socket.h>
@@ -68,9 +67,9 @@ static ssize_t write_stream(struct rf_vb_file *file, const void *bytes, size_t l
     *(peer->first ? &peer->last->next : &peer->first) = chunk;
     peer->last = chunk;
     update(peer);
-    rf_vb_stir(file->side);
+    rf_vb_note_activity(file->side);
     if (peer->file.side != file->side)
-        rf_vb_note_heard(peer->file.side);
+        rf_vb_note_arrival(peer->file.side);
     return (ssize_t)length;
 }
 
@@ -78,6 +77,7 @@ void rf_vb_stream_shut(struct rf_vb_stream *stream)
 {
     stream->done = true;
     if (stream->peer) {
+        rf_vb_note_teardown(stream->file.side->world);
         stream->peer->peer_done = true;
         update(stream->peer);
     }

@@ -1,12 +1,15 @@
 /* The tasks, and whose turn it is. All turns come from one of the simulator's timers, so the
  * program's schedule orders them against the engines' work and the link. */
-#include "sim/run.h"
+#include "verbs/backend.h"
+#include "verbs/checks.h"
+#include "verbs/device.h"
 #include "verbs/fiber.h"
-#include "verbs/world.h"
 
+#include <internal/splitmix64.h>
 #include <pthread.h>
 
 _Thread_local struct rf_vb_task *rf_vb_caller;
+_Thread_local unsigned rf_vb_quiet_edges;
 
 static uint64_t earlier(uint64_t a, uint64_t b)
 {
@@ -19,7 +22,7 @@ static uint64_t due_time(const struct rf_vb_task *task)
     const struct rf_vb_wait *wait = task->wait;
     uint64_t due = 0;
 
-    if (wait && !task->grace && !(rf_vb_must_cancel(task) && wait->cancellable) &&
+    if (wait && !task->extra_rounds && !(rf_vb_must_cancel(task) && wait->cancellable) &&
         !(wait->ready && wait->ready(wait->subject)))
         due = task->activity == task->side->activity ? wait->deadline
                                                      : earlier(wait->deadline, wait->earliest);
@@ -61,11 +64,8 @@ void rf_vb_resume(struct rf_vb_task *task)
     rf_note(world->run, task->side->node, task->wait ? task->wait->call : "start", &number, 1);
     unlink_task(task);
     append_task(task);
-    rf_vb_globals_use(task->side->node);
     world->running = task;
-    rf_vb_locals_swap(task);
-    rf_vb_fiber_run(task->fiber);
-    rf_vb_locals_swap(task);
+    rf_vb_backend_run_task(task);
     world->running = NULL;
     if (task->over)
         retire(task);
@@ -97,8 +97,8 @@ static void take_turn(struct rf_run *run, struct rf_timer *timer)
     uint64_t next = ROCE_NEVER;
 
     rf_vb_leap_if_stalled(world);
-    for (unsigned node = 0; node < RF_NODES; node++)
-        next = earlier(next, rf_vb_publish(&world->sides[node]));
+    RF_VB_EACH_SIDE (side, world)
+        next = earlier(next, rf_vb_publish(side));
 
     struct rf_vb_task *task = choose(world, &next);
 
@@ -123,7 +123,7 @@ void rf_vb_wake(struct rf_vb_world *world)
         rf_timer_start(world->run, &world->turn, 0);
 }
 
-void rf_vb_stir(struct rf_vb_side *side)
+void rf_vb_note_activity(struct rf_vb_side *side)
 {
     side->activity++;
     rf_vb_wake(side->world);
@@ -136,7 +136,7 @@ void rf_vb_suspend(struct rf_vb_task *task, const struct rf_vb_wait *wait)
     task->wait = wait;
     task->spins = 0;
     rf_vb_fiber_yield(task->fiber);
-    if (task->accused)
+    if (task->reports_stack)
         rf_vb_report_wait(task);
     task->wait = NULL;
     if (rf_vb_must_cancel(task) && wait->cancellable) {
@@ -172,10 +172,10 @@ struct rf_vb_task *rf_vb_task_start(struct rf_vb_side *side, void *(*entry)(void
     task->entry = entry;
     task->argument = argument;
     task->fiber = rf_vb_fiber_create(run_task, task);
-    rf_vb_locals_create(task);
+    rf_vb_backend_add_task(task);
     world->live_tasks++;
     append_task(task);
-    rf_vb_stir(side);
+    rf_vb_note_activity(side);
     return task;
 }
 
@@ -185,7 +185,7 @@ void rf_vb_task_end(struct rf_vb_task *task, void *result)
         return;
     task->over = true;
     task->result = result;
-    rf_vb_stir(task->side);
+    rf_vb_note_activity(task->side);
     if (task == task->side->world->running)
         rf_vb_fiber_yield(task->fiber);
     else

@@ -2,12 +2,14 @@
  *
  * Most RDMA programs print an error and exit. That is the right answer to a fault, and may be to
  * the data. So if no fault has struck, the program runs again with its data alone, in the plain
- * order. If both sides then pass, the order or the timing was the cause, and that is a finding. */
+ * order. If all sides then pass, the order or the timing was the cause, and that is a finding. */
 #include "sim/registry.h"
 #include "verbs/failures.h"
+#include "verbs/text.h"
 
 static struct rf_vb_history given, plain, again;
 static struct rf_vb_history *next_history;
+static unsigned node_count;
 
 struct rf_vb_history *rf_vb_next_history(void)
 {
@@ -22,7 +24,7 @@ static const char *run_for(struct rf_vb_history *history, struct rf_run *run,
     const char *cut = rf_program_run(run, program, rf_target.partner);
 
     if (!cut && history->client_never_ended)
-        return "the client was still asleep after 4 days of virtual time";
+        return "a client was still asleep after 4 days of virtual time";
     return cut ? rf_vb_explain_cut(cut) : NULL;
 }
 
@@ -67,8 +69,8 @@ static bool passes(struct rf_vb_history *history, const Rocefuzz__Program *progr
                    const char *what)
 {
     const struct rf_plugin *workload = rf_plugin_find("workload");
-    struct rf_run *run =
-        rf_sim_create(&(struct rf_sim_options){.plugins = &workload, .plugin_count = 1});
+    struct rf_run *run = rf_sim_create(&(struct rf_sim_options){
+        .plugins = &workload, .plugin_count = 1, .node_count = node_count});
 
     rf_harness_explain("running again", what);
 
@@ -96,17 +98,18 @@ static const struct rf_vb_failure *find_cause(bool (*is_harmless)(const struct r
     for (unsigned i = 0; i < given.failure_count; i++) {
         const struct rf_vb_failure *failure = &given.failures[i];
 
-        if (is_harmless && is_harmless(failure))
+        if (is_harmless(failure))
             continue;
         if (failure->kind != RF_VB_WAIT_EXPIRED)
             return timeout && timeout->node == given.failed_node ? timeout : failure;
-        timeout = failure->stack.depth ? failure : timeout;
+        timeout = failure->is_sleep ? timeout : failure;
     }
     return timeout;
 }
 
 /* After a long delay the code may give up by rights, and much may fail in the wake of that. So
- * only a failure of its own counts against a side, where nothing has looked at the time. */
+ * only a failure of its own counts against a side. Where the time was looked at, it must also come
+ * before any teardown: a side that has given up tears down. */
 static bool is_earned(const struct rf_vb_failure *cause)
 {
     if (given.delay < RF_VB_LONG_DELAY)
@@ -115,7 +118,9 @@ static bool is_earned(const struct rf_vb_failure *cause)
         if (given.failures[i].is_timeout && !is_usual(&given.failures[i]))
             return true;
     }
-    return given.read_clock_after_delay || (cause && cause->node != given.failed_node);
+    if (given.lost_timeout || (cause && cause->node != given.failed_node))
+        return true;
+    return given.read_clock_after_delay && !(cause && cause->before_teardown);
 }
 
 /* As RF_CHECK makes them, but the failure is part of the name: a bucket holds one kind. */
@@ -156,10 +161,15 @@ static void check_timing(struct rf_run *run, const Rocefuzz__Program *program)
         rf_vb_stack_text(cause ? &cause->stack : &given.ending));
 }
 
+static bool is_anothers(const struct rf_vb_failure *failure)
+{
+    return failure->node != given.failed_node;
+}
+
 static const char *describe_failure(void)
 {
     static char text[2 * RF_VB_TEXT_BYTES];
-    const struct rf_vb_failure *cause = given.faulted ? NULL : find_cause(NULL);
+    const struct rf_vb_failure *cause = given.faulted ? NULL : find_cause(is_anothers);
 
     snprintf(text, sizeof(text), "the %s ends with status %u%s%s", given.failed_side, given.status,
              given.faulted ? " after a fault"
@@ -172,6 +182,7 @@ static const char *describe_failure(void)
 enum rf_ending rf_vb_run_program(struct rf_run *run, const Rocefuzz__Program *program,
                                  const char **why)
 {
+    node_count = rf_node_count(run);
     *why = run_for(&given, run, program);
     if (!given.failed_side)
         return *why ? RF_CUT_SHORT : RF_NORMAL;

@@ -3,8 +3,9 @@
  * A loop that polls, sleeps or times out would use up a run while it waits for a retry that is
  * seconds away. So each round of it in which nothing has happened lasts twice as long as the one
  * before, and after the last it waits for ever. Any activity in its side ends such a round. */
-#include "sim/run.h"
 #include "verbs/failures.h"
+
+#include <internal/splitmix64.h>
 
 enum {
     MAX_IDLE_ROUNDS = 32, /* over an hour together */
@@ -12,7 +13,7 @@ enum {
 
 uint64_t rf_vb_clock(const struct rf_vb_task *task)
 {
-    rf_vb_note_clock(task);
+    rf_vb_note_clock(task->side);
     return rf_now(rf_vb_run(task)) + task->side->clock_skew;
 }
 
@@ -22,7 +23,7 @@ static void notice_activity(struct rf_vb_task *task)
         return;
     task->activity = task->side->activity;
     task->idle_rounds = 0;
-    task->grace = 0;
+    task->extra_rounds = 0;
 }
 
 static void spend_round(struct rf_vb_task *task, struct rf_vb_wait *wait, uint64_t least)
@@ -31,8 +32,8 @@ static void spend_round(struct rf_vb_task *task, struct rf_vb_wait *wait, uint64
 
     notice_activity(task);
     task->polled_count = 0;
-    if (task->grace) {
-        task->grace--;
+    if (task->extra_rounds) {
+        task->extra_rounds--;
         task->side->clock_skew += least > RF_MILLISECOND ? least : RF_MILLISECOND;
         return;
     }
@@ -57,7 +58,7 @@ bool rf_vb_wait(struct rf_vb_task *task, struct rf_vb_wait wait, uint64_t timeou
     wait.cancellable |= !wait.local;
     wait.unwinds = timeout != 0;
     if (timeout == ROCE_NEVER) {
-        task->grace = 0;
+        task->extra_rounds = 0;
         wait.deadline = wait.earliest = ROCE_NEVER;
         rf_vb_suspend(task, &wait);
     } else {
@@ -94,7 +95,7 @@ void rf_vb_maybe_switch(struct rf_vb_task *task)
 {
     struct rf_vb_world *world = task->side->world;
 
-    if (world->switch_percent && !task->grace &&
+    if (world->switch_percent && !task->extra_rounds &&
         splitmix64(&world->order_seed) % RF_PERCENT < world->switch_percent)
         rf_vb_suspend(task, &(struct rf_vb_wait){.call = "switch"});
 }

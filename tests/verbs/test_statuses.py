@@ -59,6 +59,7 @@ def sweep(command, tmp_path):
     [
         ("receives-late", 200, "RNR_RETRY_EXC_ERR", "ibv_poll_cq gives a completion"),
         ("sleeps-and-hopes", 2 * SECOND, "RNR_RETRY_EXC_ERR", "ibv_poll_cq gives a completion"),
+        ("logs-the-time", 2 * SECOND, "RNR_RETRY_EXC_ERR", "ibv_poll_cq gives a completion"),
         ("listens-late", 200, "RDMA_CM_EVENT_REJECTED", "gives RDMA_CM_EVENT_REJECTED"),
         ("announces-early", 200, "ECONNREFUSED", "connect fails with"),
         ("looks-once", 200, "exit", "no call has failed"),
@@ -81,10 +82,19 @@ def test_a_client_that_is_started_before_its_server_is_up_is_no_finding(sweep, c
     assert result.returncode == 0 and "the client ends with status 1" in result.stdout
 
 
-@pytest.mark.parametrize("case", ["times-out", "watches-clock"])
+@pytest.mark.parametrize("case", ["times-out", "watches-clock", "sets-a-timer"])
 def test_a_timeout_that_a_long_pause_has_earned_is_no_finding(repro, case):
     result = repro(case, pause(SERVER, 5 * SECOND))
     assert result.returncode == 0 and "the client ends with status 1" in result.stdout
+
+
+def test_a_client_that_came_early_is_judged_again_once_it_has_connected(repro):
+    result = repro("redials-and-looks-once", step("pause", SERVER, 2, 200), step("start", 1, 10))
+    assert result.returncode == 1 and "fails-by-timing-exit" in result.stdout
+
+
+def test_a_server_that_only_sleeps_goes_on_after_its_client(repro):
+    assert repro("fails-long-after-the-client").returncode == 1
 
 
 def test_a_fault_explains_a_failure_only_once_it_has_struck(repro):

@@ -2,6 +2,7 @@
 #include "exec/daemon/daemon.h"
 
 #include "base/core.h"
+#include "shim/sysfs.h"
 
 #include <fcntl.h>
 #include <ftw.h>
@@ -12,113 +13,52 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define VERBS "sys/class/infiniband_verbs/"
-#define DEVICE "sys/class/infiniband/rxe0/"
-#define PORT DEVICE "ports/1/"
-
 enum {
-    TEXT_BYTES = 64,
     USED_GIDS = 2,
+    DEFAULT_PKEY = 0xffff,
     WALK_DESCRIPTORS = 8,
 };
 
-static const char *const fixed_files[][2] = {
-    {VERBS "abi_version", "6"},
-    {VERBS "uverbs0/abi_version", "2"},
-    {VERBS "uverbs0/ibdev", "rxe0"},
-    {VERBS "uverbs0/dev", "0:0"}, /* the library then accepts any character device */
-    {"sys/class/misc/rdma_cm/abi_version", "4"},
-    {DEVICE "node_type", "1: CA"},
-    {DEVICE "node_desc", "rocefuzz"},
-    {DEVICE "fw_ver", "0.0.0"},
-    {PORT "state", "4: ACTIVE"},
-    {PORT "phys_state", "5: LinkUp"},
-    {PORT "link_layer", "Ethernet"},
-    {PORT "rate", "10 Gb/sec (1X FDR10)"},
-    {PORT "pkeys/0", "0xffff"},
-};
-
-static void make_path(const struct roce_daemon *daemon, const char *name, char *path)
+static bool put(const struct roce_daemon *daemon, const struct roce_shim_file *file)
 {
-    snprintf(path, PATH_MAX, "%s/%s", daemon->folder, name);
+    char path[PATH_MAX];
+
+    snprintf(path, sizeof(path), "%s%s", daemon->folder, file->path);
     for (char *slash = path + strlen(daemon->folder); (slash = strchr(slash + 1, '/'));) {
         *slash = '\0';
         mkdir(path, S_IRWXU);
         *slash = '/';
     }
-}
-
-static bool put(const struct roce_daemon *daemon, const char *name, const char *text)
-{
-    char path[PATH_MAX];
-
-    make_path(daemon, name, path);
+    if (!file->text[0])
+        return symlink("/dev/null", path) == 0;
 
     int fd = open(path, O_WRONLY | O_CREAT | O_EXCL, S_IRUSR);
 
     if (fd < 0)
         return false;
 
-    bool written = dprintf(fd, "%s\n", text) == (int)strlen(text) + 1;
+    bool written = dprintf(fd, "%s", file->text) == (int)strlen(file->text);
 
     return close(fd) == 0 && written;
 }
 
-static bool put_device_node(const struct roce_daemon *daemon, const char *name)
-{
-    char path[PATH_MAX];
-
-    make_path(daemon, name, path);
-    return symlink("/dev/null", path) == 0;
-}
-
-static const char *in_groups(const uint8_t *bytes, size_t count, char *text)
-{
-    int length = 0;
-
-    for (size_t i = 0; i < count; i += 2)
-        length += sprintf(text + length, "%s%02x%02x", i ? ":" : "", bytes[i], bytes[i + 1]);
-    return text;
-}
-
-static bool put_numbered(const struct roce_daemon *daemon, const char *folder, int index,
-                         const char *text)
-{
-    char name[PATH_MAX / 2];
-
-    snprintf(name, sizeof(name), PORT "%s/%d", folder, index);
-    return put(daemon, name, text);
-}
-
-static bool put_gid(const struct roce_daemon *daemon, int index)
-{
-    struct roce_gid gid = index < USED_GIDS ? daemon->settings.address : (struct roce_gid){{0}};
-    char text[TEXT_BYTES];
-
-    return put_numbered(daemon, "gids", index, in_groups(gid.raw, sizeof(gid.raw), text)) &&
-           put_numbered(daemon, "gid_attrs/types", index, "RoCE v2") &&
-           (index >= USED_GIDS ||
-            put_numbered(daemon, "gid_attrs/ndevs", index, daemon->interface));
-}
-
 static bool fill(const struct roce_daemon *daemon)
 {
-    uint64_t guid = htobe64(daemon->shm->guid);
-    char text[TEXT_BYTES];
-    char interface[PATH_MAX / 2];
+    const struct roce_device_attr device = {
+        .guid = daemon->shm->guid,
+        .gids = {daemon->settings.address, daemon->settings.address},
+        .gid_count = USED_GIDS,
+        .pkeys = {DEFAULT_PKEY},
+        .pkey_count = 1,
+    };
+    struct roce_shim_sysfs sysfs;
 
-    for (size_t i = 0; i < ROCE_COUNT_OF(fixed_files); i++)
-        if (!put(daemon, fixed_files[i][0], fixed_files[i][1]))
+    roce_shim_sysfs_fill(&sysfs, &device, daemon->interface);
+    for (size_t i = 0; i < sysfs.count; i++) {
+        if (!put(daemon, &sysfs.files[i]))
             return false;
-    for (int i = 0; i < ROCE_MAX_GIDS; i++)
-        if (!put_gid(daemon, i))
-            return false;
-    in_groups((const uint8_t *)&guid, sizeof(guid), text);
-    snprintf(interface, sizeof(interface), DEVICE "device/net/%s/operstate", daemon->interface);
-    return put(daemon, DEVICE "node_guid", text) && put(daemon, DEVICE "sys_image_guid", text) &&
-           put(daemon, interface, "up") && put(daemon, DEVICE "parent", daemon->interface) &&
-           put_device_node(daemon, "dev/infiniband/uverbs0") &&
-           put_device_node(daemon, "dev/infiniband/rdma_cm");
+    }
+    return true;
 }
 
 int roce_sysfs_create(struct roce_daemon *daemon)

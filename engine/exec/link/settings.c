@@ -1,7 +1,7 @@
 #include "exec/link/settings.h"
 
 #include "base/core.h"
-#include "uverbs/uverbs.h"
+#include "shim/calls.h"
 
 #include <arpa/inet.h>
 #include <ctype.h>
@@ -20,10 +20,6 @@ enum {
     MIN_RECEIVE_BUFFER = 32 << 10,
     MAX_DELAY_SECONDS = 60,
 };
-
-/* The preloaded library sees these; they make no command. */
-static const char *const library_calls[] = {"ibv_post_send", "ibv_post_recv", "ibv_post_srq_recv",
-                                            "ibv_poll_cq"};
 
 int roce_complain(int error, const char *format, ...)
 {
@@ -101,19 +97,13 @@ static bool parse_duration(const char *text, uint64_t *nanoseconds)
     return false;
 }
 
-static const char *nth_call(size_t index)
-{
-    size_t own = ROCE_COUNT_OF(library_calls);
-
-    return index < own ? library_calls[index] : roce_uverbs_call(index - own);
-}
-
 static int refuse_call(const char *name)
 {
     char known[LINE_BYTES / 2] = "";
 
-    for (size_t i = 0; nth_call(i); i++)
-        snprintf(known + strlen(known), sizeof(known) - strlen(known), " %s", nth_call(i));
+    for (size_t i = 0; roce_shim_failable_calls[i]; i++)
+        snprintf(known + strlen(known), sizeof(known) - strlen(known), " %s",
+                 roce_shim_failable_calls[i]);
     return roce_complain(-EINVAL, "--faults: '%s' is no call that can be failed. These are:%s",
                          name, known);
 }
@@ -126,9 +116,9 @@ static int parse_failure(char *text, struct roce_faults *faults)
     if (!colon || !parse_number(colon + 1, 1, UINT64_MAX, &failure.ordinal))
         return roce_complain(-EINVAL, "--faults: fail=%s: give CALL:N, counting from 1", text);
     *colon = '\0';
-    for (size_t i = 0; nth_call(i); i++)
-        if (strcmp(text, nth_call(i)) == 0)
-            failure.call = nth_call(i);
+    for (size_t i = 0; roce_shim_failable_calls[i]; i++)
+        if (strcmp(text, roce_shim_failable_calls[i]) == 0)
+            failure.call = roce_shim_failable_calls[i];
     if (!failure.call)
         return refuse_call(text);
     if (faults->failure_count == ROCE_MAX_FAILURES)

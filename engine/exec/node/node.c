@@ -231,6 +231,8 @@ static int open_file(enum roce_file_kind kind, int *fd)
     struct roce_node *node = &the_node;
     int error = enter(node, true);
 
+    if (!error && kind == ROCE_FILE_CM)
+        error = roce_faults_admit(node, "rdma_create_event_channel");
     if (!error)
         error = node->state == ROCE_NODE_BROKEN ? -ENODEV : roce_channel_open(node, kind, fd);
     if (error)

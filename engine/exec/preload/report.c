@@ -1,44 +1,21 @@
 /* The reports of findings. */
 #include "exec/preload/preload.h"
+#include "shim/frames.h"
 
 #include <dlfcn.h>
 #include <execinfo.h>
 #include <inttypes.h>
-#include <link.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 enum {
-    FRAME_BYTES = 1024,
+    TEXT_BYTES = 128,
+    STACK_BYTES = 8192,
 };
 
-extern void __sanitizer_symbolize_pc(void *pc, const char *format, char *text, size_t room)
-    __attribute__((weak));
 extern void __asan_describe_address(void *address) __attribute__((weak));
-
-/* In the sanitizers' form, which llvm-symbolizer and `rocefuzz triage` can both take further. */
-static void describe_frame(char *return_address, char *text)
-{
-    char program[PATH_MAX] = "";
-    struct link_map *module;
-    Dl_info symbol;
-
-    if (__sanitizer_symbolize_pc) {
-        __sanitizer_symbolize_pc(return_address, "%F %L", text, FRAME_BYTES);
-        return;
-    }
-    if (!dladdr1(return_address - 1, &symbol, (void **)&module, RTLD_DL_LINKMAP)) {
-        snprintf(text, FRAME_BYTES, "(<unknown module>)");
-        return;
-    }
-    if (module->l_name[0] || readlink("/proc/self/exe", program, sizeof(program) - 1) < 0)
-        snprintf(program, sizeof(program), "%s", symbol.dli_fname);
-    snprintf(text, FRAME_BYTES, "%s%s (%s+0x%" PRIxPTR ")", symbol.dli_sname ? "in " : "",
-             symbol.dli_sname ? symbol.dli_sname : "", program,
-             (uintptr_t)return_address - 1 - module->l_addr);
-}
 
 static bool is_our_frame(void *address)
 {
@@ -60,12 +37,10 @@ bool roce_is_in_rdma_core(const void *code)
 
 static void print_frames(void *const *stack, int count)
 {
-    char text[FRAME_BYTES];
+    char text[STACK_BYTES];
 
-    for (int i = 0; i < count; i++) {
-        describe_frame(stack[i], text);
-        dprintf(STDERR_FILENO, "    #%d %p %s\n", i, stack[i], text);
-    }
+    roce_shim_print_frames(stack, count, text, sizeof(text));
+    dprintf(STDERR_FILENO, "%s", text);
 }
 
 static void print_stack(const struct roce_loss *loss)
@@ -97,8 +72,8 @@ void roce_report(const struct roce_memory_access *access, bool writing, uint64_t
                  uint64_t region_end, const struct roce_loss *loss)
 {
     const char *fate = !loss ? "poisoned" : loss->unmapped ? "unmapped" : "freed";
-    char request[FRAME_BYTES] = "the peer's request";
-    char name[FRAME_BYTES];
+    char request[TEXT_BYTES] = "the peer's request";
+    char name[TEXT_BYTES];
 
     if (!access->remote)
         snprintf(request, sizeof(request), "request wr_id=0x%" PRIx64 " (%" PRIu64 ")",

@@ -1,4 +1,5 @@
 /* Reading, writing, controlling and closing descriptors; pipes and eventfds. */
+#include "verbs/checks.h"
 #include "verbs/files.h"
 #include "verbs/libc/real.h"
 
@@ -150,7 +151,7 @@ int close(int fd)
     if (task && fd >= 0 && fd <= STDERR_FILENO) /* the fuzzer needs them */
         return 0;
     if (task)
-        rf_vb_return_fd(task->side, fd);
+        rf_vb_untrack_fd(task->side, fd);
     return RF_VB_REAL(close)(fd);
 }
 
@@ -194,7 +195,7 @@ int dup(int fd)
     int other = RF_VB_REAL(dup)(fd);
 
     if (task && other >= 0)
-        rf_vb_lend_fd(task->side, other);
+        rf_vb_track_fd(task->side, other);
     return other;
 }
 

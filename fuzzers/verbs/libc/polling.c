@@ -37,7 +37,7 @@ static const struct rf_vb_file_type epoll_type = {.close = close_epoll};
 static uint32_t events_of(const struct rf_vb_file *file, unsigned depth);
 
 /* NOLINTNEXTLINE(misc-no-recursion): epoll sets nest */
-static uint32_t news_of(const struct interest *interest, unsigned depth)
+static uint32_t pending_events(const struct interest *interest, unsigned depth)
 {
     const struct rf_vb_file *file = interest->file;
     bool on_edges = (interest->event.events & EPOLLET) && file->type != &epoll_type;
@@ -55,7 +55,7 @@ static uint32_t events_of(const struct rf_vb_file *file, unsigned depth)
         return file->events;
     for (const struct interest *interest = ((const struct epoll *)file)->interests;
          interest && depth < MAX_NESTING; interest = interest->next) {
-        if (news_of(interest, depth + 1))
+        if (pending_events(interest, depth + 1))
             return POLLIN;
     }
     return 0;
@@ -64,7 +64,7 @@ static uint32_t events_of(const struct rf_vb_file *file, unsigned depth)
 /* Waits as poll does for its timeout: not at all for 0. */
 static void await(struct rf_vb_task *task, struct rf_vb_wait wait, uint64_t timeout)
 {
-    rf_vb_moment(task);
+    rf_vb_fault_point(task);
     if (timeout) {
         rf_vb_wait(task, wait, timeout);
     } else if (!wait.ready(wait.subject)) {
@@ -84,7 +84,7 @@ struct poll_set {
     nfds_t count;
 };
 
-static short answer(const struct rf_vb_task *task, const struct pollfd *asked)
+static short revents_of(const struct rf_vb_task *task, const struct pollfd *asked)
 {
     const struct rf_vb_file *file = rf_vb_file(task->side, asked->fd);
     uint32_t events = file ? events_of(file, 0) : POLLNVAL;
@@ -96,13 +96,13 @@ static short answer(const struct rf_vb_task *task, const struct pollfd *asked)
     return (short)(events & (asked->events | ALWAYS_REPORTED));
 }
 
-static bool any_answer(void *subject)
+static bool any_ready(void *subject)
 {
     const struct poll_set *set = subject;
-    const struct pollfd *fds = rf_vb_globals_locate(set->task->side->node, set->fds);
+    const struct pollfd *fds = rf_vb_locate(set->task->side->node, set->fds);
 
     for (nfds_t i = 0; i < set->count; i++) {
-        if (answer(set->task, &fds[i]))
+        if (revents_of(set->task, &fds[i]))
             return true;
     }
     return false;
@@ -114,9 +114,9 @@ static int poll_files(struct rf_vb_task *task, const char *call, struct pollfd *
     struct poll_set set = {task, fds, count};
     int ready = 0;
 
-    await(task, (struct rf_vb_wait){call, any_answer, &set, .fd = count ? fds[0].fd : 0}, timeout);
+    await(task, (struct rf_vb_wait){call, any_ready, &set, .fd = count ? fds[0].fd : 0}, timeout);
     for (nfds_t i = 0; i < count; i++) {
-        fds[i].revents = answer(task, &fds[i]);
+        fds[i].revents = revents_of(task, &fds[i]);
         ready += fds[i].revents != 0;
     }
     return ready;
@@ -243,7 +243,7 @@ int epoll_ctl(int set, int operation, int fd, struct epoll_event *event)
                                    : RF_VB_REAL(epoll_ctl)(set, operation, fd, event);
 }
 
-static bool has_news(void *file)
+static bool has_events(void *file)
 {
     return events_of(file, 0);
 }
@@ -258,13 +258,13 @@ static int collect(struct epoll *epoll, struct epoll_event *events, int room)
 
     while (*link) {
         struct interest *interest = *link;
-        uint32_t news = count < room ? news_of(interest, 0) : 0;
+        uint32_t pending = count < room ? pending_events(interest, 0) : 0;
 
-        if (!news) {
+        if (!pending) {
             link = &interest->next;
             continue;
         }
-        events[count++] = (struct epoll_event){news, interest->event.data};
+        events[count++] = (struct epoll_event){pending, interest->event.data};
         interest->changes = interest->file->changes;
         interest->fresh = false;
         *link = interest->next;
@@ -287,7 +287,7 @@ int epoll_pwait(int set, struct epoll_event *events, int room, int timeout, cons
 
     if (!file || file->type != &epoll_type || room <= 0)
         return rf_vb_result(file ? -EINVAL : -EBADF);
-    await(task, (struct rf_vb_wait){"epoll_wait", has_news, file, .fd = set},
+    await(task, (struct rf_vb_wait){"epoll_wait", has_events, file, .fd = set},
           milliseconds(timeout));
     return collect((struct epoll *)file, events, room);
 }

@@ -1,5 +1,4 @@
 /* A side as a process: its number and its signals. */
-#include "sim/run.h"
 #include "verbs/libc/real.h"
 
 #include <sanitizer/asan_interface.h>
@@ -11,7 +10,7 @@ pid_t getpid(void)
 {
     const struct rf_vb_task *task = rf_vb_caller;
 
-    return task ? (pid_t)rf_vb_run(task)->nodes[task->side->node].owner : RF_VB_REAL(getpid)();
+    return task ? (pid_t)rf_sim_owner(rf_vb_run(task), task->side->node) : RF_VB_REAL(getpid)();
 }
 
 /* Signals. A side's handlers are never called, and must not replace the fuzzer's. */

@@ -1,8 +1,9 @@
 /* Randomness, the same in each run: code draws its first PSN from it. */
-#include "sim/run.h"
 #include "verbs/files.h"
 #include "verbs/libc/real.h"
+#include "verbs/text.h"
 
+#include <internal/splitmix64.h>
 #include <stdlib.h>
 #include <sys/random.h>
 #include <unistd.h>

@@ -3,7 +3,8 @@
 #ifndef RF_VERBS_LIBC_REAL_H
 #define RF_VERBS_LIBC_REAL_H
 
-#include "verbs/world.h"
+#include "verbs/backend.h"
+#include "verbs/failures.h"
 
 #include <dlfcn.h>
 #include <fcntl.h>
@@ -68,6 +69,18 @@ static inline long rf_vb_result_of(const char *call, long result)
 
 /* Turns a negative errno into -1, and sets errno. */
 #define rf_vb_result(result) rf_vb_result_of(__func__, result)
+
+/* resources.c: real descriptors, streams and mappings. */
+
+void rf_vb_track_fd(struct rf_vb_side *side, int fd);
+void rf_vb_untrack_fd(struct rf_vb_side *side, int fd);
+void rf_vb_resources_end(struct rf_vb_side *side);
+/* Where the side unmapped a part of this range, or NULL. */
+const struct rf_vb_stack *rf_vb_unmapped(const struct rf_vb_side *side, uint64_t address,
+                                         uint64_t length);
+
+/* process.c: keeps the fuzzing engine's signal handlers out of the workload's world. */
+void rf_vb_guard_signals(void);
 
 /* In nanoseconds; NULL, and a time beyond any run, give ROCE_NEVER. */
 uint64_t rf_vb_span(const struct timespec *time);

@@ -1,24 +1,14 @@
-/* TCP between the two sides, for a handshake. Only the port of an address counts. */
+/* TCP between the sides. An address that is no side's stands for any side. */
+#include "verbs/checks.h"
+#include "verbs/hosts.h"
 #include "verbs/libc/real.h"
 #include "verbs/streams.h"
 
 #include <arpa/inet.h>
-#include <ifaddrs.h>
-#include <net/if.h>
-#include <netdb.h>
-#include <stdlib.h>
 #include <string.h>
 
 enum {
     FIRST_PORT = 32768,
-    IPV4_AT = 12, /* in a GID */
-    DECIMAL = 10,
-};
-
-union address {
-    struct sockaddr any;
-    struct sockaddr_in ipv4;
-    struct sockaddr_in6 ipv6;
 };
 
 /* With _GNU_SOURCE, the C library's prototypes take unions of pointers. */
@@ -55,7 +45,7 @@ static uint16_t port_of(const struct sockaddr *address)
 
 static struct rf_vb_stream *find_listener(const struct rf_vb_side *side, uint16_t port)
 {
-    for (int fd = RF_VB_FIRST_FD; fd < RF_VB_FIRST_FD + RF_VB_MAX_FILES; fd++) {
+    for (int fd = rf_vb_first_fd; fd < rf_vb_first_fd + RF_VB_MAX_FILES; fd++) {
         int error;
         struct rf_vb_stream *stream = rf_vb_stream(side, fd, &error);
 
@@ -107,19 +97,33 @@ int listen(int fd, int backlog)
     return rf_vb_result(error);
 }
 
-static int connect_stream(struct rf_vb_task *task, int fd, uint16_t port)
+/* At the side that has the address; or else at another side; or else at the caller's own. */
+static struct rf_vb_stream *find_service(struct rf_vb_side *own, const struct sockaddr *address)
+{
+    struct rf_vb_stream *found = NULL;
+
+    RF_VB_EACH_SIDE (side, own->world) {
+        struct rf_vb_stream *listener = find_listener(side, port_of(address));
+
+        if (listener &&
+            (!found || found->file.side == own || rf_vb_is_address_of(side->node, address)) &&
+            !(found && rf_vb_is_address_of(found->file.side->node, address)))
+            found = listener;
+    }
+    return found;
+}
+
+static int connect_stream(struct rf_vb_task *task, int fd, const struct sockaddr *address)
 {
     int error;
 
-    rf_vb_moment(task);
+    rf_vb_fault_point(task);
 
     struct rf_vb_stream *stream = rf_vb_stream(task->side, fd, &error);
-    struct rf_vb_stream *listener = find_listener(rf_vb_peer(task->side), port);
+    struct rf_vb_stream *listener = find_service(task->side, address);
 
     if (!stream || stream->peer)
         return stream ? -EISCONN : error;
-    if (!listener)
-        listener = find_listener(task->side, port);
     if (!listener) {
         rf_vb_idle(task, (struct rf_vb_wait){.call = "connect"});
         return -ECONNREFUSED;
@@ -130,13 +134,13 @@ static int connect_stream(struct rf_vb_task *task, int fd, uint16_t port)
 
     ensure_port(stream);
     other->family = listener->family;
-    other->port = port;
+    other->port = listener->port;
     rf_vb_stream_join(&stream->file, &other->file);
     while (*end)
         end = &(*end)->backlog;
     *end = other;
     rf_vb_file_set(&listener->file, POLLIN);
-    rf_vb_stir(task->side);
+    rf_vb_note_activity(task->side);
     return 0;
 }
 
@@ -144,27 +148,16 @@ int connect(int fd, __CONST_SOCKADDR_ARG address, socklen_t length)
 {
     RF_VB_CALL(task);
 
-    return rf_vb_serves(task, fd) ? rf_vb_result(connect_stream(task, fd, port_of(PLAIN(address))))
+    return rf_vb_serves(task, fd) ? rf_vb_result(connect_stream(task, fd, PLAIN(address)))
                                   : RF_VB_REAL(connect)(fd, address, length);
-}
-
-static socklen_t make_address(int family, struct roce_gid gid, uint16_t port, union address *out)
-{
-    *out = (union address){.ipv6 = {.sin6_family = family, .sin6_port = htons(port)}};
-    if (family == AF_INET6) {
-        memcpy(&out->ipv6.sin6_addr, gid.raw, sizeof(gid.raw));
-        return sizeof(out->ipv6);
-    }
-    memcpy(&out->ipv4.sin_addr, gid.raw + IPV4_AT, sizeof(out->ipv4.sin_addr));
-    return sizeof(out->ipv4);
 }
 
 static void give_name(const struct rf_vb_stream *stream, int family, struct sockaddr *out,
                       socklen_t *length)
 {
-    union address address;
-    struct roce_gid gid = rf_host_gid(stream->file.side->node, family == AF_INET6);
-    socklen_t size = make_address(family, gid, stream->port, &address);
+    union rf_vb_address address;
+    struct roce_gid gid = rf_vb_gid_of(stream->file.side->node, family);
+    socklen_t size = rf_vb_make_address(family, gid, stream->port, &address);
 
     if (!out)
         return;
@@ -177,7 +170,7 @@ static int accept_stream(struct rf_vb_task *task, int fd, struct sockaddr *addre
 {
     int error;
 
-    rf_vb_moment(task);
+    rf_vb_fault_point(task);
 
     struct rf_vb_stream *listener = rf_vb_stream(task->side, fd, &error);
 
@@ -328,116 +321,4 @@ ssize_t sendto(int fd, const void *bytes, size_t length, int flags, __CONST_SOCK
     return rf_vb_serves(rf_vb_caller, fd)
                ? send(fd, bytes, length, flags)
                : RF_VB_REAL(sendto)(fd, bytes, length, flags, address, size);
-}
-
-/* A name that is no address means the server, and so does none at all unless it is for bind. */
-static struct roce_gid look_up(const char *host, bool passive, int *family)
-{
-    struct roce_gid gid = rf_host_gid(RF_HOST_ANY, false);
-
-    if (host && inet_pton(AF_INET, host, gid.raw + IPV4_AT) == 1)
-        *family = AF_INET;
-    else if (host && inet_pton(AF_INET6, host, gid.raw) == 1)
-        *family = AF_INET6;
-    else
-        gid = rf_host_gid(!host && passive ? RF_HOST_ANY : RF_HOST_B, *family == AF_INET6);
-    return gid;
-}
-
-struct answer {
-    struct addrinfo info;
-    union address address;
-};
-
-int getaddrinfo(const char *host, const char *service, const struct addrinfo *hints,
-                struct addrinfo **result)
-{
-    if (!rf_vb_caller)
-        return RF_VB_REAL(getaddrinfo)(host, service, hints, result);
-
-    struct addrinfo wanted = hints ? *hints : (struct addrinfo){0};
-    int family = wanted.ai_family == AF_INET6 ? AF_INET6 : AF_INET;
-    struct roce_gid gid = look_up(host, wanted.ai_flags & AI_PASSIVE, &family);
-    char *end = "";
-    unsigned long port = service ? strtoul(service, &end, DECIMAL) : 0;
-
-    if (*end || port > UINT16_MAX)
-        return EAI_SERVICE;
-
-    /* One block of the side's heap, as freeaddrinfo expects. */
-    struct answer *answer = malloc(sizeof(*answer));
-
-    if (!answer)
-        return EAI_MEMORY;
-    answer->info = (struct addrinfo){
-        .ai_flags = wanted.ai_flags,
-        .ai_family = family,
-        .ai_socktype = wanted.ai_socktype ? wanted.ai_socktype : SOCK_STREAM,
-        .ai_protocol = wanted.ai_protocol,
-        .ai_addrlen = make_address(family, gid, port, &answer->address),
-        .ai_addr = &answer->address.any,
-    };
-    *result = &answer->info;
-    return 0;
-}
-
-/* No name server is asked. */
-int getnameinfo(const struct sockaddr *address, socklen_t length, char *host, socklen_t host_room,
-                char *service, socklen_t service_room, int flags)
-{
-    RF_VB_CALL(task);
-
-    return RF_VB_REAL(getnameinfo)(address, length, host, host_room, service, service_room,
-                                   task ? flags | NI_NUMERICHOST | NI_NUMERICSERV : flags);
-}
-
-struct hostent *gethostbyname(const char *host)
-{
-    static struct roce_gid gid;
-    static char *addresses[] = {(char *)gid.raw + IPV4_AT, NULL};
-    static struct hostent entry = {"server", &addresses[1], AF_INET, sizeof(struct in_addr),
-                                   addresses};
-    int family = AF_INET;
-
-    if (!rf_vb_caller)
-        return RF_VB_REAL(gethostbyname)(host);
-    gid = look_up(host, false, &family);
-    return family == AF_INET ? &entry : NULL;
-}
-
-/* A side has one interface, with the addresses of its two GIDs. */
-struct interface {
-    struct ifaddrs entry;
-    union address address;
-    union address mask;
-    char name[IF_NAMESIZE];
-};
-
-int getifaddrs(struct ifaddrs **result)
-{
-    if (!rf_vb_caller)
-        return RF_VB_REAL(getifaddrs)(result);
-
-    /* One block of the side's heap, as freeifaddrs expects. */
-    struct interface *list = calloc(2, sizeof(*list));
-
-    if (!list)
-        return -1;
-    for (int ipv6 = 0; ipv6 < 2; ipv6++) {
-        struct interface *one = &list[ipv6];
-        int family = ipv6 ? AF_INET6 : AF_INET;
-        struct roce_gid mask = {0};
-
-        memset(mask.raw, UINT8_MAX, ipv6 ? sizeof(mask.raw) / 2 : sizeof(mask.raw) - 1);
-        make_address(family, rf_host_gid(rf_vb_caller->side->node, ipv6), 0, &one->address);
-        make_address(family, mask, 0, &one->mask);
-        memcpy(one->name, "eth0", sizeof("eth0"));
-        one->entry = (struct ifaddrs){.ifa_next = ipv6 ? NULL : &list[1].entry,
-                                      .ifa_name = one->name,
-                                      .ifa_flags = IFF_UP | IFF_RUNNING | IFF_MULTICAST,
-                                      .ifa_addr = &one->address.any,
-                                      .ifa_netmask = &one->mask.any};
-    }
-    *result = &list->entry;
-    return 0;
 }

@@ -15,8 +15,11 @@ struct timer {
 
 static void expire(struct rf_run *run, struct rf_timer *wake)
 {
+    struct rf_vb_file *file = &ROCE_CONTAINER_OF(wake, struct timer, wake)->file;
+
     (void)run;
-    rf_vb_file_set(&ROCE_CONTAINER_OF(wake, struct timer, wake)->file, POLLIN);
+    rf_vb_note_clock(file->side);
+    rf_vb_file_set(file, POLLIN);
 }
 
 static void arm(struct timer *timer, uint64_t expiry)

@@ -53,6 +53,8 @@ enum flaw {
     LISTENS_LATE,
 };
 
+static bool logs_time;
+
 static void send_one(bool server, enum flaw flaw, useconds_t head_start)
 {
     struct rdma_cm_id *first = make_id(server);
@@ -77,6 +79,8 @@ static void send_one(bool server, enum flaw flaw, useconds_t head_start)
     if (server && flaw == RECEIVES_LATE)
         MUST(!rdma_post_recv(id, NULL, message, sizeof(message), mr));
     if (!server) {
+        if (logs_time)
+            printf("%ld\n", (long)time(NULL));
         usleep(head_start);
         MUST(!rdma_post_send(id, NULL, message, sizeof(message), mr, 0));
         quit_unless(rdma_get_send_comp(id, &wc) == 1 && !wc.status, "sending");
@@ -101,6 +105,13 @@ static void receives_late(bool server)
 static void sleeps_and_hopes(bool server)
 {
     send_one(server, RECEIVES_LATE, 1000 * 1000);
+}
+
+static void logs_the_time(bool server)
+{
+    logs_time = true;
+    send_one(server, RECEIVES_LATE, 0);
+    logs_time = false;
 }
 
 static void listens_late(bool server)
@@ -156,6 +167,40 @@ static void watches_clock(bool server)
     while (!server && !is_readable_within(0))
         quit_unless(time(NULL) - start < 2, "waiting");
     part();
+}
+
+static void sets_a_timer(bool server)
+{
+    struct pollfd watched[] = {{rf_verbs_channel(), POLLIN, 0},
+                               {timerfd_create(CLOCK_MONOTONIC, 0), POLLIN, 0}};
+
+    MUST(!timerfd_settime(watched[1].fd, 0, &(struct itimerspec){{0, 0}, {1, 0}}, NULL));
+    quit_unless(server || (poll(watched, 2, -1) > 0 && watched[0].revents), "waiting");
+    part();
+}
+
+static void redials_and_looks_once(bool server)
+{
+    struct sockaddr_in address = {AF_INET, htons(PORT), {inet_addr(RF_VERBS_SERVER_ADDRESS)}, {0}};
+    int fd = socket(AF_INET, SOCK_STREAM, 0);
+
+    if (server)
+        MUST(!bind(fd, (struct sockaddr *)&address, sizeof(address)) && !listen(fd, 1));
+    while (!server && connect(fd, (struct sockaddr *)&address, sizeof(address)))
+        usleep(1);
+    for (int i = 0; server && i < 2; i++)
+        MUST(write(rf_verbs_channel(), "", 1) == 1);
+    quit_unless(server || (read(rf_verbs_channel(), &address, 1) == 1 && is_readable_within(0)),
+                "looking");
+    if (server)
+        pause();
+}
+
+static void fails_long_after_the_client(bool server)
+{
+    for (int i = 0; server && i < 100; i++)
+        usleep(1);
+    MUST(!server);
 }
 
 static void looks_once(bool server)
@@ -301,6 +346,10 @@ const struct verbs_case statuses[] = {
     {"announces-early", announces_early},
     {"times-out", times_out},
     {"watches-clock", watches_clock},
+    {"logs-the-time", logs_the_time},
+    {"sets-a-timer", sets_a_timer},
+    {"redials-and-looks-once", redials_and_looks_once},
+    {"fails-long-after-the-client", fails_long_after_the_client},
     {"looks-once", looks_once},
     {"rejects-data", rejects_data},
     {"fails-at-once", fails_at_once},

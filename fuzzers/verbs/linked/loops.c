@@ -12,10 +12,8 @@ enum {
     LONGEST_LOOP = 4096,  /* in edges */
     WATCHED_WORDS = 8192, /* of the stack, from the innermost */
     /* A round is thousands of edges long. It ends by itself only if it reads the cycle counter. */
-    GRACE_AT_ONCE = 256,
+    ROUNDS_AT_ONCE = 256,
 };
-
-_Thread_local unsigned rf_vb_quiet_edges;
 
 static struct {
     const void *edge;
@@ -48,7 +46,8 @@ static void wait_a_round(void)
 {
     RF_VB_CALL(task);
 
-    task->grace = task->grace > GRACE_AT_ONCE ? task->grace - GRACE_AT_ONCE : 0;
+    task->extra_rounds =
+        task->extra_rounds > ROUNDS_AT_ONCE ? task->extra_rounds - ROUNDS_AT_ONCE : 0;
     rf_vb_wait(task, (struct rf_vb_wait){.call = "a loop that only reads memory"}, 0);
 }
 

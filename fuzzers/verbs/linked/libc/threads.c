@@ -1,5 +1,6 @@
 /* A side's threads are tasks, and a pthread_t points at one. */
 #include "verbs/libc/real.h"
+#include "verbs/linked/linked.h"
 
 #include <limits.h>
 #include <pthread.h>
@@ -26,7 +27,7 @@ int pthread_create(pthread_t *thread, const pthread_attr_t *attr, void *(*entry)
     if (!started)
         return EAGAIN;
     *thread = (pthread_t)started;
-    rf_vb_moment(task);
+    rf_vb_fault_point(task);
     return 0;
 }
 
@@ -74,9 +75,9 @@ int pthread_cancel(pthread_t thread)
         return RF_VB_REAL(pthread_cancel)(thread);
     if (!thread)
         return ESRCH;
-    task->side->cut_off |= !task_of(thread)->over;
+    task->side->skips_leak_check |= !task_of(thread)->over;
     task_of(thread)->cancelled = true;
-    rf_vb_stir(task->side);
+    rf_vb_note_activity(task->side);
     return 0;
 }
 
@@ -152,7 +153,7 @@ int pthread_setspecific(pthread_key_t key, const void *value)
     if (!is_sides_key(key))
         return RF_VB_REAL(pthread_setspecific)(key, value);
     rf_vb_caller->specifics[key - PTHREAD_KEYS_MAX] = value;
-    rf_vb_caller->side->cut_off = true;
+    rf_vb_caller->side->skips_leak_check = true;
     return 0;
 }
 

@@ -1,6 +1,8 @@
 /* Locks, condition variables, semaphores and barriers for tasks. Their state is kept in the
  * application's own objects, in a form of ours. */
+#include "verbs/checks.h"
 #include "verbs/libc/real.h"
+#include "verbs/linked/linked.h"
 
 #include <linux/futex.h>
 #include <pthread.h>
@@ -30,7 +32,7 @@ struct watch {
 static bool has_come(void *subject)
 {
     const struct watch *watch = subject;
-    int value = *(int *)rf_vb_globals_locate(watch->node, (void *)watch->word);
+    int value = *(int *)rf_vb_locate(watch->node, (void *)watch->word);
 
     if (watch->until == CHANGED)
         return value != watch->before;
@@ -62,14 +64,16 @@ static uint64_t time_left(const struct rf_vb_task *task, const struct timespec *
 /* A workload's own locks are places where another of its threads may come in. */
 static void offer_switch(struct rf_vb_task *task, const void *caller)
 {
-    if (!rf_vb_in_rdma_core(caller) && task->side->world->task_count > RF_NODES)
+    if (!rf_vb_in_rdma_core(caller) &&
+        task->side->world->task_count > task->side->world->side_count)
         rf_vb_maybe_switch(task);
 }
 
 /* A loop may wait for another thread by taking a lock and looking, over and over. */
 static void before_lock(struct rf_vb_task *task, const char *call, const void *caller)
 {
-    if (!rf_vb_in_rdma_core(caller) && task->side->world->task_count > RF_NODES)
+    if (!rf_vb_in_rdma_core(caller) &&
+        task->side->world->task_count > task->side->world->side_count)
         rf_vb_spin(task, call, MAX_LOCKS);
     offer_switch(task, caller);
 }
@@ -219,7 +223,7 @@ static unsigned wake(struct rf_vb_side *side, const void *cond, unsigned most)
     for (struct rf_vb_task *task = side->world->tasks; task && woken < most; task = task->next) {
         if (task->side == side && task->cond == cond) {
             task->cond = NULL;
-            rf_vb_stir(side);
+            rf_vb_note_activity(side);
             woken++;
         }
     }
@@ -406,8 +410,8 @@ int sem_post(sem_t *semaphore)
     if (!task)
         return RF_VB_REAL(sem_post)(semaphore);
     ++*(int *)semaphore;
-    rf_vb_stir(task->side);
-    rf_vb_moment(task);
+    rf_vb_note_activity(task->side);
+    rf_vb_fault_point(task);
     return 0;
 }
 
@@ -445,6 +449,6 @@ int pthread_barrier_wait(pthread_barrier_t *object)
                      (struct watch){.word = &barrier->round, CHANGED, barrier->round}, ROCE_NEVER);
     barrier->arrived = 0;
     barrier->round++;
-    rf_vb_stir(task->side);
+    rf_vb_note_activity(task->side);
     return PTHREAD_BARRIER_SERIAL_THREAD;
 }

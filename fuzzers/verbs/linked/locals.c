@@ -1,6 +1,6 @@
 /* The linker script gathers the thread_local variables of the workload between two of ours. Each
  * task has a copy of that range, which starts as a new thread's would. */
-#include "verbs/world.h"
+#include "verbs/linked/linked.h"
 
 #include <getopt.h>
 #include <string.h>
@@ -37,7 +37,7 @@ static char *range_start(void)
     return start;
 }
 
-void rf_vb_locals_create(struct rf_vb_task *task)
+void rf_vb_backend_add_task(struct rf_vb_task *task)
 {
     const struct rf_vb_task *parent = task->side->world->running;
 

@@ -1,6 +1,7 @@
 /* What is done once: by pthread_once, and for C++'s static variables. The first task may wait in
  * the middle of it, and then the libraries would block the real thread for the second. */
 #include "verbs/libc/real.h"
+#include "verbs/linked/linked.h"
 
 #include <pthread.h>
 
@@ -20,14 +21,14 @@ static bool is_settled(void *subject)
 {
     const struct watch *watch = subject;
 
-    return *(const pthread_once_t *)rf_vb_globals_locate(watch->node, watch->flag) != UNDER_WAY;
+    return *(const pthread_once_t *)rf_vb_locate(watch->node, watch->flag) != UNDER_WAY;
 }
 
 /* A guard's first byte says that it is done, and until then its second that it is under way. */
 static bool is_guard_settled(void *subject)
 {
     const struct watch *watch = subject;
-    const char *guard = rf_vb_globals_locate(watch->node, watch->flag);
+    const char *guard = rf_vb_locate(watch->node, watch->flag);
 
     return guard[0] || !guard[1];
 }

@@ -1,14 +1,11 @@
 #include "verbs/stack.h"
 
-#include "verbs/world.h"
+#include "shim/frames.h"
+#include "verbs/linked/linked.h"
+#include "verbs/text.h"
 
 #include <dlfcn.h>
-#include <limits.h>
-#include <link.h>
 #include <sanitizer/asan_interface.h>
-#include <stdio.h>
-#include <string.h>
-#include <unistd.h>
 #include <unwind.h>
 
 enum {
@@ -18,8 +15,6 @@ enum {
 /* From the linker script, in the order of their addresses. */
 extern const char rf_vb_text_harness[], rf_vb_text_verbs[], rf_vb_text_cm[], rf_vb_text_sanitizer[],
     rf_vb_text_end[];
-
-#pragma weak __sanitizer_symbolize_pc
 
 static bool is_between(const void *code, const char *start, const char *end)
 {
@@ -117,41 +112,10 @@ const char *rf_vb_stack_call(const struct rf_vb_stack *stack, const char *fallba
     return is_public ? name : fallback;
 }
 
-static void locate_in_module(char *return_address, char *text, size_t room)
-{
-    char program[PATH_MAX] = "";
-    struct link_map *module;
-    Dl_info symbol;
-
-    if (!dladdr1(return_address - 1, &symbol, (void **)&module, RTLD_DL_LINKMAP)) {
-        snprintf(text, room, "(<unknown module>)");
-        return;
-    }
-    if (module->l_name[0] || readlink("/proc/self/exe", program, sizeof(program) - 1) < 0)
-        snprintf(program, sizeof(program), "%s", symbol.dli_fname);
-    snprintf(text, room, "(%s+%#zx)", program, (size_t)return_address - 1 - module->l_addr);
-}
-
 const char *rf_vb_stack_text(const struct rf_vb_stack *stack)
 {
     static char text[RF_VB_STACK_TEXT];
-    size_t used = 0;
-    unsigned number = 0;
 
-    text[0] = '\0';
-    for (unsigned i = 0; i < stack->depth; i++) {
-        /* One string for each inlined function, and then an empty one. */
-        char lines[RF_VB_STACK_TEXT] = "";
-
-        if (__sanitizer_symbolize_pc)
-            __sanitizer_symbolize_pc(stack->frames[i], "%F %L", lines, sizeof(lines) - 1);
-        if (!rf_vb_after(lines, "in ")) {
-            memset(lines, 0, sizeof(lines));
-            locate_in_module(stack->frames[i], lines, sizeof(lines) - 1);
-        }
-        for (const char *line = lines; *line && used < sizeof(text); line += strlen(line) + 1)
-            used += snprintf(text + used, sizeof(text) - used, "    #%u %p %s\n", number++,
-                             (void *)((char *)stack->frames[i] - 1), line);
-    }
+    roce_shim_print_frames(stack->frames, stack->depth, text, sizeof(text));
     return text;
 }

@@ -1,6 +1,7 @@
 /* The linker script gathers the writable data of the workload and of rdma-core in one range. Each
  * side has a copy of it, which starts every run as the constructors left it. */
 #include "verbs/libc/real.h"
+#include "verbs/linked/linked.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -54,7 +55,7 @@ void rf_vb_globals_use(unsigned node)
     in_place = node;
 }
 
-void *rf_vb_globals_locate(unsigned node, void *address)
+void *rf_vb_locate(unsigned node, void *address)
 {
     size_t offset = (uintptr_t)address - (uintptr_t)rf_vb_globals_start;
 
@@ -64,5 +65,5 @@ void *rf_vb_globals_locate(unsigned node, void *address)
 const void *rf_vb_globals_of(unsigned node, size_t *size)
 {
     *size = range_size();
-    return rf_vb_globals_locate(node, rf_vb_globals_start);
+    return rf_vb_locate(node, rf_vb_globals_start);
 }

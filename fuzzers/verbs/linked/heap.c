@@ -4,6 +4,7 @@
  * shared library allocates may be in a cache of its own, and is only hidden from LeakSanitizer. */
 #include "verbs/fiber.h"
 #include "verbs/libc/real.h"
+#include "verbs/linked/linked.h"
 
 #include <malloc.h>
 #include <sanitizer/allocator_interface.h>
@@ -15,6 +16,7 @@
 
 enum {
     ALIGNMENT_BITS = 4,
+    BUCKETS = 512,
 };
 
 struct rf_vb_block {
@@ -34,12 +36,19 @@ struct rf_vb_root {
     size_t size;
 };
 
+struct rf_vb_heap {
+    struct rf_vb_block *buckets[BUCKETS];
+    struct rf_vb_block *spare_blocks;
+    size_t block_count;
+    struct rf_vb_root *roots;
+};
+
 static _Thread_local struct rf_vb_world *watched;
 
 static struct rf_vb_block **find(struct rf_vb_world *world, const void *memory)
 {
     uintptr_t key = (uintptr_t)memory >> ALIGNMENT_BITS;
-    struct rf_vb_block **link = &world->heap[key % (RF_VB_HEAP_BUCKETS - 1)];
+    struct rf_vb_block **link = &world->heap->buckets[key % (BUCKETS - 1)];
 
     while (*link && (*link)->memory != memory)
         link = &(*link)->next;
@@ -55,9 +64,9 @@ static void forget(const volatile void *memory)
     if (!block)
         return;
     *link = block->next;
-    block->next = world->spare_blocks;
-    world->spare_blocks = block;
-    world->block_count--;
+    block->next = world->heap->spare_blocks;
+    world->heap->spare_blocks = block;
+    world->heap->block_count--;
 }
 
 static void *note(struct rf_vb_task *task, void *memory, size_t size, void (*release)(void *),
@@ -67,10 +76,10 @@ static void *note(struct rf_vb_task *task, void *memory, size_t size, void (*rel
         return memory;
 
     struct rf_vb_world *world = task->side->world;
-    struct rf_vb_block *block = world->spare_blocks;
+    struct rf_vb_block *block = world->heap->spare_blocks;
 
     if (block)
-        world->spare_blocks = block->next;
+        world->heap->spare_blocks = block->next;
     else
         block = rf_scratch(world->run, sizeof(*block));
     *block = (struct rf_vb_block){.memory = memory,
@@ -79,7 +88,7 @@ static void *note(struct rf_vb_task *task, void *memory, size_t size, void (*rel
                                   .side = task->side,
                                   .of_rdma_core = rf_vb_in_rdma_core(caller)};
     *find(world, memory) = block;
-    world->block_count++;
+    world->heap->block_count++;
     return memory;
 }
 
@@ -181,6 +190,7 @@ static void watch_frees(void)
 void rf_vb_heap_begin(struct rf_vb_world *world)
 {
     watch_frees();
+    world->heap = rf_scratch(world->run, sizeof(*world->heap));
     watched = world;
 }
 
@@ -189,8 +199,8 @@ void rf_vb_heap_keep(struct rf_vb_side *side, const void *start, size_t size)
     struct rf_vb_world *world = side->world;
     struct rf_vb_root *root = rf_scratch(world->run, sizeof(*root));
 
-    *root = (struct rf_vb_root){world->roots, start, size};
-    world->roots = root;
+    *root = (struct rf_vb_root){world->heap->roots, start, size};
+    world->heap->roots = root;
 }
 
 /* A stack has red zones, and the next task will use it. */
@@ -212,7 +222,7 @@ void rf_vb_heap_keep_task(const struct rf_vb_task *task)
     /* By the run's end, those of the running task are back in their place. */
     const void *locals = rf_vb_locals_of(task, &size);
 
-    if (side->cut_off)
+    if (side->skips_leak_check)
         return;
     rf_vb_heap_keep(side, locals, size);
     rf_vb_heap_keep(side, task, sizeof(*task));
@@ -292,7 +302,7 @@ static void follow(struct search *search)
             scan(search, start, size);
         }
     }
-    for (const struct rf_vb_root *root = search->world->roots; root; root = root->next)
+    for (const struct rf_vb_root *root = search->world->heap->roots; root; root = root->next)
         scan(search, root->start, root->size);
     while (search->doubtful && search->to_scan) {
         const struct rf_vb_block *block = search->to_scan;
@@ -302,16 +312,16 @@ static void follow(struct search *search)
     }
 }
 
-/* Marks the blocks that are no leak: rdma-core's, those of a side that was cut off, and all that
+/* Marks the blocks that are no leak: rdma-core's, those of a side that is not checked, and all that
  * these or the globals lead to. Pointers to the starts of blocks are quick to follow, and mostly
  * do. */
 static void mark(struct rf_vb_world *world)
 {
-    struct search search = {world, .doubtful = world->block_count};
+    struct search search = {world, .doubtful = world->heap->block_count};
 
-    for (size_t i = 0; i < RF_VB_HEAP_BUCKETS; i++) {
-        for (struct rf_vb_block *block = world->heap[i]; block; block = block->next) {
-            if (block->of_rdma_core || block->side->cut_off)
+    for (size_t i = 0; i < BUCKETS; i++) {
+        for (struct rf_vb_block *block = world->heap->buckets[i]; block; block = block->next) {
+            if (block->of_rdma_core || block->side->skips_leak_check)
                 reach(&search, block);
         }
     }
@@ -319,8 +329,8 @@ static void mark(struct rf_vb_world *world)
     if (!search.doubtful)
         return;
     search.sorted = rf_scratch(world->run, search.doubtful * sizeof(struct rf_vb_block *));
-    for (size_t i = 0; i < RF_VB_HEAP_BUCKETS; i++) {
-        for (struct rf_vb_block *block = world->heap[i]; block; block = block->next) {
+    for (size_t i = 0; i < BUCKETS; i++) {
+        for (struct rf_vb_block *block = world->heap->buckets[i]; block; block = block->next) {
             if (block->reached) {
                 block->next_reached = search.to_scan;
                 search.to_scan = block;
@@ -336,11 +346,11 @@ static void mark(struct rf_vb_world *world)
 void rf_vb_heap_end(struct rf_vb_world *world)
 {
     watched = NULL;
-    if (!world->block_count)
+    if (!world->heap->block_count)
         return;
     mark(world);
-    for (size_t i = 0; i < RF_VB_HEAP_BUCKETS; i++) {
-        for (struct rf_vb_block *block = world->heap[i]; block; block = block->next) {
+    for (size_t i = 0; i < BUCKETS; i++) {
+        for (struct rf_vb_block *block = world->heap->buckets[i]; block; block = block->next) {
             if (block->reached && block->release)
                 block->release(block->memory);
             else if (block->reached && __lsan_ignore_object)

@@ -1,4 +1,5 @@
 /* Calls that would block the one thread, leave virtual time, or reach outside the run. */
+#include "verbs/checks.h"
 #include "verbs/files.h"
 #include "verbs/libc/real.h"
 

@@ -16,7 +16,7 @@ static int open_path(int at, const char *path, int flags, mode_t mode)
     int fd = RF_VB_REAL(openat)(at, path, flags, mode);
 
     if (task && fd >= 0)
-        rf_vb_lend_fd(task->side, fd);
+        rf_vb_track_fd(task->side, fd);
     return fd;
 }
 

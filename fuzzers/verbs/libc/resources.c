@@ -1,5 +1,6 @@
-/* What a side borrows from the real process: descriptors, streams and mappings. All go back when
+/* What a side takes from the real process: descriptors, streams and mappings. All go back when
  * the run ends. */
+#include "verbs/device.h"
 #include "verbs/files.h"
 #include "verbs/libc/real.h"
 
@@ -8,35 +9,35 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum loan_kind {
+enum resource_kind {
     DESCRIPTOR,
     STREAM,
     MAPPING,
     HOLE, /* a part of a mapping that the side has unmapped, and that we keep for the check */
 };
 
-struct rf_vb_loan {
-    struct rf_vb_loan *next;
-    enum loan_kind kind;
+struct rf_vb_resource {
+    struct rf_vb_resource *next;
+    enum resource_kind kind;
     int fd;
     void *start; /* or the stream */
     size_t length;
     struct rf_vb_stack unmapped;
 };
 
-static struct rf_vb_loan *lend(struct rf_vb_side *side, struct rf_vb_loan what)
+static struct rf_vb_resource *track(struct rf_vb_side *side, struct rf_vb_resource what)
 {
-    struct rf_vb_loan *loan = rf_scratch(side->world->run, sizeof(*loan));
+    struct rf_vb_resource *resource = rf_scratch(side->world->run, sizeof(*resource));
 
-    *loan = what;
-    loan->next = side->loans;
-    side->loans = loan;
-    return loan;
+    *resource = what;
+    resource->next = side->resources;
+    side->resources = resource;
+    return resource;
 }
 
-static bool take_back(struct rf_vb_side *side, struct rf_vb_loan what)
+static bool untrack(struct rf_vb_side *side, struct rf_vb_resource what)
 {
-    for (struct rf_vb_loan **link = &side->loans; *link; link = &(*link)->next) {
+    for (struct rf_vb_resource **link = &side->resources; *link; link = &(*link)->next) {
         if ((*link)->kind == what.kind && (*link)->fd == what.fd && (*link)->start == what.start) {
             *link = (*link)->next;
             return true;
@@ -45,16 +46,16 @@ static bool take_back(struct rf_vb_side *side, struct rf_vb_loan what)
     return false;
 }
 
-void rf_vb_lend_fd(struct rf_vb_side *side, int fd)
+void rf_vb_track_fd(struct rf_vb_side *side, int fd)
 {
-    if (fd >= RF_VB_FIRST_FD)
+    if (fd >= rf_vb_first_fd)
         rf_fatal("the process has too many open files for a verbs workload");
-    lend(side, (struct rf_vb_loan){.kind = DESCRIPTOR, .fd = fd});
+    track(side, (struct rf_vb_resource){.kind = DESCRIPTOR, .fd = fd});
 }
 
-void rf_vb_return_fd(struct rf_vb_side *side, int fd)
+void rf_vb_untrack_fd(struct rf_vb_side *side, int fd)
 {
-    take_back(side, (struct rf_vb_loan){.kind = DESCRIPTOR, .fd = fd});
+    untrack(side, (struct rf_vb_resource){.kind = DESCRIPTOR, .fd = fd});
 }
 
 static ssize_t read_served(void *cookie, char *bytes, size_t length)
@@ -99,7 +100,7 @@ FILE *fopen(const char *path, const char *mode)
                        : RF_VB_REAL(fopen)(path, mode);
 
     if (task && stream)
-        lend(task->side, (struct rf_vb_loan){.kind = STREAM, .start = stream});
+        track(task->side, (struct rf_vb_resource){.kind = STREAM, .start = stream});
     return stream;
 }
 
@@ -109,8 +110,8 @@ int fclose(FILE *stream)
 
     if (task && (stream == stdin || stream == stdout || stream == stderr))
         return 0;
-    if (task && !take_back(task->side, (struct rf_vb_loan){.kind = STREAM, .start = stream}))
-        rf_vb_return_fd(task->side, fileno(stream));
+    if (task && !untrack(task->side, (struct rf_vb_resource){.kind = STREAM, .start = stream}))
+        rf_vb_untrack_fd(task->side, fileno(stream));
     return RF_VB_REAL(fclose)(stream);
 }
 
@@ -129,18 +130,22 @@ void *mmap(void *hint, size_t length, int protection, int flags, int fd, off_t o
     void *start = RF_VB_REAL(mmap)(hint, length, protection, flags, fd, offset);
 
     if (task && start != MAP_FAILED && !(flags & MAP_FIXED))
-        lend(task->side, (struct rf_vb_loan){.kind = MAPPING, .start = start, .length = length});
+        track(task->side,
+              (struct rf_vb_resource){.kind = MAPPING, .start = start, .length = length});
     return start;
 }
 
-static const struct rf_vb_loan *find_range(const struct rf_vb_side *side, enum loan_kind kind,
-                                           uint64_t address, uint64_t length)
+static const struct rf_vb_resource *find_range(const struct rf_vb_side *side,
+                                               enum resource_kind kind, uint64_t address,
+                                               uint64_t length)
 {
-    for (const struct rf_vb_loan *loan = side->loans; loan; loan = loan->next) {
-        uint64_t start = (uintptr_t)loan->start;
+    for (const struct rf_vb_resource *resource = side->resources; resource;
+         resource = resource->next) {
+        uint64_t start = (uintptr_t)resource->start;
 
-        if (loan->kind == kind && start < address + length && address < start + loan->length)
-            return loan;
+        if (resource->kind == kind && start < address + length &&
+            address < start + resource->length)
+            return resource;
     }
     return NULL;
 }
@@ -158,30 +163,31 @@ int munmap(void *start, size_t length)
         MAP_FAILED)
         return -1;
 
-    struct rf_vb_loan hole = {.kind = HOLE, .start = start, .length = length};
+    struct rf_vb_resource hole = {.kind = HOLE, .start = start, .length = length};
 
     rf_vb_stack_take(&hole.unmapped);
-    lend(task->side, hole);
+    track(task->side, hole);
     return 0;
 }
 
 const struct rf_vb_stack *rf_vb_unmapped(const struct rf_vb_side *side, uint64_t address,
                                          uint64_t length)
 {
-    const struct rf_vb_loan *hole = find_range(side, HOLE, address, length);
+    const struct rf_vb_resource *hole = find_range(side, HOLE, address, length);
 
     return hole ? &hole->unmapped : NULL;
 }
 
-void rf_vb_loans_end(struct rf_vb_side *side)
+void rf_vb_resources_end(struct rf_vb_side *side)
 {
-    for (const struct rf_vb_loan *loan = side->loans; loan; loan = loan->next) {
-        if (loan->kind == DESCRIPTOR)
-            close(loan->fd);
-        else if (loan->kind == STREAM)
-            fclose(loan->start);
-        else if (loan->kind == MAPPING)
-            munmap(loan->start, loan->length);
+    for (const struct rf_vb_resource *resource = side->resources; resource;
+         resource = resource->next) {
+        if (resource->kind == DESCRIPTOR)
+            close(resource->fd);
+        else if (resource->kind == STREAM)
+            fclose(resource->start);
+        else if (resource->kind == MAPPING)
+            munmap(resource->start, resource->length);
     }
-    side->loans = NULL;
+    side->resources = NULL;
 }

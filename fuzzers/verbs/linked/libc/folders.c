@@ -1,4 +1,6 @@
 /* Listing folders. The device's are served, and all others are the real ones. */
+#include "shim/sysfs.h"
+#include "verbs/checks.h"
 #include "verbs/files.h"
 #include "verbs/libc/real.h"
 
@@ -55,7 +57,7 @@ DIR *fdopendir(int fd)
     DIR *folder = RF_VB_REAL(fdopendir)(fd);
 
     if (task && folder) /* closedir will close it */
-        rf_vb_return_fd(task->side, fd);
+        rf_vb_untrack_fd(task->side, fd);
     return folder;
 }
 
@@ -122,45 +124,42 @@ int closedir(DIR *folder)
     return file ? rf_vb_file_close(task->side, file->fd) : RF_VB_REAL(closedir)(folder);
 }
 
-/* A served folder has at most one entry, so there is nothing to sort. scandir64's filter takes the
- * same struct under another name. */
-__attribute__((no_sanitize("undefined"))) static int
-scan_served(int at, const char *path, struct dirent ***list, entry_filter *filter)
+/* A served folder has few entries. scandir64's functions take the same struct under another name.
+ */
+__attribute__((no_sanitize("undefined"))) static int scan_served(int at, const char *path,
+                                                                 struct dirent ***list,
+                                                                 entry_filter *filter,
+                                                                 entry_order *order)
 {
     DIR *folder = open_served(at, path);
+    int count = 0;
 
     if (!folder)
         return -1;
+    *list = calloc(ROCE_SHIM_MAX_FILES, sizeof(struct dirent *));
+    for (const struct dirent *entry; *list && (entry = readdir(folder));) {
+        struct dirent *copy = !filter || filter(entry) ? malloc(sizeof(*copy)) : NULL;
 
-    const struct dirent *entry = readdir(folder); /* the run owns it */
-
-    closedir(folder);
-    *list = NULL;
-    if (!entry || (filter && !filter(entry)))
-        return 0;
-
-    struct dirent *copy = malloc(sizeof(*copy));
-
-    *list = copy ? malloc(sizeof(struct dirent *)) : NULL;
-    if (!*list) {
-        free(copy);
-        return -1;
+        if (copy)
+            (*list)[count++] = memcpy(copy, entry, sizeof(*copy));
     }
-    **list = memcpy(copy, entry, sizeof(*copy));
-    return 1;
+    closedir(folder);
+    if (count && order)
+        qsort(*list, count, sizeof(struct dirent *), (__compar_fn_t)order);
+    return *list ? count : -1;
 }
 
 int scandirat(int at, const char *path, struct dirent ***list, entry_filter *filter,
               entry_order *order)
 {
     return rf_vb_serves_path(rf_vb_caller, at, path)
-               ? scan_served(at, path, list, filter)
+               ? scan_served(at, path, list, filter, order)
                : RF_VB_REAL(scandirat)(at, path, list, filter, order);
 }
 
 int scandir(const char *path, struct dirent ***list, entry_filter *filter, entry_order *order)
 {
     return rf_vb_serves_path(rf_vb_caller, AT_FDCWD, path)
-               ? scan_served(AT_FDCWD, path, list, filter)
+               ? scan_served(AT_FDCWD, path, list, filter, order)
                : RF_VB_REAL(scandir)(path, list, filter, order);
 }

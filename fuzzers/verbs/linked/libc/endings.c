@@ -1,6 +1,7 @@
 /* The ends of threads and of sides, and the code that has asked to run then. */
 #include "verbs/fiber.h"
 #include "verbs/libc/real.h"
+#include "verbs/linked/linked.h"
 
 #include <limits.h>
 #include <pthread.h>
@@ -178,7 +179,7 @@ void rf_vb_end_thread(struct rf_vb_task *task, void *result)
     run_handlers(task, &task->destructors);
     destroy_specifics(task);
     if (is_last(task)) {
-        task->side->cut_off = true;
+        task->side->skips_leak_check = true;
         rf_vb_end_process(task, 0);
     }
     rf_vb_task_end(task, result);

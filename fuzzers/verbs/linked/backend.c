@@ -1,0 +1,115 @@
+/* A run of the linked sides, and the calls of <rocefuzz/verbs.h>. */
+#include "verbs/checks.h"
+#include "verbs/fiber.h"
+#include "verbs/files.h"
+#include "verbs/libc/real.h"
+#include "verbs/linked/linked.h"
+
+#include <getopt.h>
+#include <rdma/rdma_cma.h>
+#include <rocefuzz/verbs.h>
+#include <stdlib.h>
+
+/* rocefuzz_add_verbs_fuzzer defines it for ALLOW_LEFTOVERS. */
+extern const char rf_vb_allow_leftovers __attribute__((weak));
+
+/* Served descriptors lie above the real ones, and within an fd_set. */
+const int rf_vb_first_fd = 640;
+
+unsigned rf_vb_backend_prepare(void)
+{
+    /* Naming a call from each part of the archives links that part, ahead of any shared library. */
+    const void *const calls[] = {ibv_get_device_list, ibv_alloc_pd,   ibv_fork_init,
+                                 ibv_wc_status_str,   rdma_create_id, rdma_getaddrinfo};
+
+    for (size_t i = 0; i < sizeof(calls) / sizeof(*calls); i++) {
+        if (!rf_vb_in_rdma_core(calls[i]))
+            rf_fatal(
+                "the target must get rdma-core from libibverbs.a and librdmacm.a, and be linked "
+                "by GNU ld or lld without link-time optimization");
+    }
+    rf_vb_globals_reset();
+    return RF_NODES;
+}
+
+static struct rf_vb_file *open_channel(struct rf_vb_side *side)
+{
+    struct rf_vb_file *end = rf_vb_stream_create(side);
+
+    side->channel = rf_vb_file_install(end);
+    return end;
+}
+
+void rf_vb_backend_begin_run(struct rf_vb_world *world)
+{
+    rf_vb_heap_begin(world);
+    rf_vb_stream_join(open_channel(&world->sides[RF_VB_CLIENT]),
+                      open_channel(&world->sides[RF_VB_SERVER]));
+    srand(1);
+    srand48(1);
+}
+
+void rf_vb_backend_end_run(struct rf_vb_world *world)
+{
+    RF_VB_EACH_SIDE (side, world)
+        rf_vb_resources_end(side);
+    rf_vb_heap_end(world);
+    rf_vb_globals_reset();
+}
+
+void *rf_vb_side_main(void *side)
+{
+    bool is_server = ((const struct rf_vb_side *)side)->node == RF_VB_SERVER;
+
+    optind = 0; /* starts getopt afresh */
+    opterr = 1;
+
+    int status = is_server ? rf_verbs_server() : rf_verbs_client();
+
+    rf_vb_end_process(rf_vb_enter(), status);
+}
+
+void rf_vb_backend_check_exit(struct rf_vb_side *side)
+{
+    if (!&rf_vb_allow_leftovers)
+        rf_vb_check_leftovers(side);
+}
+
+void rf_vb_backend_end_side(struct rf_vb_side *side)
+{
+    const struct rf_vb_world *world = side->world;
+
+    side->skips_leak_check |= &rf_vb_allow_leftovers != NULL;
+    for (const struct rf_vb_task *task = world->tasks; task; task = task->next) {
+        if (task->side == side && (task != world->running || side->exits_in_place))
+            rf_vb_heap_keep_task(task);
+    }
+}
+
+void rf_vb_backend_run_task(struct rf_vb_task *task)
+{
+    rf_vb_globals_use(task->side->node);
+    rf_vb_locals_swap(task);
+    rf_vb_fiber_run(task->fiber);
+    rf_vb_locals_swap(task);
+}
+
+static struct rf_vb_task *must_be_task(struct rf_vb_task *task)
+{
+    if (!task)
+        rf_fatal(
+            "<rocefuzz/verbs.h> is only for rf_verbs_client, rf_verbs_server and their threads");
+    return task;
+}
+
+ssize_t rf_verbs_input(void *bytes, size_t room)
+{
+    RF_VB_CALL(task);
+
+    return rf_vb_take_input(must_be_task(task), bytes, room);
+}
+
+int rf_verbs_channel(void)
+{
+    return must_be_task(rf_vb_caller)->side->channel;
+}

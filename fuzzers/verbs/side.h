@@ -1,0 +1,66 @@
+/* A side is a process of the workload: the server or a client. It has a node, descriptors, memory
+ * and tasks. */
+#ifndef RF_VERBS_SIDE_H
+#define RF_VERBS_SIDE_H
+
+#include "verbs/task.h"
+
+/* The nodes of the sides. Further clients follow the server. */
+enum {
+    RF_VB_CLIENT,
+    RF_VB_SERVER,
+};
+
+enum {
+    RF_VB_MAX_FILES = 384,
+};
+
+struct rf_vb_side {
+    struct rf_vb_world *world;
+    unsigned node;
+    const char *name;
+    bool ended;
+    bool skips_leak_check; /* it has failed or was killed, or may leave all: no block of its is a
+                              leak */
+    bool exits_in_place;   /* it has called exit, and so its callers still have their locals */
+    uint64_t activity;
+    uint64_t paused_until;
+    uint64_t clock_skew;
+    struct rf_vb_record *records;
+    struct rf_vb_record **records_end;
+
+    struct roce_uverbs *uverbs;
+    struct roce_pd *device_pd; /* keeps a removed device alive */
+    struct rf_vb_object *objects;
+    struct rf_vb_stack *new_stack; /* of what the command under way has made */
+    struct rf_vb_ring *rings;
+    uint64_t ring_count;
+    uint64_t held_until[2]; /* its send and its receive completions */
+    uint64_t hold_for[2];
+    bool fail_next_cm_event;
+    bool fails_resolution; /* until an id has given up */
+
+    struct rf_vb_file *files[RF_VB_MAX_FILES];
+    int channel;
+    unsigned key_count;
+    void (*key_destructors[RF_VB_MAX_KEYS])(void *value);
+    struct rf_vb_handler *exit_handlers;
+    struct rf_vb_task *main_task;
+    struct rf_vb_resource *resources;
+};
+
+void rf_vb_sides_create(struct rf_vb_world *world);
+/* The first call starts all: the server and then the clients, or the reverse, `delay` ns apart. */
+void rf_vb_sides_start(struct rf_vb_world *world, bool clients_first, uint64_t delay);
+void rf_vb_add_input(struct rf_vb_side *side, const uint8_t *bytes, size_t length);
+__attribute__((noreturn)) void rf_vb_exit(struct rf_vb_task *task, int status);
+/* Closes all that the side has, and ends its tasks, the running one too. */
+void rf_vb_side_end(struct rf_vb_side *side);
+
+/* "server", "client", or with several clients "client1" and so on; in static storage. */
+const char *rf_vb_side_name(unsigned node);
+bool rf_vb_clients_have_ended(const struct rf_vb_world *world);
+/* Waits for the program's next record for the side, as rf_verbs_input does. */
+ssize_t rf_vb_take_input(struct rf_vb_task *task, void *bytes, size_t room);
+
+#endif
