@@ -14,8 +14,8 @@ from .folds import unfold
 
 _ESCAPE = r"(?:\x1b|\^\[|\u241b|#033|\\(?:033|x1[bB]|u001[bB]|e))"
 _TERMINAL_CODES = re.compile(
-    rf"{_ESCAPE}(?:\[[0-?]{{0,64}}[ -/]?[@-~]|\([AB0])"
-    r"|\x1b\][^\x07\x1b\n]{0,2048}(?:\x07|\x1b\\)"
+    rf"{_ESCAPE}(?:\[[0-?]{{0,64}}[ -/]?[@-~]|\([AB0]"
+    r"|(?<=\x1b)\][^\x07\x1b\n]{0,2048}(?:\x07|\x1b\\))"
 )
 _COLOURS_WITHOUT_ESCAPE = re.compile(r"\[(?:\d\d?(?:;\d{1,3}){0,4}m|[mK](?![\w/\]]))")
 _CONTROLS = dict.fromkeys([*range(0x09), 0x0B, 0x0C, *range(0x0E, 0x20), 0x7F])
@@ -40,7 +40,7 @@ _BRACKETED_STAMP = re.compile(
     rf"|(?:[A-Z][a-z]{{2}}{_GAP})?(?:{_DATE}|{_ISO_DAY})?{_CLOCK}(?:{_GAP}\d{{4}})?)\]"
 )
 _BARE_STAMP = re.compile(
-    rf"(?<![^\s>+|-])(?:{_DATE}|{_ISO_DAY})?{_CLOCK}(?![\w:])"
+    rf"(?=[\dADFJMNOS])(?<![^\s>+|-])(?:{_DATE}|{_ISO_DAY})?{_CLOCK}(?![\w:])"
     rf"(?:{_GAP}[\w.-]{{1,64}}{_GAP}(?:kernel|[\w.-]{{1,64}}\[\d{{1,7}}\]):)?"
 )
 _HAS_CLOCK = re.compile(r":\d\d:\d\d")
@@ -89,7 +89,7 @@ def _without_inline_marks(text: str) -> str:
     if not seen:
         return text
     marks = re.escape("".join(sorted(seen)))
-    return re.sub(rf"(?<=\s)[{marks}][{marks} ]*", "", text).replace(" \n", "\n")
+    return re.sub(rf"[{marks}](?<=\s.)[{marks} ]*", "", text).replace(" \n", "\n")
 
 
 def _unescaped(match: re.Match[str]) -> str:

@@ -26,6 +26,7 @@ _BETWEEN_WORDS = [
 ]
 #: With fewer full lines than this, joining has to mend a frame or a headline.
 _CONVINCING = 4
+_NEARBY_LINES = 3
 _SAMPLED_LINES = 1000
 _WHOLE_FRAME = re.compile(
     r"#\d+ (?:0x\w+ in )?[\w.:]+ (?:\S+:\d|\(\S+\+0x|\(\w+=)|(?<![\w.])[\w.]+\+0x\w+/0x[0-9a-f]"
@@ -44,9 +45,16 @@ def unfold(text: str) -> str:
     wrapped = full <= out_of_room and not (")[0x" in text or ") [0x" in text)
     if wrapped or (full < _CONVINCING and len(lines) > _SAMPLED_LINES):
         return text
-    joined = _joined(lines, width)
     convincing = full >= _CONVINCING and full > out_of_room
-    return joined if convincing or _legible(joined) > _legible(text) else text
+    return _joined(lines, width) if convincing or _joining_mends(lines, width) else text
+
+
+def _joining_mends(lines: list[str], width: int) -> bool:
+    """Whether more can be read afterwards, which only the lines near the full ones can tell."""
+    full = [number for number, line in enumerate(lines) if len(line) == width]
+    near = lines[max(0, full[0] - _NEARBY_LINES) : full[-1] + _NEARBY_LINES + 1]
+    joined, apart = _joined(near, width), "\n".join(near)
+    return joined != apart and _legible(joined) > _legible(apart)
 
 
 def _line_ends(lines: list[str], width: int) -> tuple[int, int]:

@@ -12,7 +12,7 @@ import re
 from collections import Counter
 from dataclasses import replace
 from itertools import groupby
-from typing import Callable, NamedTuple, Sequence
+from typing import Callable, NamedTuple, Sequence, cast
 
 from . import hangs
 from .model import Frame, Report, Severity
@@ -109,6 +109,14 @@ def _fault(report: Report, nearest: Callable[[Sequence[Frame]], tuple[str, ...]]
 
 def signature(report: Report) -> Signature:
     """What is left of a report without all that varies between runs and builds."""
+    # Kept in the report, as cached_property would: hashing one costs as much as this.
+    kept = vars(report)
+    if "signature" not in kept:
+        kept["signature"] = _signature(report)
+    return cast(Signature, kept["signature"])
+
+
+def _signature(report: Report) -> Signature:
     key = _fault(report, _nearest if report.tool in _KERNEL_TOOLS else _nearest_of_the_program)
     if not has_one_place(report):
         return key

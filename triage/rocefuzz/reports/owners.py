@@ -77,15 +77,15 @@ def without_the_verbs_runtime(frames: Sequence[Frame]) -> Sequence[Frame]:
 
 
 @functools.lru_cache(_FRAMES_REMEMBERED)
-def _library_call(frame: Frame) -> str:
+def _library_call(function: str, file: str, module: str) -> str:
     """The name under which rdma-core's frame counts; empty for any other frame."""
-    if call := _RDMA_CORE_CALL.fullmatch(frame.function):
+    if call := _RDMA_CORE_CALL.fullmatch(function):
         return call["call"]
-    if call := _PROVIDER_CALL.fullmatch(frame.function):
+    if call := _PROVIDER_CALL.fullmatch(function):
         return f"ibv_{call['call']}"
-    if module := _RDMA_CORE_MODULE.search(frame.module):
-        return module[1] if "+0x" in frame.function else frame.function
-    return frame.function if _RDMA_CORE_SOURCE.search(frame.file) else ""
+    if library := _RDMA_CORE_MODULE.search(module):
+        return library[1] if "+0x" in function else function
+    return function if _RDMA_CORE_SOURCE.search(file) else ""
 
 
 def split_at_rdma_core(frames: Sequence[Frame]) -> tuple[Sequence[Frame], Sequence[Frame]]:
@@ -93,11 +93,12 @@ def split_at_rdma_core(frames: Sequence[Frame]) -> tuple[Sequence[Frame], Sequen
 
     A fault of our engine, which rdma-core calls in place of the kernel, is not the program's.
     """
-    last = -1
+    last, outermost = -1, ""
     for index, frame in enumerate(frames):
         if index > last + _UNKNOWN_HELPERS or frame.function.startswith("roce_"):
             break
-        last = index if _library_call(frame) else last
+        if call := _library_call(frame.function, frame.file, frame.module):
+            last, outermost = index, call
     if last < 0:
         return (), frames
-    return (replace(frames[last], function=_library_call(frames[last])),), frames[last + 1 :]
+    return (replace(frames[last], function=outermost),), frames[last + 1 :]

@@ -35,7 +35,10 @@ _Rule = Callable[[Piece, Piece], Optional[Piece]]
 
 def join(first: Piece, second: Piece) -> Piece | None:
     """The two neighbours as one piece, or None if they tell of different faults."""
-    return next(filter(None, (rule(first, second) for rule in _RULES)), None)
+    for rule in _RULES:
+        if joined := rule(first, second):
+            return joined
+    return None
 
 
 def is_a_report(piece: Piece) -> bool:

@@ -159,6 +159,8 @@ def _reports(text: str, low: int, high: int, after: Found | None) -> Iterator[Fo
     expected = follows is Follows.A_HANDLERS_STACK
     owned_until = low + limits.REMEMBERED if follows is Follows.ITS_OWN_STACKS else low
     runs = list(_all_runs(text, low, high, owned_until, expected))
+    if not runs:
+        return
     reported = False
     # A weak layout may match parts of a stack that another reads whole.
     firm = [run for run in runs if not LAYOUTS[run.rank].weak and len(run.marks) > 1]

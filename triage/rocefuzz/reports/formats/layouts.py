@@ -78,11 +78,11 @@ class Layout:
 
     @functools.cached_property
     def _words(self) -> list[str]:
-        return self.keywords.split()
+        return self.keywords.split() or [""]
 
     def may_be_in(self, text: str) -> bool:
         """A test that is much faster than the pattern."""
-        return all(map(text.__contains__, self._words))
+        return self._words[0] in text and all(map(text.__contains__, self._words))
 
     def marks(self, text: str, low: int, high: int) -> Iterator[re.Match[str]]:
         """Where each of its frames is, between `low` and `high`."""
