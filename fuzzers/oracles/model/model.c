@@ -5,15 +5,6 @@
 
 enum {
     FIRST_HANDLE_LIMIT = 64,
-
-    /* All that the model follows if it does not see memory. */
-    TRANSPORT_EVENTS = MODEL_BIT(ROCE_EVENT_POST_SEND) | MODEL_BIT(ROCE_EVENT_SEND_BEGUN) |
-                       MODEL_BIT(ROCE_EVENT_SEND_RETIRED) | MODEL_BIT(ROCE_EVENT_PACKET_OUT) |
-                       MODEL_BIT(ROCE_EVENT_PACKET_TAKEN) | MODEL_BIT(ROCE_EVENT_QP_STATE) |
-                       MODEL_BIT(ROCE_EVENT_TIMER),
-    TRANSPORT_VERBS = MODEL_BIT(ROCE_VERB_DEVICE_ADD) | MODEL_BIT(ROCE_VERB_DEVICE_REMOVE) |
-                      MODEL_BIT(ROCE_VERB_PD_ALLOC) | MODEL_BIT(ROCE_VERB_QP_CREATE) |
-                      MODEL_BIT(ROCE_VERB_QP_MODIFY) | MODEL_BIT(ROCE_VERB_QP_DESTROY),
 };
 
 static const struct rf_plugin model_plugin = {
@@ -199,8 +190,9 @@ static void apply_engine_event(struct rf_model *model, const struct roce_event *
         apply_to_object(model, event);
 }
 
-static void apply(struct rf_model *model, const struct rf_event *event)
+void rf_model_apply(struct rf_model *model, const struct rf_event *event)
 {
+    model->prepared = false;
     switch (event->type) {
     case RF_EVENT_ENGINE:
         if (model->node)
@@ -210,7 +202,7 @@ static void apply(struct rf_model *model, const struct rf_event *event)
     case RF_EVENT_BUFFER_FREED:
     case RF_EVENT_APP_WRITE:
     case RF_EVENT_ENGINE_WRITE:
-        if (model->node && model->sees_memory)
+        if (model->node)
             rf_model_memory_changed(model, event);
         break;
     case RF_EVENT_LINK:
@@ -231,7 +223,9 @@ static bool holds_packet(enum roce_event_type type)
            type == ROCE_EVENT_PACKET_OUT;
 }
 
-static void prepare(struct rf_model *model, const struct rf_event *event)
+/* Every event comes through here, and a call would cost as much as the work. */
+__attribute__((always_inline)) static inline void prepare(struct rf_model *model,
+                                                          const struct rf_event *event)
 {
     const struct roce_event *engine = event->type == RF_EVENT_ENGINE ? event->engine : NULL;
 
@@ -249,35 +243,23 @@ static void prepare(struct rf_model *model, const struct rf_event *event)
 
 /* The first event of a run shows which oracle comes last. It only makes something, so the first
  * oracle applies it at once, and none needs to judge it. */
-static void attach(struct rf_run *run, struct rf_model_reader *reader, const struct rf_event *event)
+void rf_model_attach(struct rf_run *run, struct rf_model_reader *reader,
+                     const struct rf_event *event, bool sees_memory)
 {
     struct rf_model *model = rf_state_of(run, &model_plugin);
 
     reader->model = model;
     if (!model->last_oracle) {
         model->run = run;
-        model->sees_memory = !reader->transport_only;
+        model->sees_memory = sees_memory;
         model->node_count = rf_node_count(run);
         model->nodes = rf_scratch(run, model->node_count * sizeof(*model->nodes));
         for (unsigned node = 0; model->sees_memory && node < model->node_count; node++)
             model->nodes[node].plan = rf_scratch(run, sizeof(struct model_plan));
         prepare(model, event);
-        apply(model, event);
-        model->prepared = false;
+        rf_model_apply(model, event);
     }
     model->last_oracle = reader;
-}
-
-static bool concerns(const struct rf_model_reader *reader, const struct roce_event *event)
-{
-    /* A step's outcome is the engine's own opinion, which the model of memory does without. */
-    if (event->type == ROCE_EVENT_STEP)
-        return reader->transport_only && event->step.role == ROCE_ROLE_RESPONDER;
-    if (reader->model->sees_memory)
-        return true;
-    if (event->type == ROCE_EVENT_CALL)
-        return TRANSPORT_VERBS & MODEL_BIT(event->call.verb);
-    return TRANSPORT_EVENTS & MODEL_BIT(event->type);
 }
 
 void rf_model_observe(struct rf_run *run, struct rf_model_reader *reader,
@@ -286,17 +268,17 @@ void rf_model_observe(struct rf_run *run, struct rf_model_reader *reader,
     struct rf_model *model = reader->model;
 
     if (!model) {
-        attach(run, reader, event);
+        rf_model_attach(run, reader, event, true);
         return;
     }
-    if (event->type == RF_EVENT_ENGINE && !concerns(reader, event->engine))
-        return;
     if (!model->prepared)
         prepare(model, event);
-    model->reader = reader;
     judge(model, event);
-    if (model->last_oracle == reader) {
-        apply(model, event);
-        model->prepared = false;
-    }
+    if (model->last_oracle == reader)
+        rf_model_apply(model, event);
+}
+
+void rf_model_prepare(struct rf_model *model, const struct rf_event *event)
+{
+    prepare(model, event);
 }

@@ -38,9 +38,8 @@ struct rf_model {
     unsigned depth;
     struct model_node *node;
     struct model_object *object;
-    struct model_qp *qp;            /* object, if it is a QP */
-    struct rf_packet packet;        /* for a packet event */
-    struct rf_model_reader *reader; /* the oracle that is judging it */
+    struct model_qp *qp;     /* object, if it is a QP */
+    struct rf_packet packet; /* for a packet event */
 
     const struct rf_model_reader *last_oracle;
     bool prepared;
@@ -52,19 +51,26 @@ typedef void rf_judge(const struct rf_model *model, const struct rf_event *event
 /* The state of each oracle that uses the model. */
 struct rf_model_reader {
     struct rf_model *model;
-    /* It needs no sight of memory, and gets the responder's step events. It must come last. */
-    bool transport_only;
 };
 
 /* The body of such an oracle's observe hook. The last of them to see an event updates the model. */
 void rf_model_observe(struct rf_run *run, struct rf_model_reader *reader,
                       const struct rf_event *event, rf_judge *judge);
 
-/* Defines and announces the plugin `id`, an oracle that has no state but the model. */
+/* The parts of that, for the wire oracle, which comes last. It attaches at a run's first event. For
+ * a later one, it prepares the model unless that is done, judges the event, and applies it. */
+void rf_model_attach(struct rf_run *run, struct rf_model_reader *reader,
+                     const struct rf_event *event, bool sees_memory);
+void rf_model_prepare(struct rf_model *model, const struct rf_event *event);
+void rf_model_apply(struct rf_model *model, const struct rf_event *event);
+
+/* Defines and announces the plugin `id`, an oracle that has no state but the model. It does not get
+ * step events, whose outcomes are the engine's own opinion. */
 #define RF_MODEL_ORACLE(id, plugin_name, judge)                                                    \
     static void observe(struct rf_run *run, void *state, const struct rf_event *event)             \
     {                                                                                              \
-        rf_model_observe(run, state, event, judge);                                                \
+        if (event->type != RF_EVENT_ENGINE || event->engine->type != ROCE_EVENT_STEP)              \
+            rf_model_observe(run, state, event, judge);                                            \
     }                                                                                              \
     static const struct rf_plugin id = {                                                           \
         .version = RF_PLUGIN_VERSION,                                                              \

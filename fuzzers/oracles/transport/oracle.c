@@ -7,6 +7,15 @@
 
 enum {
     DEFAULT_HOP_LIMIT = 64,
+
+    /* All that this oracle and the model need to follow the transport. */
+    TRANSPORT_EVENTS = MODEL_BIT(ROCE_EVENT_POST_SEND) | MODEL_BIT(ROCE_EVENT_SEND_BEGUN) |
+                       MODEL_BIT(ROCE_EVENT_SEND_RETIRED) | MODEL_BIT(ROCE_EVENT_PACKET_OUT) |
+                       MODEL_BIT(ROCE_EVENT_PACKET_TAKEN) | MODEL_BIT(ROCE_EVENT_QP_STATE) |
+                       MODEL_BIT(ROCE_EVENT_TIMER),
+    TRANSPORT_VERBS = MODEL_BIT(ROCE_VERB_DEVICE_ADD) | MODEL_BIT(ROCE_VERB_DEVICE_REMOVE) |
+                      MODEL_BIT(ROCE_VERB_PD_ALLOC) | MODEL_BIT(ROCE_VERB_QP_CREATE) |
+                      MODEL_BIT(ROCE_VERB_QP_MODIFY) | MODEL_BIT(ROCE_VERB_QP_DESTROY),
 };
 
 struct oracle {
@@ -170,9 +179,9 @@ static bool hinders_sending(const struct rf_event *event)
             (event->link.fate == RF_FATE_REFUSE || event->link.fate == RF_FATE_DELAY));
 }
 
-static void judge_event(const struct rf_model *model, const struct rf_event *event)
+static void judge_event(struct oracle *oracle, const struct rf_model *model,
+                        const struct rf_event *event)
 {
-    struct oracle *oracle = ROCE_CONTAINER_OF(model->reader, struct oracle, reader);
     oracle->judge.now = event->time;
     if (event->type == RF_EVENT_ENGINE) {
         see_engine(oracle, model->qp && !model->object->destroyed ? model->qp : NULL, event);
@@ -185,17 +194,48 @@ static void judge_event(const struct rf_model *model, const struct rf_event *eve
     }
 }
 
+static bool concerns_transport(const struct rf_model *model, const struct rf_event *event)
+{
+    if (event->type == RF_EVENT_LINK)
+        return event->link.fate != RF_FATE_DELIVER || event->node >= model->node_count;
+    if (event->type != RF_EVENT_ENGINE)
+        return event->type == RF_EVENT_FAULT || event->type == RF_EVENT_PHASE;
+    if (event->engine->type == ROCE_EVENT_STEP)
+        return event->engine->step.role == ROCE_ROLE_RESPONDER;
+    if (event->engine->type == ROCE_EVENT_CALL)
+        return TRANSPORT_VERBS & MODEL_BIT(event->engine->call.verb);
+    return TRANSPORT_EVENTS & MODEL_BIT(event->engine->type);
+}
+
+__attribute__((noinline)) static void see(struct oracle *oracle, const struct rf_event *event)
+{
+    struct rf_model *model = oracle->reader.model;
+    if (!model->prepared)
+        rf_model_prepare(model, event);
+    judge_event(oracle, model, event);
+    rf_model_apply(model, event);
+}
+
+__attribute__((noinline)) static void start(struct rf_run *run, struct oracle *oracle,
+                                            const struct rf_event *event)
+{
+    oracle->run = run;
+    oracle->judge = (struct rf_judge){
+        .exact = true, .breach = report_wire_finding, .remark = remark, .allocate = allocate};
+    oracle->cm = rf_scratch(run, rf_node_count(run) * sizeof *oracle->cm);
+    rf_model_attach(run, &oracle->reader, event, false);
+}
+
+/* Most events concern only the other oracles, if any, so this is kept small. */
 static void observe(struct rf_run *run, void *state, const struct rf_event *event)
 {
     struct oracle *oracle = state;
-    if (!oracle->run) {
-        oracle->run = run;
-        oracle->judge = (struct rf_judge){
-            .exact = true, .breach = report_wire_finding, .remark = remark, .allocate = allocate};
-        oracle->reader.transport_only = true;
-        oracle->cm = rf_scratch(run, rf_node_count(run) * sizeof *oracle->cm);
-    }
-    rf_model_observe(run, &oracle->reader, event, judge_event);
+    if (!oracle->run)
+        start(run, oracle, event);
+    else if (concerns_transport(oracle->reader.model, event))
+        see(oracle, event);
+    else if (oracle->reader.model->prepared)
+        rf_model_apply(oracle->reader.model, event);
 }
 
 static const struct rf_plugin wire_oracle = {
