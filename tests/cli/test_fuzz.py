@@ -112,7 +112,7 @@ def test_a_muted_bucket_is_counted_but_fails_no_run(toy):
     bucket = toy.records()[OVERFLOW]["id"]
     mutes = toy.write("mutes.txt", "\ufeff# Ours.\r\n")
     assert toy("buckets", "--mute", bucket[:7], "--mutes", mutes).returncode == 0
-    assert mutes.read_text() == f"# Ours.\n{bucket}  # {OVERFLOW}\n"
+    assert mutes.read_text().startswith(f"# Ours.\n{bucket}  # {OVERFLOW} at toy.c:")
     result = fuzz(toy, "--mutes", mutes, runs=100, fixed=ONLY_OVERFLOW)
     assert result.returncode == 0 and "1 muted bucket" in result.stdout
     assert toy.records()[OVERFLOW]["hits"] > 1

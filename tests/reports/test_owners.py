@@ -36,10 +36,11 @@ def test_our_stand_ins_for_the_c_library_are_known_wherever_they_were_built(fold
         ("copy_list /moved/provider.c:9", "roce_shim_post_send /moved/provider.c:30"),
         ("roce_shim_post_send (/app/fuzz+0x12)",),
         ("post_send /src/rocefuzz/engine/shim/provider.c:30",),
+        ("admit /src/rocefuzz/fuzzers/verbs/calls.c:30",),
     ],
 )
 def test_the_shim_of_the_device_is_ours(shim):
-    side = "rf_verbs_client /app/fuzz.c:5", "rf_vb_begin /src/rocefuzz/fuzzers/verbs/fiber.c:6"
+    side = "rf_verbs_client /app/fuzz.c:5", "rf_vb_go /src/rocefuzz/fuzzers/verbs/linked/a.c:6"
     assert frames(*shim, *OWN, *side) == ("close_link", "drop_peer", "reap")
     assert frames("put /app/engine/shim/a.c:1", *OWN, *side)[0] == "put"
 

@@ -70,20 +70,12 @@ class Supervisor:
         self._reserve.take()
         share = Deadline(self._span * _SHARE_OF_OLD_BUCKETS, self._end)
         for record in map(self._store.records.__getitem__, sorted(self._store.seen)):
-            fuzzed_targets = [
-                fuzzed for fuzzed in self.fuzzed_targets if fuzzed.target.name in record.origins
-            ]
-            for fuzzed in fuzzed_targets:
+            finders = [one for one in self.fuzzed_targets if one.target.name in record.origins]
+            for fuzzed in finders:
                 fuzzed.buckets.add(record.id)
-            fuzzed_targets = [
-                fuzzed
-                for fuzzed in fuzzed_targets
-                if self._store.inputs(record, fuzzed.target.name)
-            ]
-            if fuzzed_targets and not record.minimized_fully:
-                self._chores.append(
-                    functools.partial(self._minimize, record, fuzzed_targets[0], share)
-                )
+            finders = [one for one in finders if self._store.inputs(record, one.target.name)]
+            if finders and not record.minimized_fully:
+                self._chores.append(functools.partial(self._minimize, record, finders[0], share))
         for thread in self._threads:
             thread.start()
 

@@ -142,24 +142,26 @@ class Merger:
                 self.masks[data] = result
 
     def _shrink_together(self, listed: Sequence[tuple[str, list[int]]]) -> list[str]:
-        """In hex, the smallest form of each input that still has the features of its duty."""
-        duties = [(bytes.fromhex(data), self.space.mask(duty)) for data, duty in listed]
-        shrinkers = [Shrinker(data, self.schema, _CANDIDATES_A_ROUND) for data, _ in duties]
+        """In hex, the smallest form of each input that still has the features assigned to it."""
+        assignments = [
+            (bytes.fromhex(data), self.space.mask(assigned)) for data, assigned in listed
+        ]
+        shrinkers = [Shrinker(data, self.schema, _CANDIDATES_A_ROUND) for data, _ in assignments]
         searches = [shrinker.search(thorough=False) for shrinker in shrinkers]
         batches = [resume(search, None) for search in searches]
         while any(batches):
             measured = iter(self._measure([data for one in batches for data in one]))
-            for at, (_, duty) in enumerate(duties):
+            for at, (_, assigned) in enumerate(assignments):
                 found = [next(measured) for _ in batches[at]]
-                serving = (i for i, one in enumerate(found) if one and self._serves(one, duty))
+                serving = (i for i, one in enumerate(found) if one and self._serves(one, assigned))
                 batches[at] = resume(searches[at], next(serving, None))
         return [shrinker.best.hex() for shrinker in shrinkers]
 
-    def _serves(self, found: Sequence[int], duty: int) -> bool:
-        return not duty & ~self.space.mask(found)
+    def _serves(self, found: Sequence[int], assigned: int) -> bool:
+        return not assigned & ~self.space.mask(found)
 
-    def _duties(self, kept: Sequence[bytes]) -> Iterator[tuple[bytes, int]]:
-        """Makes each feature the duty of one input, so that all can shrink at the same time."""
+    def _assignments(self, kept: Sequence[bytes]) -> Iterator[tuple[bytes, int]]:
+        """Assigns each feature to one input, so that all can shrink at the same time."""
         taken = 0
         for data in sorted(kept, key=len):
             yield data, self.masks[data] & ~taken
@@ -168,13 +170,16 @@ class Merger:
     def shrink(self, kept: Sequence[bytes], delegate: Delegate | None = None) -> list[bytes]:
         """A cover that is made of smaller forms of the inputs, where those are usable."""
 
-        def listed(duties: Sequence[tuple[bytes, int]]) -> list[tuple[str, list[int]]]:
-            return [(data.hex(), self.space.features(duty)) for data, duty in duties]
+        def listed(assignments: Sequence[tuple[bytes, int]]) -> list[tuple[str, list[int]]]:
+            return [(data.hex(), self.space.features(assigned)) for data, assigned in assignments]
 
         pieces: dict[str, Piece] = {}
-        for duties in in_groups(list(self._duties(kept)), _INPUTS_SHRUNK_TOGETHER):
-            key = [SHRINK, *((files.digest(data), features.size(duty)) for data, duty in duties)]
-            pieces[self.journal.name(key)] = functools.partial(listed, duties)
+        for assignments in in_groups(list(self._assignments(kept)), _INPUTS_SHRUNK_TOGETHER):
+            key = [
+                SHRINK,
+                *((files.digest(data), features.size(assigned)) for data, assigned in assignments),
+            ]
+            pieces[self.journal.name(key)] = functools.partial(listed, assignments)
         results = map(bytes.fromhex, self._do_all(SHRINK, pieces, delegate))
         smaller = list(dict.fromkeys(console.metered("Shrinking", results, len(kept))))
         self._survey(smaller, None)

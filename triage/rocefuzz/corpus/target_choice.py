@@ -21,7 +21,7 @@ class Verdict:
     outcome: Outcome
 
 
-def _merit(verdict: Verdict, catalog: Catalog, alone: bool) -> int:
+def _rank(verdict: Verdict, catalog: Catalog, alone: bool) -> int:
     """Orders the tries of one input: a finding, then a real run, then a refusal.
 
     A target for raw bytes takes anything, which says nothing of a file that was not meant for it.
@@ -46,9 +46,9 @@ def judge(
         outcomes = Runner(target, deadline, timeout).run_each([items[index].data for index in due])
         for index, outcome in zip(due, list(outcomes)):
             verdict = Verdict(items[index], target, outcome)
-            merit = _merit(verdict, catalog, alone[index])
-            if index not in best or merit > best[index][0]:
-                best[index] = merit, verdict
+            rank = _rank(verdict, catalog, alone[index])
+            if index not in best or rank > best[index][0]:
+                best[index] = rank, verdict
             untried[index] = [] if outcome.findings else untried[index][1:]
     return [best[index][1] for index in range(len(items))]
 

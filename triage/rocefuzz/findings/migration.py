@@ -44,7 +44,7 @@ def _replayed(store: Store, record: Record, runners: Runners) -> Iterable[tuple[
             yield from ((report, outcome.log) for report in outcome.findings.values())
 
 
-def _heir(store: Store, record: Record, runners: Runners) -> tuple[Report, str] | None:
+def _successor(store: Store, record: Record, runners: Runners) -> tuple[Report, str] | None:
     """Today's report of the bucket's own bug. Version 1 may have put others in it too."""
     old, log = _reread(store, record)
     if not any(store.inputs(record, name) for name in record.origins):
@@ -62,6 +62,6 @@ def _heir(store: Store, record: Record, runners: Runners) -> tuple[Report, str] 
 def migrate(store: Store, runners: Runners) -> None:
     """Gives each old bucket its new id, where that can be known."""
     for record in [record for record in store.records.values() if is_of_version_1(record.id)]:
-        if heir := _heir(store, record, runners):
-            console.note(f"bucket {record.id} is now {bucket_id(heir[0])}")
-            store.move(record, *heir)
+        if successor := _successor(store, record, runners):
+            console.note(f"bucket {record.id} is now {bucket_id(successor[0])}")
+            store.move(record, *successor)

@@ -58,22 +58,24 @@ class Mutes:
     def ids(self) -> set[str]:
         return set(filter(None, map(_id_on, self._lines)))
 
-    def _heirs(
+    def _successors(
         self, buckets: Mapping[str, Report], moved: Mapping[str, str]
     ) -> dict[str, list[str]]:
         """For each id of version 1 in the list, the buckets that it may stand for."""
-        heirs: dict[str, list[str]] = {old: [] for old in filter(is_of_version_1, self.ids())}
-        for bucket, report in buckets.items() if heirs else ():
-            heirs.get(first_id(report), []).append(bucket)
+        successors: dict[str, list[str]] = {old: [] for old in filter(is_of_version_1, self.ids())}
+        for bucket, report in buckets.items() if successors else ():
+            successors.get(first_id(report), []).append(bucket)
         known = {**{old: old for old in buckets}, **moved}
-        return {old: [known[old]] if old in known else found for old, found in heirs.items()}
+        return {old: [known[old]] if old in known else found for old, found in successors.items()}
 
     def among(self, buckets: Mapping[str, Report], moved: Mapping[str, str]) -> set[str]:
         """Those of the buckets that are muted. `moved` has a campaign's new ids, by their old.
 
         An id of version 1 that fits several buckets mutes none: only one of them was accepted.
         """
-        ids = self.ids() | {new[0] for new in self._heirs(buckets, moved).values() if len(new) == 1}
+        ids = self.ids() | {
+            new[0] for new in self._successors(buckets, moved).values() if len(new) == 1
+        }
         # A log's id does not tell the faults of one function apart, so the remark has to.
         in_logs = {
             (id_in_a_log(_id_on(line)), place)
@@ -89,15 +91,17 @@ class Mutes:
     def migrate(self, buckets: Mapping[str, Report], moved: Mapping[str, str]) -> None:
         """Writes today's ids in place of those of version 1, which stay as remarks."""
         lines = list(self._lines)
-        for old, heirs in sorted(self._heirs(buckets, moved).items()):
-            if len(heirs) > 1:
+        for old, successors in sorted(self._successors(buckets, moved).items()):
+            if len(successors) > 1:
                 console.note(
-                    f"{self.path}: {old} is now {len(heirs)} buckets, and mutes none of them; "
-                    f"put in its place those that you accept: {', '.join(sorted(heirs))}"
+                    f"{self.path}: {old} is now {len(successors)} buckets, and mutes none of them; "
+                    f"put in its place those that you accept: {', '.join(sorted(successors))}"
                 )
-            elif heirs and heirs != [old]:
-                heir = heirs[0], buckets[heirs[0]]
-                lines = [_renamed(line, *heir) if _id_on(line) == old else line for line in lines]
+            elif successors and successors != [old]:
+                successor = successors[0], buckets[successors[0]]
+                lines = [
+                    _renamed(line, *successor) if _id_on(line) == old else line for line in lines
+                ]
         if lines != self._lines:
             try:
                 self._save(lines)

@@ -298,8 +298,8 @@ class Store:
     def move(self, record: Record, report: Report, log: str) -> None:
         """Gives a bucket the id of `report`, and merges it with one that has that id already."""
         old, bucket = self.folder(record), bucket_id(report)
-        heir = self.records.get(bucket)
-        if heir is None:
+        successor = self.records.get(bucket)
+        if successor is None:
             files.write_atomically(old / "report.txt", log.encode(errors="replace"))
             fields = {"report": replace(report, copies=1), "former_ids": [record.id]}
             self.update(record, flaky=False, **fields)
@@ -308,16 +308,16 @@ class Store:
             self.update(record, id=bucket)
             return
         for name, origin in record.origins.items():
-            heir.origins.setdefault(name, origin)
+            successor.origins.setdefault(name, origin)
             for path in self.inputs(record, name):
                 copy = f"{TARGET_PREFIX}{name}-{files.digest(path.read_bytes())}"
-                files.write_atomically(self.folder(heir) / "inputs" / copy, path.read_bytes())
+                files.write_atomically(self.folder(successor) / "inputs" / copy, path.read_bytes())
         self.update(
-            heir,
-            hits=heir.hits + record.hits,
-            first_seen=min(heir.first_seen, record.first_seen),
-            last_seen=max(heir.last_seen, record.last_seen),
-            former_ids=[*heir.former_ids, record.id],
+            successor,
+            hits=successor.hits + record.hits,
+            first_seen=min(successor.first_seen, record.first_seen),
+            last_seen=max(successor.last_seen, record.last_seen),
+            former_ids=[*successor.former_ids, record.id],
         )
         del self.records[record.id]
         shutil.rmtree(old)

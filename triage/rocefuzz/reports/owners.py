@@ -17,6 +17,7 @@ _HARNESS = re.compile(
 #: Those that stand in for the C library, the device and the kernel under a user's program.
 _SHIM = "roce_shim_"
 _VERBS_RUNTIME = re.compile(rf"(?:rf_vb_|{_SHIM})\w+")
+_IN_OUR_TREE = re.compile(r"(.*/|)(?:fuzzers/verbs|engine/shim)(?:/|$)")
 
 _RDMA_CORE_CALL = re.compile(
     r"_*(?:rdmacore\w+?_)?(?P<call>"
@@ -68,8 +69,9 @@ def harness_frames(frames: Sequence[Frame]) -> set[Frame]:
 def without_the_verbs_runtime(frames: Sequence[Frame]) -> Sequence[Frame]:
     """The stack without the frames that stand in for the C library and the device."""
     folders = _beside(frames, _VERBS_RUNTIME)
-    # A stack may pass through the shim's static functions alone.
-    folders |= {re.sub(r"\bfuzzers/verbs\b.*", "engine/shim", folder) for folder in folders}
+    # A stack may pass through only the static functions of one of these two folders.
+    roots = {found[1] for folder in folders if (found := _IN_OUR_TREE.match(folder))}
+    folders |= {root + part for root in roots for part in ("fuzzers/verbs", "engine/shim")}
     ours = tuple(f"{folder}/" for folder in folders)
     return [
         f for f in frames if not (f"{f.file}/".startswith(ours) or f.function.startswith(_SHIM))

@@ -199,16 +199,16 @@ class Campaign:
                 self._submit(given, options)
         fuzzed_targets = self._fuzzed_targets()
         self._wait(fuzzed_targets)
-        name, mishaps = str(job), job.mishaps()
-        all_failed = len(mishaps) == job.order().tasks
+        name, failed_tasks = str(job), job.failed_tasks()
+        all_failed = len(failed_tasks) == job.order().tasks
         _merge(job, self._store)
         result = session.Result(fuzzed_targets, self._store)
         self._settle(result)
         if all_failed and not self._store.seen:
-            result.error = UserError(f"no task of {name} ran to its end; {mishaps[0]}")
+            result.error = UserError(f"no task of {name} ran to its end; {failed_tasks[0]}")
         else:
             # A lost task may have taken a finding with it.
-            result.doubts = [*result.doubts, *(f"{name}: {line}" for line in mishaps)]
+            result.doubts = [*result.doubts, *(f"{name}: {line}" for line in failed_tasks)]
         result.seconds = max(time.monotonic() - began, History(self._store.root).last_run_seconds())
         try:
             return session.conclude(result, self._args.json)

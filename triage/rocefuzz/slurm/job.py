@@ -160,7 +160,7 @@ class Job:
     def mark_ended(self, index: int, error: str) -> None:
         files.write_atomically(self.folder / "ended" / str(index), error.encode(errors="replace"))
 
-    def mishaps(self) -> list[str]:
+    def failed_tasks(self) -> list[str]:
         """A line for each task that failed or was lost."""
         found = []
         for index in range(self.order().tasks):

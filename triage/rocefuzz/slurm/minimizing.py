@@ -40,14 +40,14 @@ class Cluster:
             self._submit(job, subject, stage, pieces)
         given = len(list(job.folder.glob("pieces/*")))
         job.wait(lambda: None)
-        name, mishaps, left = str(job), job.mishaps(), len(self._undone(pieces))
+        name, failed_tasks, left = str(job), job.failed_tasks(), len(self._undone(pieces))
         job.remove()
         if job.cancelled:
             console.note(f"{name} is cancelled; the same command resumes")
             raise KeyboardInterrupt
         if left and left >= given:
-            raise UserError("\n".join([f"no task of {name} finished any work", *mishaps[:1]]))
-        for line in mishaps:
+            raise UserError("\n".join([f"no task of {name} finished any work", *failed_tasks[:1]]))
+        for line in failed_tasks:
             console.note(f"{name}: {line}")
         if left:
             console.note(f"{name} left {left:,} of {counted(given, 'piece')} undone; they run here")
