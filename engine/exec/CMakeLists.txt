@@ -17,7 +17,7 @@ endforeach()
 
 list(APPEND link_sources ../shim/calls.c)
 list(APPEND daemon_sources ../shim/sysfs.c)
-list(APPEND preload_sources ../shim/frames.c ../shim/provider.c)
+list(APPEND preload_sources ../shim/calls.c ../shim/frames.c ../shim/provider.c)
 
 add_library(roce_link_plain STATIC EXCLUDE_FROM_ALL ${link_sources})
 target_link_libraries(roce_link_plain PUBLIC roce_uverbs_plain)
