@@ -129,7 +129,8 @@ void rf_sim_preempt(struct rf_run *run, const struct rf_preemption *preemption)
     run->scheduler.preemption = *preemption;
 }
 
-static size_t ready_at(const struct rf_run *run, struct source source, bool early_delivery)
+__attribute__((always_inline)) static inline size_t
+ready_at(const struct rf_run *run, struct source source, bool early_delivery)
 {
     const struct rf_scheduler *scheduler = &run->scheduler;
 
@@ -211,11 +212,18 @@ static bool run_one(struct rf_run *run)
 
     if (scheduler->random || scheduler->next_choice < scheduler->choice_count)
         return run_chosen(run);
-    for (unsigned i = 0; i < source_count(run); i++) {
-        if (ready_at(run, nth_source(run, i), scheduler->yield_depth))
-            return run_from(run, nth_source(run, i), 0);
+    for (unsigned node = 0; node < run->node_count; node++) {
+        if (ready_at(run, (struct source){HANDLERS, node}, false))
+            return run_from(run, (struct source){HANDLERS, node}, 0);
     }
-    return false;
+    if (ready_at(run, (struct source){APPLICATION_TIMER, 0}, false))
+        return run_from(run, (struct source){APPLICATION_TIMER, 0}, 0);
+    for (unsigned node = 0; node < run->node_count; node++) {
+        if (ready_at(run, (struct source){TASKS, node}, false))
+            return run_from(run, (struct source){TASKS, node}, 0);
+    }
+    return ready_at(run, (struct source){LINK, 0}, scheduler->yield_depth) &&
+           run_from(run, (struct source){LINK, 0}, 0);
 }
 
 uint64_t rf_sim_next_deadline(struct rf_run *run)
