@@ -10,6 +10,11 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 NOBODY = 65534
+# CPack starts two processes for each file that it packs, so most of the grown inputs stay out.
+FEWER_FILES = """file(GLOB_RECURSE inputs "${CPACK_TEMPORARY_DIRECTORY}/*")
+list(FILTER inputs INCLUDE REGEX "/grown/[1-9a-f][^/]*$")
+file(REMOVE ${inputs})
+"""
 PLUGIN = """#include <rocefuzz/plugin.h>
 RF_CHECK(unlucky, "unlucky-number")
 static void guess(struct rf_run *run, void *state, const struct rf_step *step)
@@ -46,7 +51,10 @@ def scratch():
 @pytest.fixture(scope="module")
 def usr(build_dir, scratch):
     config = build_dir / "CPackConfig.cmake"
-    run("cpack", "--config", config, "-B", scratch, "-D", "CPACK_DEBIAN_COMPRESSION_TYPE=zstd")
+    (script := scratch / "fewer-files.cmake").write_text(FEWER_FILES)
+    options = ["-D", "CPACK_DEBIAN_COMPRESSION_TYPE=zstd"]
+    options += ["-D", f"CPACK_PRE_BUILD_SCRIPTS={script}"]
+    run("cpack", "--config", config, "-B", scratch, *options)
     (package,) = scratch.glob("rocefuzz_*.deb")
     assert "python3-protobuf" in run("dpkg-deb", "--field", package, "Depends")
     run("dpkg-deb", "--extract", package, scratch / "root")
