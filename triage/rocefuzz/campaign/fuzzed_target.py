@@ -80,6 +80,10 @@ class FuzzedTarget:
             path.unlink()
         return len(torn)
 
+    def has(self, path: Path, data: bytes) -> bool:
+        """Whether `path` is a file of the corpus from which libFuzzer will load these bytes."""
+        return path.absolute().parent == self.corpus and path.read_bytes() == data
+
     def add_seed(self, data: bytes) -> None:
         if data:
             (self.seeds / files.digest(data)).write_bytes(data)

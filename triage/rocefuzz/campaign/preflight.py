@@ -143,8 +143,10 @@ class Preflight:
         verdicts = [one for some in self._do("Running the corpus", tasks) for one in some]
         corpora.tell_refused(verdicts, self.catalog, need_one)
         for one in verdicts:
-            if not one.outcome.findings and not one.outcome.refused:
-                self._by_name[one.target.name].add_seed(one.item.data)
+            fuzzed, item = self._by_name[one.target.name], one.item
+            passes = not one.outcome.findings and not one.outcome.refused
+            if passes and not fuzzed.has(item.path, item.data):
+                fuzzed.add_seed(item.data)
 
     def prepare(self, given: Corpora, shipped: bool) -> None:
         """Seeds the targets with our own corpus if `shipped`, and the user's inputs that pass.
