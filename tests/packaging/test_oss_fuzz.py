@@ -149,6 +149,9 @@ def test_a_users_project_gets_its_own_targets_with_their_seeds(compilers, tmp_pa
 
 
 def test_fuzz_introspector_gets_a_verbs_target_to_read(compilers, tmp_path):
+    link = [compilers["CC"], "-flto", "-fuse-ld=bfd", "-shared", "-x", "c", os.devnull]
+    if b"LLVMgold.so" in subprocess.run(link, cwd=tmp_path, capture_output=True).stderr:
+        pytest.skip("this clang comes without LLVMgold.so, which link-time optimization needs")
     out = build("oss-fuzz/build.sh", ROOT / "examples" / "kv", "introspector", compilers, tmp_path)
     symbols = subprocess.check_output(["nm", out / "fuzz_kv"], text=True).split()
     assert {"LLVMFuzzerTestOneInput", "kv_serve"} <= set(symbols)
