@@ -1,4 +1,4 @@
-# Writes the `rocefuzz` launcher beside the fuzz targets.
+# Writes the launchers of `rocefuzz` and the compilers beside the fuzz targets.
 
 # The first python3 on PATH is often a virtual environment that lacks the distribution's packages.
 function(rocefuzz_check_python result candidate)
@@ -20,15 +20,27 @@ if(NOT ROCEFUZZ_PYTHON)
   return()
 endif()
 
-set(ROCEFUZZ_PACKAGE_DIR "${CMAKE_CURRENT_SOURCE_DIR}")
-configure_file(launcher.in "${PROJECT_BINARY_DIR}/bin/rocefuzz" @ONLY
-               FILE_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ GROUP_EXECUTE
-                                WORLD_READ WORLD_EXECUTE)
+# Writes a launcher for the build folder, and one for the installation.
+function(rocefuzz_add_launcher name template)
+  set(ROCEFUZZ_PACKAGE_DIR "${CMAKE_CURRENT_SOURCE_DIR}")
+  configure_file(${template} "${PROJECT_BINARY_DIR}/bin/${name}" @ONLY
+                 FILE_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ GROUP_EXECUTE
+                                  WORLD_READ WORLD_EXECUTE)
+  set(ROCEFUZZ_PACKAGE_DIR share/python)
+  configure_file(${template} installed/${name} @ONLY)
+  file(CREATE_LINK ../${ROCEFUZZ_HOME}/bin/${name} ${CMAKE_CURRENT_BINARY_DIR}/${name} SYMBOLIC)
+  install(PROGRAMS ${CMAKE_CURRENT_BINARY_DIR}/installed/${name} DESTINATION ${ROCEFUZZ_HOME}/bin)
+  install(FILES ${CMAKE_CURRENT_BINARY_DIR}/${name} DESTINATION bin)
+endfunction()
 
-set(ROCEFUZZ_PACKAGE_DIR share/python)
-configure_file(launcher.in installed/rocefuzz @ONLY)
-file(CREATE_LINK ../${ROCEFUZZ_HOME}/bin/rocefuzz ${CMAKE_CURRENT_BINARY_DIR}/rocefuzz SYMBOLIC)
-install(PROGRAMS ${CMAKE_CURRENT_BINARY_DIR}/installed/rocefuzz DESTINATION ${ROCEFUZZ_HOME}/bin)
-install(FILES ${CMAKE_CURRENT_BINARY_DIR}/rocefuzz DESTINATION bin)
-install(DIRECTORY rocefuzz DESTINATION ${ROCEFUZZ_HOME}/${ROCEFUZZ_PACKAGE_DIR}
+rocefuzz_add_launcher(rocefuzz launcher.in)
+if(TARGET rocefuzz-cc-runtime)
+  set(variable ROCEFUZZ_CC)
+  set(clang ${CMAKE_C_COMPILER})
+  rocefuzz_add_launcher(rocefuzz-cc compiler.in)
+  set(variable ROCEFUZZ_CXX)
+  set(clang ${CMAKE_CXX_COMPILER})
+  rocefuzz_add_launcher(rocefuzz-c++ compiler.in)
+endif()
+install(DIRECTORY rocefuzz DESTINATION ${ROCEFUZZ_HOME}/share/python
         PATTERN __pycache__ EXCLUDE)

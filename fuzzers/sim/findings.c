@@ -7,6 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#pragma weak rf_before_finding
+
 enum {
     BROKEN_SETUP_STATUS = 2
 };
@@ -35,6 +37,8 @@ void rf_report(struct rf_run *run, const char *name, const char *format, va_list
         longjmp(*catcher, 1);
     }
     fflush(stdout);
+    if (rf_before_finding)
+        rf_before_finding();
     fprintf(stderr, "ASSERTION FAILED: %s\n", name);
 #pragma clang diagnostic push
 #pragma clang diagnostic ignored "-Wformat-nonliteral"

@@ -285,6 +285,9 @@ __attribute__((noreturn)) void rf_fatal(const char *why);
 /* Flushes an output. If any of it could not be written, that is a broken set-up. */
 void rf_flush(FILE *file, const char *what);
 
+/* A target may define this, to have it called before a finding is printed. */
+void rf_before_finding(void);
+
 /* Ends the trace, if there is one, with a finding's name and the CM's ids. */
 void rf_sim_trace_finding(struct rf_run *run, const char *name);
 

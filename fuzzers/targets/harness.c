@@ -205,6 +205,11 @@ void rf_harness_pass_over(const char *why)
     rf_harness_conclude(why ? RF_REFUSED : RF_NORMAL, why);
 }
 
+bool rf_harness_explains(void)
+{
+    return explain;
+}
+
 void rf_harness_explain(const char *verdict, const char *why)
 {
     if (explain)

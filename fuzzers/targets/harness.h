@@ -43,6 +43,7 @@ void rf_harness_conclude(enum rf_ending ending, const char *why);
 
 /* Says, if asked to, what has become of an input. */
 void rf_harness_explain(const char *verdict, const char *why);
+bool rf_harness_explains(void);
 
 /* Counts the runs' endings in a file from now on. It sets errno if it returns false. */
 bool rf_count_endings(FILE *file);

@@ -1,15 +1,21 @@
 /* What runs the sides' own code. A target links one backend, which defines all of this: `linked/`
- * for code that is part of the target. */
+ * for code that is part of the target, or `spawned/` for programs that run as real processes. */
 #ifndef RF_VERBS_BACKEND_H
 #define RF_VERBS_BACKEND_H
 
+#include "targets/target.h"
 #include "verbs/world.h"
 
 /* The lowest of a side's served descriptors. */
 extern const int rf_vb_first_fd;
+/* How a user raises the limit on calls, and that on bytes. */
+extern const char *const rf_vb_limit_remedies[2];
 
 /* Is called once, and returns the number of sides. */
 unsigned rf_vb_backend_prepare(void);
+/* Runs an input, by way of rf_vb_run_program. */
+enum rf_ending rf_vb_backend_run(struct rf_run *run, const Rocefuzz__Program *program,
+                                 const char **why);
 /* The first comes after the sides are made, and the second after all have ended. */
 void rf_vb_backend_begin_run(struct rf_vb_world *world);
 void rf_vb_backend_end_run(struct rf_vb_world *world);
@@ -18,6 +24,8 @@ void rf_vb_backend_end_run(struct rf_vb_world *world);
 
 /* The entry of a side's main task. */
 void *rf_vb_side_main(void *side);
+/* The program has given a side a record, or has no more. */
+void rf_vb_backend_note_input(struct rf_vb_side *side);
 /* A side has ended with status 0. */
 void rf_vb_backend_check_exit(struct rf_vb_side *side);
 /* A side is about to lose its tasks and descriptors. */
@@ -25,11 +33,10 @@ void rf_vb_backend_end_side(struct rf_vb_side *side);
 void rf_vb_backend_add_task(struct rf_vb_task *task);
 /* Runs a task's fiber until it yields. */
 void rf_vb_backend_run_task(struct rf_vb_task *task);
-/* Each runs the handlers and destructors that are due, in the running task, and ends it. The second
- * does so from within its entry function, and passes C++ frames over unless it `unwinds`. */
+/* Runs the handlers and destructors that are due, in the running task, and ends it. */
 __attribute__((noreturn)) void rf_vb_end_thread(struct rf_vb_task *task, void *result);
-__attribute__((noreturn)) void rf_vb_quit_thread(struct rf_vb_task *task, void *result,
-                                                 bool unwinds);
+/* A wait has ended because the task is marked as cancelled. It returns if the call is to go on. */
+void rf_vb_interrupt(struct rf_vb_task *task, bool blocks);
 
 /* Memory */
 

@@ -5,6 +5,7 @@
 #include "verbs/files.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 RF_CHECK(left, "misuse-object-left")
 RF_CHECK(cq_overrun, ROCE_CHECK_CQ_OVERRUN)
@@ -83,15 +84,23 @@ static bool is_the_librarys(const struct rf_vb_stack *made)
     return made->depth && rf_vb_in_librdmacm(made->frames[0]);
 }
 
-static void report_left(const struct rf_vb_side *side, const char *what, unsigned number,
-                        const char *destructor, const struct rf_vb_stack *made)
+void rf_vb_report_left(const struct rf_vb_side *side, const struct rf_vb_leftover *left)
 {
+    const char *maker = rf_vb_stack_call(left->made, "it");
+
+    if (left->destroy_error)
+        rf_check_left(side->world->run,
+                      "the %s ends after %s has failed with %s for %s%u, which %s made here:\n%s",
+                      side->name, left->destructor, strerrorname_np(left->destroy_error),
+                      left->what, left->number, maker, rf_vb_stack_text(left->made));
     rf_check_left(side->world->run, "the %s ends without %s for %s%u, which %s made here:\n%s",
-                  side->name, destructor, what, number, rf_vb_stack_call(made, "it"),
-                  rf_vb_stack_text(made));
+                  side->name, left->destructor, left->what, left->number, maker,
+                  rf_vb_stack_text(left->made));
 }
 
-void rf_vb_check_leftovers(const struct rf_vb_side *side)
+void rf_vb_each_leftover(const struct rf_vb_side *side,
+                         void (*visit)(void *context, const struct rf_vb_leftover *left),
+                         void *context)
 {
     /* What is left keeps alive all that it needs, so the most dependent is the one to name. */
     static const enum roce_object_kind order[] = {
@@ -106,8 +115,9 @@ void rf_vb_check_leftovers(const struct rf_vb_side *side)
                 (object->kind == ROCE_OBJECT_PD && is_the_librarys(&object->made)))
                 continue;
             snprintf(what, sizeof(what), "%s #", roce_uverbs_noun(object->kind));
-            report_left(side, what, object->handle, roce_uverbs_destructor(object->kind),
-                        &object->made);
+            visit(context, &(struct rf_vb_leftover){what, object->handle,
+                                                    roce_uverbs_destructor(object->kind),
+                                                    object->destroy_error, &object->made});
         }
     }
     for (int i = RF_VB_MAX_FILES; i-- > 0;) {
@@ -117,6 +127,7 @@ void rf_vb_check_leftovers(const struct rf_vb_side *side)
             (file->type == &rf_vb_verbs_file && is_the_librarys(&file->made)))
             continue;
         snprintf(what, sizeof(what), "the %s on descriptor ", file->noun);
-        report_left(side, what, rf_vb_first_fd + i, file->destructor, &file->made);
+        visit(context,
+              &(struct rf_vb_leftover){what, rf_vb_first_fd + i, file->destructor, 0, &file->made});
     }
 }

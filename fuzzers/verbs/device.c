@@ -37,6 +37,27 @@ static ssize_t write_command(struct rf_vb_file *file, const void *bytes, size_t 
     return error ? error : (ssize_t)length;
 }
 
+/* Only these can be in use. Their commands have the handle first, or after a response's address. */
+static void note_failed_destroy(struct rf_vb_side *side, uint32_t command, const char *bytes,
+                                size_t length)
+{
+    bool responds = command == IB_USER_VERBS_CMD_DESTROY_CQ ||
+                    command == IB_USER_VERBS_CMD_DESTROY_QP ||
+                    command == IB_USER_VERBS_CMD_DESTROY_SRQ;
+    size_t at = sizeof(struct ib_uverbs_cmd_hdr) + (responds ? sizeof(uint64_t) : 0);
+    uint32_t handle;
+
+    if (at + sizeof(handle) > length || !(responds || command == IB_USER_VERBS_CMD_DEALLOC_PD ||
+                                          command == IB_USER_VERBS_CMD_DEREG_MR))
+        return;
+    memcpy(&handle, bytes + at, sizeof(handle));
+
+    struct rf_vb_object *object = rf_vb_object(side, handle);
+
+    if (object)
+        object->destroy_error = EBUSY;
+}
+
 /* A loop that only arms and queries is as idle as one that only polls. */
 static ssize_t write_verb(struct rf_vb_file *file, const void *bytes, size_t length)
 {
@@ -48,7 +69,12 @@ static ssize_t write_verb(struct rf_vb_file *file, const void *bytes, size_t len
         header.command != IB_USER_VERBS_CMD_QUERY_PORT &&
         header.command != IB_USER_VERBS_CMD_POST_SEND)
         rf_vb_note_activity(file->side);
-    return write_command(file, bytes, length);
+
+    ssize_t result = write_command(file, bytes, length);
+
+    if (result == -EBUSY)
+        note_failed_destroy(file->side, header.command, bytes, length);
+    return result;
 }
 
 static ssize_t write_cm(struct rf_vb_file *file, const void *bytes, size_t length)

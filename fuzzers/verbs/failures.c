@@ -231,7 +231,7 @@ const char *rf_vb_failure_name(const struct rf_vb_failure *failure)
     if (failure->kind == RF_VB_COMPLETION_FAILED)
         return roce_wc_status_name(failure->code);
     if (failure->kind == RF_VB_CM_EVENT_FAILED)
-        return rdma_event_str(failure->code);
+        return rf_vb_cm_event_name(failure->code);
     return failure->kind == RF_VB_CALL_FAILED ? strerrorname_np(failure->code) : "timeout";
 }
 

@@ -89,6 +89,8 @@ const char *rf_vb_failure_text(const struct rf_vb_failure *failure);
 
 /* The history that the next run is to write. */
 struct rf_vb_history *rf_vb_next_history(void);
+/* Runs a program in a run of its own, which leaves no trace and which no oracle watches. */
+void rf_vb_run_unwatched(unsigned nodes, const Rocefuzz__Program *program);
 /* Runs a program as rf_target.run does, and reports a side that fails by order or timing alone. */
 enum rf_ending rf_vb_run_program(struct rf_run *run, const Rocefuzz__Program *program,
                                  const char **why);

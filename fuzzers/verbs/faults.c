@@ -82,6 +82,17 @@ static void cause_cm_error(const struct rf_vb_fault *fault)
     (void)error; /* the id is in a state that has no such error */
 }
 
+const char *rf_vb_cm_event_name(unsigned type)
+{
+#define NAME(name) [RDMA_CM_EVENT_##name] = "RDMA_CM_EVENT_" #name
+    static const char *const names[] = {
+        NAME(ADDR_ERROR), NAME(ROUTE_ERROR),  NAME(CONNECT_ERROR),  NAME(UNREACHABLE),
+        NAME(REJECTED),   NAME(DISCONNECTED), NAME(DEVICE_REMOVAL), NAME(MULTICAST_ERROR)};
+#undef NAME
+
+    return type < sizeof(names) / sizeof(*names) && names[type] ? names[type] : "another CM event";
+}
+
 void rf_vb_fail_cm_event(struct rf_vb_side *side, uint32_t *event, uint32_t *status)
 {
     if (!side->fail_next_cm_event)
@@ -96,7 +107,7 @@ void rf_vb_fail_cm_event(struct rf_vb_side *side, uint32_t *event, uint32_t *sta
         return;
     *status = (uint32_t)-ETIMEDOUT;
     side->fail_next_cm_event = false;
-    rf_note(side->world->run, side->node, rdma_event_str(*event), NULL, 0);
+    rf_note(side->world->run, side->node, rf_vb_cm_event_name(*event), NULL, 0);
 }
 
 static void inject(const struct rf_vb_fault *fault)

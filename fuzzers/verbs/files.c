@@ -14,16 +14,26 @@ void *rf_vb_file_create(struct rf_vb_side *side, const struct rf_vb_file_type *t
     return file;
 }
 
-int rf_vb_file_install(struct rf_vb_file *file)
+static int take_fd(struct rf_vb_file *file, int least)
 {
-    for (int i = 0; i < RF_VB_MAX_FILES; i++) {
-        if (!file->side->files[i]) {
-            file->side->files[i] = file;
-            file->fd = rf_vb_first_fd + i;
-            return file->fd;
+    struct rf_vb_side *side = file->side;
+
+    for (int i = least > rf_vb_first_fd ? least - rf_vb_first_fd : 0; i < RF_VB_MAX_FILES; i++) {
+        if (!side->files[i] && !rf_vb_is_real_fd(side, i)) {
+            side->files[i] = file;
+            side->fds_changed = true;
+            return rf_vb_first_fd + i;
         }
     }
     return -EMFILE;
+}
+
+int rf_vb_file_install(struct rf_vb_file *file)
+{
+    int fd = take_fd(file, 0);
+
+    file->fd = fd < 0 ? 0 : fd;
+    return fd;
 }
 
 struct rf_vb_file *rf_vb_file(const struct rf_vb_side *side, int fd)
@@ -39,6 +49,7 @@ int rf_vb_file_close(struct rf_vb_side *side, int fd)
 
     if (!file)
         return -EBADF;
+    side->fds_changed = true;
     if (file->copies) {
         file->copies--;
         side->files[fd - rf_vb_first_fd] = NULL;
@@ -58,17 +69,11 @@ int rf_vb_file_close(struct rf_vb_side *side, int fd)
 int rf_vb_file_copy(struct rf_vb_side *side, int fd, int least)
 {
     struct rf_vb_file *file = rf_vb_file(side, fd);
+    int copy = file ? take_fd(file, least) : -EBADF;
 
-    if (!file)
-        return -EBADF;
-    for (int i = least > rf_vb_first_fd ? least - rf_vb_first_fd : 0; i < RF_VB_MAX_FILES; i++) {
-        if (!side->files[i]) {
-            side->files[i] = file;
-            file->copies++;
-            return rf_vb_first_fd + i;
-        }
-    }
-    return -EMFILE;
+    if (copy >= 0)
+        file->copies++;
+    return copy;
 }
 
 void rf_vb_file_set(struct rf_vb_file *file, short events)
@@ -139,10 +144,11 @@ ssize_t rf_vb_file_read(struct rf_vb_task *task, int fd, void *bytes, size_t len
 
 ssize_t rf_vb_file_write(struct rf_vb_task *task, int fd, const void *bytes, size_t length)
 {
-    rf_vb_fault_point(task);
-
     struct rf_vb_file *file = rf_vb_file(task->side, fd);
 
+    if (!file || !file->uncounted)
+        rf_vb_fault_point(task);
+    file = rf_vb_file(task->side, fd);
     if (!file || !file->type->write)
         return file ? -EINVAL : -EBADF;
     for (;;) {

@@ -3,6 +3,7 @@
 #define RF_VERBS_FILES_H
 
 #include "verbs/backend.h"
+#include "verbs/text.h"
 
 #include <poll.h>
 #include <sys/types.h>
@@ -23,7 +24,7 @@ struct rf_vb_file {
     struct rf_vb_side *side;
     int fd; /* 0 while it has none */
     bool nonblocking;
-    bool uncounted;   /* its reads are no fault points */
+    bool uncounted;   /* its reads and writes are no fault points */
     unsigned copies;  /* further descriptors for it */
     short events;     /* as poll gives them */
     uint64_t changes; /* counts the edges */
@@ -59,10 +60,16 @@ int rf_vb_file_wait(struct rf_vb_task *task, struct rf_vb_file *file, const char
 ssize_t rf_vb_file_read(struct rf_vb_task *task, int fd, void *bytes, size_t length, int flags);
 ssize_t rf_vb_file_write(struct rf_vb_task *task, int fd, const void *bytes, size_t length);
 
+static inline bool rf_vb_is_real_fd(const struct rf_vb_side *side, int fd)
+{
+    return side->real_fds && (side->real_fds[fd / 64] >> fd % 64 & 1);
+}
+
 /* Whether a call is a task's, and for a descriptor of its side, open or not. */
 static inline bool rf_vb_serves(const struct rf_vb_task *task, int fd)
 {
-    return task && fd >= rf_vb_first_fd && fd < rf_vb_first_fd + RF_VB_MAX_FILES;
+    return task && fd >= rf_vb_first_fd && fd < rf_vb_first_fd + RF_VB_MAX_FILES &&
+           !rf_vb_is_real_fd(task->side, fd);
 }
 
 /* streams.c: an end of a socket or a pipe. */
@@ -72,12 +79,10 @@ void rf_vb_stream_join(struct rf_vb_file *one, struct rf_vb_file *other);
 
 /* libc/random.c: /dev/urandom and /dev/random. Opening returns a descriptor. */
 
-bool rf_vb_is_random_path(const char *path);
 int rf_vb_random_open(struct rf_vb_side *side);
 
 /* sysfs.c: the paths under /sys and /dev by which rdma-core finds the device. */
 
-bool rf_vb_is_device_path(const char *path);
 /* In these, a relative path lies in the folder `at`, as for openat. */
 bool rf_vb_serves_path(const struct rf_vb_task *task, int at, const char *path);
 int rf_vb_sysfs_open(struct rf_vb_task *task, int at, const char *path);

@@ -143,6 +143,8 @@ static void watch(struct rf_run *run, void *state, const struct rf_event *event)
         return;
     world->input_over = true;
     world->switch_percent = 0;
+    RF_VB_EACH_SIDE (side, world)
+        rf_vb_backend_note_input(side);
     rf_vb_sides_start(world, false, 0);
     rf_vb_wake(world);
 }
@@ -214,8 +216,8 @@ static void prepare(void)
         .observe = watch,
         .mutate = aim_fault,
     };
-    unsigned without = &rf_verbs_without ? rf_verbs_without : 0;
     unsigned side_count = rf_vb_backend_prepare();
+    unsigned without = &rf_verbs_without ? rf_verbs_without : 0;
 
     rf_harness_set_nodes(side_count);
     for (size_t i = 0; i < OPERATION_COUNT; i++) {
@@ -240,5 +242,5 @@ const struct rf_target rf_target = {
      .weights = weights,
      .weight_count = sizeof(weights) / sizeof(*weights)},
     prepare,
-    rf_vb_run_program,
+    rf_vb_backend_run,
 };

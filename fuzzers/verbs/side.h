@@ -15,6 +15,10 @@ enum {
     RF_VB_MAX_FILES = 384,
 };
 
+/* What all clocks show as a run begins, since code may take a time of 0 for none. */
+#define RF_VB_START_TIME (1000000000 * RF_SECOND)
+#define RF_VB_CLOCK_READ_TAKES 20 /* ns */
+
 struct rf_vb_side {
     struct rf_vb_world *world;
     unsigned node;
@@ -41,6 +45,10 @@ struct rf_vb_side {
     bool fails_resolution; /* until an id has given up */
 
     struct rf_vb_file *files[RF_VB_MAX_FILES];
+    bool fds_changed;
+    const uint64_t *real_fds; /* optional: a bit for each descriptor that is not ours to give */
+
+    struct rf_sp_process *process; /* of a spawned side; the rest is of a linked one */
     int channel;
     unsigned key_count;
     void (*key_destructors[RF_VB_MAX_KEYS])(void *value);
@@ -60,6 +68,8 @@ void rf_vb_side_end(struct rf_vb_side *side);
 /* "server", "client", or with several clients "client1" and so on; in static storage. */
 const char *rf_vb_side_name(unsigned node);
 bool rf_vb_clients_have_ended(const struct rf_vb_world *world);
+/* Takes from the first record, which must be there. */
+ssize_t rf_vb_take_record(struct rf_vb_side *side, void *bytes, size_t room, bool keeps_rest);
 /* Waits for the program's next record for the side, as rf_verbs_input does. */
 ssize_t rf_vb_take_input(struct rf_vb_task *task, void *bytes, size_t room);
 

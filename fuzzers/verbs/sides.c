@@ -47,6 +47,7 @@ void rf_vb_sides_start(struct rf_vb_world *world, bool clients_first, uint64_t d
     if (world->started)
         return;
     world->started = true;
+    world->clients_first = clients_first;
     rf_vb_note_delay(world, delay);
     start_role(world, !clients_first, 0);
     start_role(world, clients_first, delay);
@@ -108,7 +109,24 @@ void rf_vb_add_input(struct rf_vb_side *side, const uint8_t *bytes, size_t lengt
     memcpy(record->bytes, bytes, length);
     *side->records_end = record;
     side->records_end = &record->next;
+    rf_vb_backend_note_input(side);
     rf_vb_wake(side->world);
+}
+
+ssize_t rf_vb_take_record(struct rf_vb_side *side, void *bytes, size_t room, bool keeps_rest)
+{
+    struct rf_vb_record *record = side->records;
+
+    room = room < record->length ? room : record->length;
+    if (room)
+        memcpy(bytes, record->bytes, room);
+    record->length = keeps_rest ? record->length - room : 0;
+    memmove(record->bytes, record->bytes + room, record->length);
+    if (!record->length && !(side->records = record->next))
+        side->records_end = &side->records;
+    rf_vb_note_activity(side);
+    rf_vb_note_progress(side->world);
+    return (ssize_t)room;
 }
 
 static bool has_record_or_end(void *subject)
@@ -129,19 +147,8 @@ ssize_t rf_vb_take_input(struct rf_vb_task *task, void *bytes, size_t room)
     task->awaits_input = false;
     rf_vb_note_delay(side->world, rf_now(rf_vb_run(task)) - task->awaits_input_since);
 
-    const struct rf_vb_record *record = side->records;
-
-    if (!record) {
-        rf_vb_idle(task, (struct rf_vb_wait){"rf_verbs_input", .subject = side});
-        return -1;
-    }
-    side->records = record->next;
-    if (!side->records)
-        side->records_end = &side->records;
-    rf_vb_note_activity(side);
-    rf_vb_note_progress(side->world);
-    room = room < record->length ? room : record->length;
-    if (room)
-        memcpy(bytes, record->bytes, room);
-    return (ssize_t)room;
+    if (side->records)
+        return rf_vb_take_record(side, bytes, room, false);
+    rf_vb_idle(task, (struct rf_vb_wait){"rf_verbs_input", .subject = side});
+    return -1;
 }

@@ -2,7 +2,7 @@
  * seconds of virtual time, and hide that it hangs. So once no message has moved for long, the clock
  * leaps ahead whenever nothing is in flight. The run then comes to its end in time, where a client
  * that still waits is a finding. */
-#include "verbs/world.h"
+#include "verbs/backend.h"
 
 #include <inttypes.h>
 #include <rocefuzz/verbs.h>
@@ -43,11 +43,9 @@ const char *rf_vb_explain_cut(const char *reason)
     if (!by_work && reason != rf_cut_by_bytes)
         return reason;
     snprintf(text, sizeof(text),
-             "it reached the limit of %" PRIu64 " %s; make the workload shorter, or define "
-             "`const unsigned long long %s` of <rocefuzz/verbs.h> as more",
+             "it reached the limit of %" PRIu64 " %s; make the workload shorter, or %s",
              by_work ? max_calls() : max_bytes(),
-             by_work ? "calls and pieces of work" : "bytes moved",
-             by_work ? "rf_verbs_max_calls" : "rf_verbs_max_bytes");
+             by_work ? "calls and pieces of work" : "bytes moved", rf_vb_limit_remedies[!by_work]);
     return text;
 }
 

@@ -1,4 +1,5 @@
 #include "verbs/streams.h"
+#include "verbs/checks.h"
 #include "verbs/failures.h"
 
 #include <string.h>
@@ -29,7 +30,7 @@ static ssize_t read_stream(struct rf_vb_file *file, void *bytes, size_t length, 
     size_t done = 0;
 
     if (!stream->peer)
-        return -ENOTCONN;
+        return stream->for_datagrams ? -EAGAIN : -ENOTCONN;
     if (!stream->first)
         return stream->peer_done || !length ? 0 : -EAGAIN;
     for (struct rf_vb_chunk *chunk = stream->first; chunk && done < length; chunk = chunk->next) {
@@ -52,10 +53,17 @@ static ssize_t write_stream(struct rf_vb_file *file, const void *bytes, size_t l
     struct rf_vb_stream *peer = stream->peer;
     struct rf_run *run = file->side->world->run;
 
+    if (stream->for_datagrams && stream->family != AF_UNIX)
+        rf_vb_unserved(file->side->world->running, "send on a UDP socket");
     if (!peer)
         return -ENOTCONN;
-    if (stream->done || peer->closed)
+    if (stream->done || (peer->closed && (!stream->port || stream->was_reset)))
         return -EPIPE;
+    /* TCP learns of a peer's close only by the reset that answers this. */
+    if (peer->closed) {
+        stream->was_reset = length;
+        return (ssize_t)length;
+    }
     if (!length)
         return 0;
 
@@ -71,6 +79,15 @@ static ssize_t write_stream(struct rf_vb_file *file, const void *bytes, size_t l
     if (peer->file.side != file->side)
         rf_vb_note_arrival(peer->file.side);
     return (ssize_t)length;
+}
+
+size_t rf_vb_stream_waiting(const struct rf_vb_stream *stream)
+{
+    size_t sum = 0;
+
+    for (const struct rf_vb_chunk *chunk = stream->first; chunk; chunk = chunk->next)
+        sum += chunk->length - chunk->taken;
+    return sum;
 }
 
 void rf_vb_stream_shut(struct rf_vb_stream *stream)

@@ -16,12 +16,6 @@ struct entry {
     size_t listed;    /* how many of the device's files a folder has passed */
 };
 
-bool rf_vb_is_device_path(const char *path)
-{
-    return rf_vb_after(path, "/sys/class/infiniband") ||
-           rf_vb_after(path, "/sys/class/misc/rdma_cm") || rf_vb_after(path, "/dev/infiniband");
-}
-
 bool rf_vb_serves_path(const struct rf_vb_task *task, int at, const char *path)
 {
     return task && path && (path[0] == '/' ? rf_vb_is_device_path(path) : rf_vb_serves(task, at));

@@ -39,7 +39,7 @@ struct rf_vb_task {
     void *result;
     const void *specifics[RF_VB_MAX_KEYS];
     bool over;
-    bool cancelled;
+    bool cancelled; /* in a spawned side: it has a signal to take */
     bool uncancellable;
     bool unwinds; /* on its way out */
     const struct rf_vb_wait *wait;
@@ -50,6 +50,7 @@ struct rf_vb_task {
     int *mutex_owner;         /* of the mutex that it waits for, if any */
     unsigned
         tasks_at_last_verb; /* the world's count, when it last posted, polled or gave a command */
+    struct rf_sp_thread *thread; /* of a spawned side */
     struct rf_vb_locals *locals;
     struct rf_vb_handler *destructors; /* of its thread_local variables */
     void *cleanup;                     /* the innermost of pthread_cleanup_push */

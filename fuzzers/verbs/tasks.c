@@ -6,7 +6,6 @@
 #include "verbs/fiber.h"
 
 #include <internal/splitmix64.h>
-#include <pthread.h>
 
 _Thread_local struct rf_vb_task *rf_vb_caller;
 _Thread_local unsigned rf_vb_quiet_edges;
@@ -139,10 +138,8 @@ void rf_vb_suspend(struct rf_vb_task *task, const struct rf_vb_wait *wait)
     if (task->reports_stack)
         rf_vb_report_wait(task);
     task->wait = NULL;
-    if (rf_vb_must_cancel(task) && wait->cancellable) {
-        /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
-        rf_vb_quit_thread(task, PTHREAD_CANCELED, wait->unwinds);
-    }
+    if (rf_vb_must_cancel(task) && wait->cancellable)
+        rf_vb_interrupt(task, wait->unwinds);
     errno = saved_errno;
 }
 

@@ -20,4 +20,24 @@ static inline bool rf_vb_same(const char *text, const char *other)
     return rest && !*rest;
 }
 
+/* The paths that are served. */
+
+static inline bool rf_vb_is_random_path(const char *path)
+{
+    return rf_vb_same(path, "/dev/urandom") || rf_vb_same(path, "/dev/random");
+}
+
+static inline bool rf_vb_is_device_path(const char *path)
+{
+    return rf_vb_after(path, "/sys/class/infiniband") ||
+           rf_vb_after(path, "/sys/class/misc/rdma_cm") || rf_vb_after(path, "/dev/infiniband");
+}
+
+/* A call that ends in a jump leaves only its helper's frame. */
+static inline bool rf_vb_is_public_call(const char *name)
+{
+    return rf_vb_after(name, "rdma_") ||
+           (rf_vb_after(name, "ibv_") && !rf_vb_after(name, "ibv_cmd_"));
+}
+
 #endif

@@ -72,12 +72,19 @@ static bool passes(struct rf_vb_history *history, const Rocefuzz__Program *progr
     struct rf_run *run = rf_sim_create(&(struct rf_sim_options){
         .plugins = &workload, .plugin_count = 1, .node_count = node_count});
 
-    rf_harness_explain("running again", what);
+    if (what)
+        rf_harness_explain("running again", what);
 
     const char *cut = run_for(history, run, program);
 
     rf_sim_finish(run);
     return !cut && !history->failed_side;
+}
+
+void rf_vb_run_unwatched(unsigned nodes, const Rocefuzz__Program *program)
+{
+    node_count = nodes;
+    passes(&plain, program, NULL);
 }
 
 /* What also happens in a run that passes, such as a flush at the end, is not the cause. */

@@ -21,6 +21,7 @@ struct rf_vb_world {
     struct rf_vb_side *sides; /* one on each node */
     unsigned side_count;
     bool started;
+    bool clients_first;
     bool input_over;
     bool stopping;
 

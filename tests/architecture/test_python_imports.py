@@ -54,7 +54,7 @@ def test_no_modules_import_each_other(graph):
 
 def test_only_the_entry_points_lie_outside_the_packages():
     names = {name.split(".")[1] for name in FILES if "." in name}
-    assert names == {*LAYERS, "cli", "__main__"}
+    assert names == {*LAYERS, "cli", "compiler", "__main__"}
 
 
 @pytest.mark.parametrize("depth, layer", enumerate(LAYERS))

@@ -5,17 +5,13 @@
 #include <sys/time.h>
 #include <unistd.h>
 
-/* Code may take a time of 0 for none. */
-#define START_TIME (1000000000 * RF_SECOND)
-#define READING_TAKES 20 /* ns */
-
 enum {
     MAX_READS = 64, /* in a row; more make a loop that waits for the time to pass */
 };
 
 uint64_t rf_vb_span(const struct timespec *time)
 {
-    if (!time || (uint64_t)time->tv_sec > 2 * START_TIME / RF_SECOND)
+    if (!time || (uint64_t)time->tv_sec > 2 * RF_VB_START_TIME / RF_SECOND)
         return ROCE_NEVER;
     return time->tv_sec * RF_SECOND + time->tv_nsec;
 }
@@ -23,17 +19,17 @@ uint64_t rf_vb_span(const struct timespec *time)
 uint64_t rf_vb_until(const struct rf_vb_task *task, const struct timespec *time)
 {
     uint64_t end = rf_vb_span(time);
-    uint64_t now = START_TIME + rf_vb_clock(task);
+    uint64_t now = RF_VB_START_TIME + rf_vb_clock(task);
 
     return end == ROCE_NEVER ? end : end > now ? end - now : 0;
 }
 
 static struct timespec read_clock(struct rf_vb_task *task)
 {
-    task->side->clock_skew += READING_TAKES;
+    task->side->clock_skew += RF_VB_CLOCK_READ_TAKES;
     rf_vb_spin(task, "clock_gettime", MAX_READS);
 
-    uint64_t now = START_TIME + rf_vb_clock(task);
+    uint64_t now = RF_VB_START_TIME + rf_vb_clock(task);
 
     return (struct timespec){(time_t)(now / RF_SECOND), (long)(now % RF_SECOND)};
 }
@@ -89,7 +85,7 @@ clock_t clock(void)
 
     struct timespec now = read_clock(task);
 
-    return (clock_t)((rf_vb_span(&now) - START_TIME) / (RF_SECOND / CLOCKS_PER_SEC));
+    return (clock_t)((rf_vb_span(&now) - RF_VB_START_TIME) / (RF_SECOND / CLOCKS_PER_SEC));
 }
 
 static int sleep_for(struct rf_vb_task *task, const char *call, uint64_t span)

@@ -42,7 +42,8 @@ static uint32_t pending_events(const struct interest *interest, unsigned depth)
     const struct rf_vb_file *file = interest->file;
     bool on_edges = (interest->event.events & EPOLLET) && file->type != &epoll_type;
 
-    if (!file->fd || (!interest->fresh && (interest->event.events & EPOLLONESHOT)) ||
+    if (rf_vb_file(file->side, file->fd) != file ||
+        (!interest->fresh && (interest->event.events & EPOLLONESHOT)) ||
         (!interest->fresh && on_edges && interest->changes == file->changes))
         return 0;
     return events_of(file, depth) & (interest->event.events | ALWAYS_REPORTED);

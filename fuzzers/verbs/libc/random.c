@@ -74,11 +74,6 @@ unsigned __wrap__ZNSt13random_device9_M_getvalEv(void *device)
                         : __real__ZNSt13random_device9_M_getvalEv(device);
 }
 
-bool rf_vb_is_random_path(const char *path)
-{
-    return rf_vb_same(path, "/dev/urandom") || rf_vb_same(path, "/dev/random");
-}
-
 static ssize_t read_file(struct rf_vb_file *file, void *bytes, size_t length, bool peek)
 {
     return peek ? -ENOTSOCK : draw(file->side->world, bytes, length);

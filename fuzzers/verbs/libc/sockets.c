@@ -1,4 +1,7 @@
-/* TCP between the sides. An address that is no side's stands for any side. */
+/* TCP between the sides. An address that is no side's stands for any side.
+ *
+ * Code also makes UDP sockets, to ask for routes and interfaces, and looks for daemons by AF_UNIX.
+ * These carry no data, and find nobody. */
 #include "verbs/checks.h"
 #include "verbs/hosts.h"
 #include "verbs/libc/real.h"
@@ -9,6 +12,7 @@
 
 enum {
     FIRST_PORT = 32768,
+    BUFFER_BYTES = 208 << 10, /* as it claims to have */
 };
 
 /* With _GNU_SOURCE, the C library's prototypes take unions of pointers. */
@@ -17,20 +21,22 @@ enum {
 int socket(int family, int type, int protocol)
 {
     RF_VB_CALL(task);
+    int kind = type & ~(SOCK_NONBLOCK | SOCK_CLOEXEC);
 
     if (!task)
         return RF_VB_REAL(socket)(family, type, protocol);
     /* rdma-core tries netlink and the ibacm daemon first, and does without. */
     if (family == AF_NETLINK || rf_vb_in_rdma_core(__builtin_return_address(0)))
         return rf_vb_result(-EAFNOSUPPORT);
-    if ((family != AF_INET && family != AF_INET6) ||
-        (type & ~(SOCK_NONBLOCK | SOCK_CLOEXEC)) != SOCK_STREAM)
-        rf_vb_unserved(task, "socket, for anything but TCP");
+    if ((family != AF_INET && family != AF_INET6 && family != AF_UNIX) ||
+        (kind != SOCK_STREAM && kind != SOCK_DGRAM))
+        rf_vb_unserved(task, "socket, for anything but TCP, UDP and AF_UNIX");
 
     struct rf_vb_file *file = rf_vb_stream_create(task->side);
 
     file->nonblocking = type & SOCK_NONBLOCK;
     ((struct rf_vb_stream *)file)->family = family;
+    ((struct rf_vb_stream *)file)->for_datagrams = kind == SOCK_DGRAM;
     return rf_vb_result(rf_vb_file_install(file));
 }
 
@@ -43,16 +49,21 @@ static uint16_t port_of(const struct sockaddr *address)
     return ntohs(port);
 }
 
-static struct rf_vb_stream *find_listener(const struct rf_vb_side *side, uint16_t port)
+/* One of this family, if there is one. */
+static struct rf_vb_stream *find_listener(const struct rf_vb_side *side,
+                                          const struct sockaddr *address)
 {
+    struct rf_vb_stream *found = NULL;
+
     for (int fd = rf_vb_first_fd; fd < rf_vb_first_fd + RF_VB_MAX_FILES; fd++) {
         int error;
         struct rf_vb_stream *stream = rf_vb_stream(side, fd, &error);
 
-        if (stream && stream->listening && stream->port == port)
-            return stream;
+        if (stream && stream->listening && stream->family != AF_UNIX &&
+            stream->port == port_of(address) && (!found || stream->family == address->sa_family))
+            found = stream;
     }
-    return NULL;
+    return found;
 }
 
 static void ensure_port(struct rf_vb_stream *stream)
@@ -71,9 +82,12 @@ int bind(int fd, __CONST_SOCKADDR_ARG address, socklen_t length)
 
     struct rf_vb_stream *stream = rf_vb_stream(task->side, fd, &error);
 
-    if (!stream)
+    if (!stream || stream->family == AF_UNIX)
         return rf_vb_result(error);
-    if (find_listener(task->side, port_of(PLAIN(address))))
+
+    const struct rf_vb_stream *listener = find_listener(task->side, PLAIN(address));
+
+    if (listener && listener->family == stream->family && !stream->for_datagrams)
         return rf_vb_result(-EADDRINUSE);
     stream->port = port_of(PLAIN(address));
     ensure_port(stream);
@@ -103,7 +117,7 @@ static struct rf_vb_stream *find_service(struct rf_vb_side *own, const struct so
     struct rf_vb_stream *found = NULL;
 
     RF_VB_EACH_SIDE (side, own->world) {
-        struct rf_vb_stream *listener = find_listener(side, port_of(address));
+        struct rf_vb_stream *listener = find_listener(side, address);
 
         if (listener &&
             (!found || found->file.side == own || rf_vb_is_address_of(side->node, address)) &&
@@ -124,6 +138,8 @@ static int connect_stream(struct rf_vb_task *task, int fd, const struct sockaddr
 
     if (!stream || stream->peer)
         return stream ? -EISCONN : error;
+    if (stream->family == AF_UNIX || stream->for_datagrams)
+        return stream->family == AF_UNIX ? -ENOENT : 0;
     if (!listener) {
         rf_vb_idle(task, (struct rf_vb_wait){.call = "connect"});
         return -ECONNREFUSED;
@@ -281,10 +297,18 @@ int getsockopt(int fd, int level, int name, void *value, socklen_t *length)
 
     if (!rf_vb_serves(task, fd))
         return RF_VB_REAL(getsockopt)(fd, level, name, value, length);
-    if (level != SOL_SOCKET || name != SO_ERROR)
-        rf_vb_unserved(task, "getsockopt, for anything but SO_ERROR");
+
+    int error;
+    const struct rf_vb_stream *stream = rf_vb_stream(task->side, fd, &error);
+    int number = 0;
+
+    if (stream && level == SOL_SOCKET && name == SO_TYPE)
+        number = stream->for_datagrams ? SOCK_DGRAM : SOCK_STREAM;
+    else if (level == SOL_SOCKET && (name == SO_SNDBUF || name == SO_RCVBUF))
+        number = BUFFER_BYTES;
     memset(value, 0, *length);
-    return 0;
+    memcpy(value, &number, *length < sizeof(number) ? *length : sizeof(number));
+    return rf_vb_result(error);
 }
 
 ssize_t recv(int fd, void *bytes, size_t length, int flags)

@@ -6,6 +6,7 @@
 #include "verbs/linked/linked.h"
 
 #include <getopt.h>
+#include <pthread.h>
 #include <rdma/rdma_cma.h>
 #include <rocefuzz/verbs.h>
 #include <stdlib.h>
@@ -15,6 +16,9 @@ extern const char rf_vb_allow_leftovers __attribute__((weak));
 
 /* Served descriptors lie above the real ones, and within an fd_set. */
 const int rf_vb_first_fd = 640;
+const char *const rf_vb_limit_remedies[] = {
+    "define `const unsigned long long rf_verbs_max_calls` of <rocefuzz/verbs.h> as more",
+    "define `const unsigned long long rf_verbs_max_bytes` of <rocefuzz/verbs.h> as more"};
 
 unsigned rf_vb_backend_prepare(void)
 {
@@ -30,6 +34,12 @@ unsigned rf_vb_backend_prepare(void)
     }
     rf_vb_globals_reset();
     return RF_NODES;
+}
+
+enum rf_ending rf_vb_backend_run(struct rf_run *run, const Rocefuzz__Program *program,
+                                 const char **why)
+{
+    return rf_vb_run_program(run, program, why);
 }
 
 static struct rf_vb_file *open_channel(struct rf_vb_side *side)
@@ -69,10 +79,20 @@ void *rf_vb_side_main(void *side)
     rf_vb_end_process(rf_vb_enter(), status);
 }
 
+void rf_vb_backend_note_input(struct rf_vb_side *side)
+{
+    (void)side;
+}
+
+static void report_left(void *side, const struct rf_vb_leftover *left)
+{
+    rf_vb_report_left(side, left);
+}
+
 void rf_vb_backend_check_exit(struct rf_vb_side *side)
 {
     if (!&rf_vb_allow_leftovers)
-        rf_vb_check_leftovers(side);
+        rf_vb_each_leftover(side, report_left, side);
 }
 
 void rf_vb_backend_end_side(struct rf_vb_side *side)
@@ -92,6 +112,11 @@ void rf_vb_backend_run_task(struct rf_vb_task *task)
     rf_vb_locals_swap(task);
     rf_vb_fiber_run(task->fiber);
     rf_vb_locals_swap(task);
+}
+
+void rf_vb_interrupt(struct rf_vb_task *task, bool blocks)
+{
+    rf_vb_quit_thread(task, PTHREAD_CANCELED, blocks); /* NOLINT(performance-no-int-to-ptr) */
 }
 
 static struct rf_vb_task *must_be_task(struct rf_vb_task *task)

@@ -32,6 +32,11 @@ void rf_vb_heap_end(struct rf_vb_world *world);
 /* libc/endings.c: as rf_vb_end_thread, for the whole side. */
 __attribute__((noreturn)) void rf_vb_end_process(struct rf_vb_task *task, int status);
 
+/* The same for a thread, from within its entry function. It passes C++ frames over unless it
+ * `unwinds`. */
+__attribute__((noreturn)) void rf_vb_quit_thread(struct rf_vb_task *task, void *result,
+                                                 bool unwinds);
+
 /* libc/locks.c: takes the mutex again, if the task has waited on a condition variable. */
 void rf_vb_leave_cond(struct rf_vb_task *task);
 

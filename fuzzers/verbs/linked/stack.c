@@ -103,13 +103,7 @@ const char *rf_vb_stack_call(const struct rf_vb_stack *stack, const char *fallba
     if (!stack->depth || !rf_vb_in_rdma_core(stack->frames[0]) ||
         !dladdr((char *)stack->frames[0] - 1, &symbol) || !symbol.dli_sname)
         return fallback;
-
-    /* A call that ends in a jump leaves only its helper's frame. */
-    const char *name = symbol.dli_sname;
-    bool is_public =
-        rf_vb_after(name, "rdma_") || (rf_vb_after(name, "ibv_") && !rf_vb_after(name, "ibv_cmd_"));
-
-    return is_public ? name : fallback;
+    return rf_vb_is_public_call(symbol.dli_sname) ? symbol.dli_sname : fallback;
 }
 
 const char *rf_vb_stack_text(const struct rf_vb_stack *stack)

@@ -189,7 +189,7 @@ static void redials_and_looks_once(bool server)
     while (!server && connect(fd, (struct sockaddr *)&address, sizeof(address)))
         usleep(1);
     for (int i = 0; server && i < 2; i++)
-        MUST(write(rf_verbs_channel(), "", 1) == 1);
+        quit_unless(write(rf_verbs_channel(), "", 1) == 1, "writing");
     quit_unless(server || (read(rf_verbs_channel(), &address, 1) == 1 && is_readable_within(0)),
                 "looking");
     if (server)

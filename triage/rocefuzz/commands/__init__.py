@@ -12,6 +12,7 @@ sets `FAILURE_STATUS` exits with that status, not 2, on a bad call or a UserErro
 
 COMMANDS: dict[str, str] = {
     "fuzz": "fuzz targets, and sort what they find into buckets",
+    "make-target": "keep a server's and its clients' commands as a target",
     "repro": "replay inputs, with a trace, a capture or gdb",
     "show": "print a program as text",
     "encode": "turn a program's text into the bytes that targets read",

@@ -11,6 +11,7 @@ from __future__ import annotations
 import argparse
 import collections
 import json
+import os
 import sys
 import tempfile
 from pathlib import Path
@@ -56,16 +57,20 @@ def configure(parser: argparse.ArgumentParser) -> None:
     options.add_target_flags(parser)
 
 
+def _is_a_path(word: str) -> bool:
+    return "/" in word or layout.is_executable(Path(word))
+
+
 def _coverage_build(args: argparse.Namespace) -> Build:
     """The build that the user named, or else our checkout's, made now."""
     own, checkout = Build.at(args.build), layout.source_root()
     words = [*args.targets, *filter(None, [args.target])]
-    if args.build or (words and all("/" in word for word in words)):
+    if args.build or (words and all(_is_a_path(word) for word in words)):
         return own
     if checkout is None:
         raise SetupError("name a build of the `coverage` preset with --build")
     known = own.targets()
-    names = [word.removeprefix(TARGET_PREFIX) for word in words if "/" not in word]
+    names = [word.removeprefix(TARGET_PREFIX) for word in words if not _is_a_path(word)]
     for name in (name for name in names if known and name not in known):
         raise UserError(f"there is no target {name!r}; {own.bin} has {', '.join(known)}")
     console.note("Bringing the coverage build up to date")
@@ -92,6 +97,8 @@ def _replay(
         "LLVM_PROFILE_FILE": str(folder / "%p.profraw"),
         "ROCEFUZZ_TRANSITIONS": str(folder / "transitions"),
     }
+    if target.programs:
+        variables = {"ROCEFUZZ_PROFILES": str(folder)}
     runner = replay.Runner(target, deadline, variables=variables)
     failed: list[Verdict] = []
     while True:
@@ -117,6 +124,17 @@ def _replay_all(
     ]
     done = in_parallel(lambda task: _replay(*task), tasks, jobs, deadline)
     return [one for verdicts in console.metered("Batches", done, len(tasks)) for one in verdicts]
+
+
+def _binaries(targets: Sequence[Target], catalog: Catalog, scratch: Path) -> list[Path]:
+    """Of whole programs, these are the executables and libraries that have written a profile."""
+    names = {name for path in scratch.glob("*/modules") for name in path.read_bytes().split(b"\0")}
+    binaries = [Path(os.fsdecode(name)) for name in sorted(filter(None, names))]
+    if ours := [target.path for target in targets if not target.programs]:
+        return [*ours, *catalog.plugins, *binaries]
+    if not binaries:
+        raise SetupError("the programs have no lines to count; build them with CC=rocefuzz-cc")
+    return binaries
 
 
 def _transitions(scratch: Path) -> dict[str, int]:
@@ -158,7 +176,8 @@ def run(args: argparse.Namespace) -> int:
     catalog = options.catalog(args, _coverage_build(args))
     targets = catalog.select(args.targets)
     for target in targets:
-        source_coverage.check_instrumented(target.path)
+        if not target.programs:
+            source_coverage.check_instrumented(target.path)
     given = _inputs(targets, catalog, args)
     if not any(given.inputs.values()):
         raise UserError("there is no input to measure; name a folder of them with --corpus")
@@ -170,8 +189,7 @@ def run(args: argparse.Namespace) -> int:
             console.note(f"{path} gives a finding, and is left out")
         corpora.tell_refused(verdicts, catalog)
         if count := sum(not (one.outcome.findings or one.outcome.refused) for one in verdicts):
-            binaries = [*(target.path for target in targets), *catalog.plugins]
-            profile = source_coverage.Profile(scratch, binaries)
+            profile = source_coverage.Profile(scratch, _binaries(targets, catalog, scratch))
             profile.write_html(args.html)
             _print(profile.by_file(), _transitions(scratch), args.json)
             pages = files.shown(args.html / "index.html")

@@ -1,4 +1,4 @@
-"""Fuzzes targets (default: all) until the time is up or you press Ctrl-C.
+"""Fuzzes targets (default: all), or your own programs, until the time is up or you press Ctrl-C.
 
 It goes on after a crash, minimizes each new bucket's input, and ends with a table of the buckets
 and the commands that reproduce them. Using the same --out again resumes. Words after `--` go to
@@ -57,8 +57,20 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--empty-corpus", action="store_true", help="leave out the seeds and corpus that we ship"
     )
     parser.add_argument("--json", action="store_true", help="print JSON in place of the summary")
+    options.add_commands(parser)
     options.add_slurm(parser)
     options.add_target_flags(parser)
+
+
+def _kept_commands(store: Store, args: argparse.Namespace) -> list[str]:
+    """The target for --server and --client, which the campaign keeps for its buckets."""
+    commands = options.commands(args)
+    if commands is None:
+        return []
+    path = store.root.absolute() / "targets" / commands.name()
+    with store.writing():
+        commands.write(path)
+    return [str(path)]
 
 
 def _given(
@@ -97,10 +109,10 @@ def run(args: argparse.Namespace) -> int:
     settings = Settings.parse(args.rest)
     sbatch_options = scheduler.sbatch_options(args)
     catalog = options.catalog(args)
-    targets = catalog.select(args.targets)
+    store = Store(args.out, args.mutes)
+    targets = catalog.select([*args.targets, *_kept_commands(store, args)])
     symbolizer.shared()
     args.seed = random.randrange(1 << 31) if args.seed is None else args.seed
-    store = Store(args.out, args.mutes)
     given = _given(targets, store, catalog, args)
     with store.writing(), session.temporary_files_in(store):
         if sbatch_options is not None:

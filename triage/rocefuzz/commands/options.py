@@ -7,8 +7,11 @@ import math
 import os
 from pathlib import Path
 
+from rocefuzz.running import whole_programs
 from rocefuzz.running.processes import interrupt_on_termination, usable_cores
 from rocefuzz.running.targets import Catalog
+from rocefuzz.running.whole_programs import Command, Commands
+from rocefuzz.support.errors import UserError
 from rocefuzz.support.layout import Build
 
 DEFAULT_OUT = Path("rocefuzz-out")
@@ -59,6 +62,55 @@ def add_target_flags(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--build", type=path, metavar="DIR", help="use another build, or OSS-Fuzz's $OUT"
     )
+
+
+def add_commands(parser: argparse.ArgumentParser) -> None:
+    """The flags that `commands` reads."""
+    group = parser.add_argument_group("programs that run as they are")
+    group.add_argument(
+        "--server",
+        action="append",
+        default=[],
+        metavar="COMMAND",
+        help="the server's command, which may have VAR=value in front; its host is `server`",
+    )
+    group.add_argument(
+        "--client",
+        action="append",
+        default=[],
+        metavar="COMMAND",
+        help=f"a client's command (up to {whole_programs.MAX_CLIENTS}); their hosts are `client1` and so on",
+    )
+    group.add_argument(
+        "--without",
+        action="append",
+        default=[],
+        choices=whole_programs.FAULTS,
+        metavar="FAULTS",
+        help=f"leave out one of {', '.join(whole_programs.FAULTS)} (may be repeated)",
+    )
+    group.add_argument(
+        "--allow-leftovers", action="store_true", help="look for no object or memory that is left"
+    )
+    group.add_argument(
+        "--max-calls", type=positive, metavar="N", help="cut a run short after so many calls"
+    )
+    group.add_argument(
+        "--max-bytes", type=positive, metavar="N", help="or after so many bytes have moved"
+    )
+
+
+def commands(args: argparse.Namespace) -> Commands | None:
+    """The programs that the flags of add_commands name, if any."""
+    settings = (args.without, args.max_calls, args.max_bytes, args.allow_leftovers)
+    if not any((args.server, args.client, *settings)):
+        return None
+    if len(args.server) != 1 or not 1 <= len(args.client) <= whole_programs.MAX_CLIENTS:
+        raise UserError(
+            f"give --server once, and --client 1 to {whole_programs.MAX_CLIENTS} times, each with its command in quotes"
+        )
+    clients = [Command.parse("--client", text) for text in args.client]
+    return Commands(Command.parse("--server", args.server[0]), clients, Path.cwd(), *settings)
 
 
 def add_jobs(parser: argparse.ArgumentParser) -> None:

@@ -41,6 +41,7 @@ _HOUSEKEEPING = re.compile(
 )
 _OWN_OF_CAMPAIGN = re.compile(
     r"campaign\.json|mutes\.txt|history\.jsonl|report\.html|\.lock|logs/slurm-\w+\.log|work/.*"
+    r"|targets/fuzz_[^/]*"
 )
 _UNSTORED_CRASH = re.compile(r"work/.*/crashes/(crash|leak|timeout|oom)-\w+")
 

@@ -3,6 +3,7 @@
     campaign.json           marks the folder, and holds the version of this layout
     corpus/TARGET/          inputs that reach something new
     buckets/ID/             bucket.json, report.txt, inputs/, minimized, minimized.txtpb
+    targets/                those that were made of --server and --client
     mutes.txt
     history.jsonl           coverage over time, which report.html plots
     work/                   what running fuzzers have not handed over yet

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import re
 import textwrap
 from pathlib import Path
 
+from rocefuzz.running import symbolizer
 from rocefuzz.running.replay import Outcome, Runner
 from rocefuzz.running.targets import Target
+from rocefuzz.support import console
 from rocefuzz.support.errors import SetupError
 from rocefuzz.support.programs import NO_STEPS
 
@@ -15,8 +18,26 @@ _REMEDY_FOR_A_SIDE = (
     "make both sides return 0 when nothing goes wrong. Each has one device, rxe0, with one port; "
     "the server is at RF_VERBS_SERVER_ADDRESS; and in this run rf_verbs_input gives no record"
 )
+_REMEDY_FOR_A_PROGRAM = (
+    "make each command end with status 0 when nothing goes wrong. Each has one device, rxe0, with "
+    "one port, RoCE v2 GIDs 0 and 1, and the interface eth0; the server's host is `server`, at "
+    "192.0.2.2, and not 127.0.0.1; and the standard input is empty"
+)
+_NOTE = re.compile(r"^rocefuzz: note: (.*):\n((?: +#.*\n)*)", re.MULTILINE)
+_FRAME = re.compile(r"#\d+ \w+ +(?:in )?(.*?)(?: \(line \d+ of function\))?$", re.MULTILINE)
+_FRAMES_SHOWN = 3
 
 _outcomes: dict[Path, Outcome] = {}
+
+
+def tell_notes(target: Target, outcome: Outcome) -> None:
+    """Lists what the programs leave to their exit in this run, which is no finding in any."""
+    notes = dict.fromkeys(_NOTE.findall(symbolizer.shared().symbolize(outcome.log)))
+    if notes:
+        console.note(f"{target}: note: these are left even without faults, and are no findings:")
+    for what, stack in notes:
+        frames = _FRAME.findall(stack)[:_FRAMES_SHOWN]
+        console.note("\n      ".join([f"  {what}:", *frames]))
 
 
 def check(target: Target, timeout: int) -> Outcome:
@@ -35,5 +56,5 @@ def check(target: Target, timeout: int) -> Outcome:
     if output := "\n".join(filter(None, said[-_LINES_SHOWN:])):
         lines += ["Its output ends:", textwrap.indent(output, "  ")]
     if outcome.side_failed:
-        lines.append(f"Remedy: {_REMEDY_FOR_A_SIDE}.")
+        lines.append(f"Remedy: {_REMEDY_FOR_A_PROGRAM if target.programs else _REMEDY_FOR_A_SIDE}.")
     raise SetupError("\n".join(lines))

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Iterable, Sequence
 
-from rocefuzz.running import sanitizers
+from rocefuzz.running import sanitizers, whole_programs
 from rocefuzz.running.processes import Child, Deadline
 from rocefuzz.support.errors import SetupError, UserError
 from rocefuzz.support.layout import TARGET_PREFIX, Build, is_executable
@@ -37,6 +37,8 @@ class Target:
     #: The longest input that it takes, or 0 if it does not say.
     max_len: int
     operations: Operations
+    #: The executables that it runs, if it is a target of whole programs.
+    programs: Sequence[Path] = ()
 
     def __str__(self) -> str:
         return TARGET_PREFIX + self.name
@@ -82,13 +84,18 @@ def _linked_sanitizer(path: Path) -> str:
 def describe(path: Path, plugins: Sequence[Path] = ()) -> Target:
     """Starts the target once. Raises SetupError if it cannot run."""
     said = _description(path, plugins)
+    programs = tuple(whole_programs.programs_of(path.absolute()))
+    for program in programs:
+        if not is_executable(program):
+            raise SetupError(f"{path} runs {program}, which is missing; build it again")
+    linked = sorted(filter(None, set(map(_linked_sanitizer, programs or [path] * (not said)))))
     return Target(
         name=path.name.removeprefix(TARGET_PREFIX),
         path=path.absolute(),
         plugins=tuple(plugins),
         is_ours=bool(said),
         takes_programs=said.get("input") == "program",
-        sanitizer=(said.get("sanitizer") if said else _linked_sanitizer(path)) or "none",
+        sanitizer=(said.get("sanitizer") if said and not programs else ",".join(linked)) or "none",
         commit=said.get("commit") or "unknown",
         max_len=int(said.get("max_len", 0)),
         operations={
@@ -96,6 +103,7 @@ def describe(path: Path, plugins: Sequence[Path] = ()) -> Target:
             for plugin in said.get("plugins", [])
             for operation in plugin.get("operations", [])
         },
+        programs=programs,
     )
 
 
@@ -133,7 +141,8 @@ class Catalog:
 
     def files(self) -> list[Path]:
         """The binaries that a command may run."""
-        return [*self.paths.values(), *self._described, *self.plugins]
+        programs = [path for target in self._described.values() for path in target.programs]
+        return [*self.paths.values(), *self._described, *programs, *self.plugins]
 
     def _path(self, word: str) -> Path:
         built_in = self.paths.get(word.removeprefix(TARGET_PREFIX))
