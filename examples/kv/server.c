@@ -51,6 +51,17 @@ static void drop(struct connection *connection)
     *connection = (struct connection){0};
 }
 
+static int open_connection(struct connection *connection, struct rdma_cm_id *id, uint8_t window)
+{
+    id->context = connection;
+    connection->link = (struct link){.id = id, .window = window};
+    if (link_open(&connection->link, false) == 0)
+        return 0;
+    link_close(&connection->link);
+    *connection = (struct connection){0};
+    return -1;
+}
+
 static void admit(struct kv_server *server, struct rdma_cm_id *id, uint8_t window)
 {
     struct rdma_conn_param answer = {.rnr_retry_count = RETRIES};
@@ -58,14 +69,13 @@ static void admit(struct kv_server *server, struct rdma_cm_id *id, uint8_t windo
 
     while (connection < server->connections + MAX_CLIENTS && connection->link.id)
         connection++;
-    if (connection == server->connections + MAX_CLIENTS || !window || window > KV_MAX_WINDOW) {
+    if (connection == server->connections + MAX_CLIENTS || !window || window > KV_MAX_WINDOW ||
+        open_connection(connection, id, window)) {
         rdma_reject(id, NULL, 0);
         rdma_destroy_id(id);
         return;
     }
-    id->context = connection;
-    connection->link = (struct link){.id = id, .window = window};
-    if (link_open(&connection->link, false) || rdma_accept(id, &answer))
+    if (rdma_accept(id, &answer))
         drop(connection);
 }
 

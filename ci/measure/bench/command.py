@@ -11,7 +11,7 @@ import json
 import shutil
 from dataclasses import asdict, replace
 
-from measure.bench import corpus, coverage, guest, plot, soak, speed, time_to_bug, triage
+from measure.bench import corpus, coverage, guest, plot, programs, soak, speed, time_to_bug, triage
 from measure.bench.session import FULL, QUICK, Bench, folder_for
 from measure.figures import report
 from rocefuzz.commands import options
@@ -22,6 +22,7 @@ from rocefuzz.support.errors import UserError
 PARTS = {
     "engine": speed.of_engine,
     "rates": speed.of_targets,
+    "programs": programs.figures,
     "coverage": coverage.figures,
     "canaries": time_to_bug.from_empty_corpus,
     "rivals": time_to_bug.against_rivals,

@@ -46,6 +46,7 @@ enum rf_ending rf_vb_backend_run(struct rf_run *run, const Rocefuzz__Program *pr
 
     enum rf_ending ending = rf_vb_run_program(run, program, why);
 
+    rf_sp_fail_if_due();
     if (ending != RF_NORMAL && rf_harness_explains())
         rf_sp_print_outputs(NULL);
     return ending;

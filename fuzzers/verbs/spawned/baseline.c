@@ -159,6 +159,22 @@ static uint64_t key_of_leak(const char *leak, const char *end)
     return key;
 }
 
+/* rdma-core loses some blocks of its own, about which a program can do nothing. */
+static bool is_rdma_cores(const char *leak, const char *end)
+{
+    const char *caller = strstr(leak, FRAME "1 ");
+    size_t length = caller && caller < end ? strcspn(caller, "\n") : 0;
+
+    for (unsigned i = 0; length && i < rf_sp_target.common->module_count; i++) {
+        const struct rf_sp_module *module = &rf_sp_target.common->modules[i];
+
+        if ((module->owner == RF_SP_OF_LIBIBVERBS || module->owner == RF_SP_OF_LIBRDMACM) &&
+            memmem(caller, length, module->path, strlen(module->path)))
+            return true;
+    }
+    return false;
+}
+
 static const char *end_of_leak(const char *leak)
 {
     const char *end = strstr(leak, "\n\n");
@@ -193,6 +209,8 @@ static void check_heap(struct rf_sp_process *process)
         const char *count = strstr(leak, " in ");
         int length = (int)(end_of_leak(leak) - leak);
 
+        if (is_rdma_cores(leak, leak + length))
+            continue;
         if (is_more(process, &tally, key_of_leak(leak, leak + length),
                     count ? strtoul(count + strlen(" in "), NULL, DECIMAL) : 1)) {
             if (!found) {
@@ -201,7 +219,8 @@ static void check_heap(struct rf_sp_process *process)
                         shared->settings.pid, process->side->name);
             }
             found = true;
-            fprintf(stderr, "%.*s\n", length, leak);
+            rf_sp_print_lines(leak, length);
+            fputc('\n', stderr);
         } else if (rf_sp_run_kind.is_plain_input) {
             const char *stack = leak + strcspn(leak, "\n");
 
@@ -242,5 +261,5 @@ bool rf_sp_is_new_behaviour(struct rf_sp_process *process, const char *place, si
     bool is_usual =
         add(&baseline_of(process)->left, mix_text(0, place, length), rf_sp_run_kind.sets_baseline);
 
-    return !is_usual || rf_sp_run_kind.is_plain_input;
+    return !is_usual;
 }

@@ -81,9 +81,13 @@ void rf_sp_read_commands(void)
     static char *words; /* they stay in use */
     struct rf_sp_target *target = &rf_sp_target;
     struct rf_sp_program *program = NULL;
+    const char *timeout = getenv("ROCEFUZZ_TIMEOUT");
     size_t length;
 
     words = read_words(&length);
+    /* On a busy machine the command raises libFuzzer's limit, which is in wall time. */
+    if (timeout)
+        target->timeout = strtoul(timeout, NULL, DECIMAL);
     for (const char *word = words, *value; word < words + length; word += strlen(word) + 1) {
         if ((value = rf_vb_after(word, "program=")) && target->program_count < RF_MAX_NODES) {
             program = &target->programs[target->program_count];

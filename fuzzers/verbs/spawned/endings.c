@@ -28,6 +28,7 @@ __attribute__((weak)) void
 rf_sp_save_input(void) __asm__("_ZN6fuzzer6Fuzzer19StaticDeathCallbackEv");
 
 static struct rf_sp_process *suspect;
+static bool is_failing;
 
 void rf_sp_suspect(struct rf_sp_process *process)
 {
@@ -67,7 +68,8 @@ void rf_before_finding(void)
 
 __attribute__((noreturn)) static void end_target(const char *name)
 {
-    rf_sim_trace_finding(rf_vb_run(rf_sp_running_task()), name);
+    if (rf_sp_running_task())
+        rf_sim_trace_finding(rf_vb_run(rf_sp_running_task()), name);
     if (!rf_sp_save_input)
         abort();
     rf_sp_save_input();
@@ -78,6 +80,18 @@ void rf_sp_fail(void)
 {
     rf_before_finding();
     end_target("sanitizer-report");
+}
+
+void rf_sp_fail_after_run(void)
+{
+    hold("finding");
+    is_failing = true;
+}
+
+void rf_sp_fail_if_due(void)
+{
+    if (is_failing)
+        rf_sp_fail();
 }
 
 static bool is_crash(long number)

@@ -75,7 +75,8 @@ static void announce_counters(uint8_t *counters)
     for (size_t i = 0; i < RF_SP_COUNTERS; i++)
         places[i][0] = i + 1;
     __sanitizer_cov_8bit_counters_init(counters, counters + RF_SP_COUNTERS);
-    __sanitizer_cov_pcs_init((const uintptr_t *)places, (const uintptr_t *)(places + RF_SP_COUNTERS));
+    __sanitizer_cov_pcs_init((const uintptr_t *)places,
+                             (const uintptr_t *)(places + RF_SP_COUNTERS));
 }
 
 static const char *profile_folder(void)

@@ -134,7 +134,7 @@ struct rf_sp_shared {
 
     /* The process writes these. */
     bool used_folder;
-    bool reads_cycles; /* it has read the cycle counter, in any run */
+    bool reads_cycles;      /* it has read the cycle counter, in any run */
     uint64_t shadow_offset; /* AddressSanitizer's, or 0 */
     pid_t thread_ids[RF_VB_MAX_TASKS];
 

@@ -117,9 +117,9 @@ rf_sp_server rf_sp_serve_files, rf_sp_serve_sockets, rf_sp_serve_waits, rf_sp_se
 #define RF_SP_CALL(thread, call)                                                                   \
     (__extension__({                                                                               \
         rf_vb_leave(&(thread)->task);                                                              \
-        long returned = (call);                                                                       \
+        long returned = (call);                                                                    \
         rf_vb_enter();                                                                             \
-        returned < 0 ? -(long)errno : returned;                                                          \
+        returned < 0 ? -(long)errno : returned;                                                    \
     }))
 
 /* requests.c */
@@ -156,6 +156,8 @@ void rf_sp_timers_resume(struct rf_sp_process *process, int number);
 void rf_sp_open_stdio(struct rf_sp_process *process);
 /* Says whether the standard input is readable. */
 void rf_sp_update_input(struct rf_sp_process *process);
+/* Passes on what a process has written. */
+void rf_sp_print_lines(const char *text, size_t length);
 /* Prints what the processes have written in this run, with that of `last` last if it is not NULL.
  */
 void rf_sp_print_outputs(const struct rf_sp_program *last);
@@ -166,6 +168,9 @@ void rf_sp_print_outputs(const struct rf_sp_program *last);
 void rf_sp_plan_servers_end(struct rf_vb_world *world);
 /* Ends the target after a report that is not its own, as a finding does. */
 __attribute__((noreturn)) void rf_sp_fail(void);
+/* The running task has met a finding, after which the run is to go on. */
+void rf_sp_fail_after_run(void);
+void rf_sp_fail_if_due(void);
 /* The process in which a finding that is reported outside of any task lies. */
 void rf_sp_suspect(struct rf_sp_process *process);
 
@@ -181,7 +186,7 @@ void rf_sp_check_leftovers(struct rf_sp_process *process);
 bool rf_sp_has_more_than_usual(const struct rf_sp_process *process);
 /* Whether the run without faults had to tell the server to end. */
 bool rf_sp_usually_told_to_end(const struct rf_sp_process *process);
-/* Whether to report undefined behaviour at this place now. */
+/* Whether undefined behaviour at this place is more than the run without faults has. */
 bool rf_sp_is_new_behaviour(struct rf_sp_process *process, const char *place, size_t length);
 
 #endif

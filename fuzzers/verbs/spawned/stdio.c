@@ -5,6 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#define OUR_FRAME "  (/proc/"
 #define BEHAVIOUR_BEGINS ": runtime error: "
 #define BEHAVIOUR_ENDS "SUMMARY: UndefinedBehaviorSanitizer: "
 
@@ -42,7 +43,8 @@ static char *line_before(const char *start, char *at)
     return at;
 }
 
-/* UndefinedBehaviorSanitizer lets the process go on. What it says in every run is cut out. */
+/* UndefinedBehaviorSanitizer lets the process go on. What it says even without faults is a finding
+ * of that run alone, and is cut out of the others. */
 static void judge_behaviour(struct rf_sp_process *process)
 {
     struct rf_sp_program *program = process->program;
@@ -60,7 +62,10 @@ static void judge_behaviour(struct rf_sp_process *process)
         return;
     if (rf_sp_is_new_behaviour(process, line, found - line))
         rf_sp_fail();
-    program->output_length = line - program->output;
+    if (rf_sp_run_kind.is_plain_input)
+        rf_sp_fail_after_run();
+    else
+        program->output_length = line - program->output;
 }
 
 static ssize_t write_output(struct rf_vb_file *file, const void *bytes, size_t length)
@@ -103,6 +108,17 @@ void rf_sp_open_stdio(struct rf_sp_process *process)
     process->program->output_length = 0;
 }
 
+/* Our library's frames are no part of the program's stacks, and its path differs each time. */
+void rf_sp_print_lines(const char *text, size_t length)
+{
+    for (const char *end = text + length, *next; text < end; text = next) {
+        next = memchr(text, '\n', end - text);
+        next = next ? next + 1 : end;
+        if (!memmem(text, next - text, OUR_FRAME, strlen(OUR_FRAME)))
+            fwrite(text, 1, next - text, stderr);
+    }
+}
+
 static void print_output(struct rf_sp_program *program)
 {
     size_t length = program->output_length;
@@ -110,7 +126,7 @@ static void print_output(struct rf_sp_program *program)
     if (!length)
         return;
     fprintf(stderr, "The output of the %s:\n", rf_vb_side_name(program->node));
-    fwrite(program->output, 1, length, stderr);
+    rf_sp_print_lines(program->output, length);
     fputs(program->output[length - 1] == '\n' ? "\n" : "\n\n", stderr);
     program->output_length = 0;
 }

@@ -66,7 +66,8 @@ size_t rf_sp_copy(pid_t pid, uint64_t address, void *bytes, size_t length, bool 
     const struct iovec here = {bytes, length};
     const struct iovec there = {(void *)(uintptr_t)address,
                                 length}; /* NOLINT(performance-no-int-to-ptr) */
-    ssize_t done = length ? (writing ? process_vm_writev : process_vm_readv)(pid, &here, 1, &there, 1, 0) : 0;
+    ssize_t done =
+        length ? (writing ? process_vm_writev : process_vm_readv)(pid, &here, 1, &there, 1, 0) : 0;
 
     if (done < 0 && (errno == EPERM || errno == ENOSYS))
         rf_fatal("the programs' memory cannot be reached: allow process_vm_readv, as `--cap-add "

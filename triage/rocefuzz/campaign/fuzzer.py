@@ -211,7 +211,7 @@ class Fuzzer:
                     self._fuzzed.stats.loads += 1
         elif runs := run_count(line):
             self._count(runs)
-        elif counters := _COUNTERS.search(line):
+        elif (counters := _COUNTERS.search(line)) and not self._fuzzed.target.programs:
             self._fuzzed.stats.all_edges = int(counters[1])
         elif parent := _PARENT.search(line):
             self._parent = parent[1]

@@ -28,7 +28,7 @@ def stats_table(fuzzed_targets: Sequence[FuzzedTarget], mark_running: bool = Fal
             f"{fuzzed.stats.runs:,}",
             *(f"{count:,}" for _, count in zip(endings, fuzzed.stats.endings().values())),
             f"{fuzzed.stats.rate:,}",
-            f"{fuzzed.stats.edges:,} of {fuzzed.stats.all_edges:,}",
+            f"{fuzzed.stats.edges:,} of {fuzzed.stats.all_edges:,}".removesuffix(" of 0"),
             f"{fuzzed.size():,}",
             f"{fuzzed.stats.crashes:,}",
             len(fuzzed.buckets),

@@ -22,7 +22,7 @@ from rocefuzz.campaign.history import History
 from rocefuzz.campaign.preflight import Preflight
 from rocefuzz.campaign.supervisor import Supervisor
 from rocefuzz.commands import options
-from rocefuzz.corpus import corpora
+from rocefuzz.corpus import corpora, discovery
 from rocefuzz.corpus.corpora import Corpora
 from rocefuzz.findings.store import Store
 from rocefuzz.running import symbolizer
@@ -67,7 +67,7 @@ def _kept_commands(store: Store, args: argparse.Namespace) -> list[str]:
     commands = options.commands(args)
     if commands is None:
         return []
-    path = store.root.absolute() / "targets" / commands.name()
+    path = store.root.absolute() / discovery.KEPT_TARGETS / commands.name()
     with store.writing():
         commands.write(path)
     return [str(path)]

@@ -26,6 +26,8 @@ from rocefuzz.support.errors import UserError
 MAX_FILE_BYTES = 16 << 20
 TOO_BIG = f"too big for an input; the limit is {MAX_FILE_BYTES >> 20} MiB"
 STANDARD_INPUT = Path("-")
+#: A campaign's folder for the targets that it has made of commands.
+KEPT_TARGETS = "targets"
 #: The files that mark a campaign's folder, a bucket's, and that of llvm-cov's pages.
 CAMPAIGN_MARKER, BUCKET_RECORD, PAGES_MARKER = "campaign.json", "bucket.json", ".rocefuzz-coverage"
 #: What libFuzzer, AFL++, ClusterFuzz and we call an input. Such a file is one, whatever its bytes.

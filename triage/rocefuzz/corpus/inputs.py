@@ -170,6 +170,10 @@ def candidates(item: Input, catalog: Catalog) -> list[Target]:
     stored = stored_target(item, catalog) or (in_bucket[1] if in_bucket else "")
     if stored in catalog.paths:
         return [catalog.find(stored)]
+    for folder in item.path.absolute().parents if stored else ():
+        kept = folder / discovery.KEPT_TARGETS / f"fuzz_{stored}"
+        if (folder / discovery.CAMPAIGN_MARKER).is_file() and kept.is_file():
+            return [catalog.find(str(kept))]
     if stored:
         raise UserError(
             f"{item.path}: it is for the target {stored!r}, which {catalog.build.bin} "

@@ -137,7 +137,12 @@ class Runner:
         symbolizer.shared()
 
     def _start(self, limit: int, arguments: Sequence[str]) -> Child:
-        variables = {"ROCEFUZZ_EXPLAIN": "1", **self.target.variables(), **self.variables}
+        variables = {
+            "ROCEFUZZ_EXPLAIN": "1",
+            "ROCEFUZZ_TIMEOUT": str(self.timeout),
+            **self.target.variables(),
+            **self.variables,
+        }
         options = "symbolize=0" if self.leaks else "symbolize=0:detect_leaks=0"
         # libFuzzer runs an input again if it suspects a leak, and that would be recorded too. The
         # search at exit is enough for a single input.

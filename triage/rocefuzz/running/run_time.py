@@ -34,7 +34,7 @@ def _fields(folder: Path) -> list[str]:
 
 
 class RunTime:
-    """The run time of one process. Its owner calls `look` many times a second."""
+    """The run time of a process and its children. Its owner calls `look` many times a second."""
 
     def __init__(self, pid: int) -> None:
         self._folder = Path("/proc", str(pid))
@@ -42,15 +42,22 @@ class RunTime:
         self._cpu = 0.0
         self._looks = collections.deque([(time.monotonic(), 0.0, 0.0)], _KEPT_LOOKS)
 
+    def _children(self) -> list[Path]:
+        """A target of whole programs sleeps while one of these runs."""
+        lists = self._folder.glob(f"task/{self._folder.name}/children")
+        return [Path("/proc", pid) for path in lists for pid in path.read_text().split()]
+
     def look(self, now: bool = False) -> None:
         moment = time.monotonic()
         gap = moment - self._looks[-1][0]
         if gap < _GAP_SECONDS and not now:
             return
-        cpu, asleep = self._cpu, True
-        with contextlib.suppress(OSError):  # A thread or the process has just ended.
-            cpu = sum(map(int, _fields(self._folder)[_CPU_FIELDS])) / _TICKS_A_SECOND
-            threads = (self._folder / "task").iterdir()
+        cpu, asleep = self._cpu, False
+        with contextlib.suppress(OSError):  # A thread or a process has just ended.
+            folders = [self._folder, *self._children()]
+            ticks = sum(int(count) for one in folders for count in _fields(one)[_CPU_FIELDS])
+            cpu = max(cpu, ticks / _TICKS_A_SECOND)
+            threads = (thread for one in folders for thread in (one / "task").iterdir())
             asleep = not any(_fields(thread)[0] in _RUNNABLE_OR_STOPPED for thread in threads)
         self.total += max(cpu - self._cpu, min(gap, _LONGEST_GAP_SECONDS) * asleep)
         self._cpu = cpu

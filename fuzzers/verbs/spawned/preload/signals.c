@@ -2,6 +2,8 @@
  * a call returns, or for a fault. All real signals but ours are blocked. */
 #include "verbs/spawned/preload/preload.h"
 
+#include <sys/mman.h>
+
 enum {
     FAULT_STACK_BYTES = 256 << 10,
 };
@@ -129,14 +131,16 @@ static uint64_t install(int number, void (*handler)(int, siginfo_t *, void *), i
 
 void rf_pl_take_over_signals(void)
 {
-    static char stack[FAULT_STACK_BYTES];
+    /* AddressSanitizer takes it for its own, and may unmap it. */
+    long stack = RF_PL_KERNEL(SYS_mmap, 0, FAULT_STACK_BYTES, PROT_READ | PROT_WRITE,
+                              MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     uint64_t ours = install(SIGSYS, rf_pl_on_call, 0) | install(SIGPROF, rf_pl_on_tick, 0);
 
     for (size_t i = 0; i < sizeof(faults) / sizeof(*faults); i++)
         ours |= install(faults[i], on_fault, faults[i] == SIGSEGV ? SA_ONSTACK : 0);
     for (int number = 1; number < NSIG; number++)
         note_disposition(number);
-    RF_PL_KERNEL(SYS_sigaltstack, (&(stack_t){stack, 0, sizeof(stack)}), NULL);
+    RF_PL_KERNEL(SYS_sigaltstack, (&(stack_t){RF_PL_AS(void, stack), 0, FAULT_STACK_BYTES}), NULL);
     RF_PL_KERNEL(SYS_rt_sigprocmask, SIG_SETMASK, &(uint64_t){~ours}, NULL, sizeof(ours));
 }
 

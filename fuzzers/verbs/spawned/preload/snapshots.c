@@ -61,7 +61,8 @@ long rf_pl_take_snapshot(unsigned number)
     die_with_target();
     for (;;) {
         rf_pl_wait(&rf_pl.shared->snapshots_turn[number]);
-        /* To trap the cycle counter doubles the cost of a switch, so the first run shows the need. */
+        /* To trap the cycle counter doubles the cost of a switch, so the first run shows the need.
+         */
         if (!rf_pl.shared->reads_cycles)
             RF_PL_KERNEL(SYS_prctl, PR_SET_TSC, PR_TSC_ENABLE);
         follow_target();
