@@ -64,7 +64,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
 size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t max_size, unsigned seed)
 {
-    return rf_mutate(mutator, data, size, max_size, seed);
+    size_t suggested = rf_target.suggest ? rf_target.suggest(data, max_size, seed) : 0;
+
+    return suggested ? suggested : rf_mutate(mutator, data, size, max_size, seed);
 }
 
 size_t LLVMFuzzerCustomCrossOver(const uint8_t *first, size_t first_size, const uint8_t *second,
@@ -73,7 +75,7 @@ size_t LLVMFuzzerCustomCrossOver(const uint8_t *first, size_t first_size, const 
     if (seed % CROSS_OVER_ODDS && first_size <= max_size) {
         if (first_size)
             memcpy(out, first, first_size);
-        return rf_mutate(mutator, out, first_size, max_size, seed);
+        return LLVMFuzzerCustomMutator(out, first_size, max_size, seed);
     }
     return rf_cross_over(mutator, first, first_size, second, second_size, out, max_size, seed);
 }

@@ -4,24 +4,28 @@
 
 #include <rdma/rdma_cma.h>
 
-static bool matches(const struct rf_vb_fault *fault, const char *call)
+/* Its number as programs store it, or 0. */
+static unsigned number_of(const char *call)
 {
-    if (fault->which)
-        return rf_vb_same(roce_shim_failable_calls[fault->which - 1], call);
-    for (size_t i = 0; i < ROCE_SHIM_FUZZED_CALLS; i++) {
-        if (rf_vb_same(roce_shim_failable_calls[i], call))
-            return true;
-    }
-    return false;
+    unsigned number = ROCE_SHIM_FUZZED_CALLS;
+
+    while (number && !rf_vb_same(roce_shim_failable_calls[number - 1], call))
+        number--;
+    return number;
 }
 
 int rf_vb_admit(struct rf_vb_side *side, const char *call)
 {
     struct rf_vb_world *world = side->world;
+    unsigned number = number_of(call);
 
+    if (!number)
+        return 0;
+    side->calls.failable[number - 1]++;
     for (struct rf_vb_fault *fault = world->faults; fault < world->faults + RF_VB_MAX_FAULTS;
          fault++) {
-        if (fault->kind != RF_VB_FAIL || fault->side != side || !matches(fault, call))
+        if (fault->kind != RF_VB_FAIL || fault->side != side ||
+            (fault->which && fault->which != number))
             continue;
         if (fault->after) {
             fault->after--;
@@ -155,6 +159,7 @@ void rf_vb_fault_point(struct rf_vb_task *task)
     if (task->extra_rounds && task->activity == side->activity)
         return;
     task->extra_rounds = 0;
+    side->calls.fault_points++;
     for (size_t i = 0; i < RF_VB_MAX_FAULTS; i++) {
         struct rf_vb_fault fault = world->faults[i];
 

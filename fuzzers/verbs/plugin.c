@@ -243,4 +243,5 @@ const struct rf_target rf_target = {
      .weight_count = sizeof(weights) / sizeof(*weights)},
     prepare,
     rf_vb_backend_run,
+    rf_vb_backend_suggest,
 };

@@ -3,6 +3,7 @@
 #ifndef RF_VERBS_SIDE_H
 #define RF_VERBS_SIDE_H
 
+#include "shim/calls.h"
 #include "verbs/task.h"
 
 /* The nodes of the sides. Further clients follow the server. */
@@ -19,6 +20,12 @@ enum {
 #define RF_VB_START_TIME (1000000000 * RF_SECOND)
 #define RF_VB_CLOCK_READ_TAKES 20 /* ns */
 
+/* How many calls a side has made, at which a fault could have come. */
+struct rf_vb_calls {
+    uint32_t fault_points;
+    uint32_t failable[ROCE_SHIM_FUZZED_CALLS];
+};
+
 struct rf_vb_side {
     struct rf_vb_world *world;
     unsigned node;
@@ -28,6 +35,7 @@ struct rf_vb_side {
                               leak */
     bool exits_in_place;   /* it has called exit, and so its callers still have their locals */
     uint64_t activity;
+    struct rf_vb_calls calls;
     uint64_t paused_until;
     uint64_t clock_skew;
     struct rf_vb_record *records;

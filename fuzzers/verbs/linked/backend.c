@@ -42,6 +42,13 @@ enum rf_ending rf_vb_backend_run(struct rf_run *run, const Rocefuzz__Program *pr
     return rf_vb_run_program(run, program, why);
 }
 
+/* NOLINTNEXTLINE(readability-non-const-parameter) */
+size_t rf_vb_backend_suggest(uint8_t *data, size_t room, uint64_t seed)
+{
+    (void)data, (void)room, (void)seed;
+    return 0;
+}
+
 static struct rf_vb_file *open_channel(struct rf_vb_side *side)
 {
     struct rf_vb_file *end = rf_vb_stream_create(side);

@@ -48,7 +48,7 @@ enum rf_ending rf_vb_backend_run(struct rf_run *run, const Rocefuzz__Program *pr
 
     rf_sp_fail_if_due();
     if (ending != RF_NORMAL && rf_harness_explains())
-        rf_sp_print_outputs(NULL);
+        rf_sp_print_outputs(rf_sp_failed_program);
     return ending;
 }
 
@@ -121,6 +121,8 @@ void rf_vb_backend_end_side(struct rf_vb_side *side)
 {
     struct rf_sp_process *process = side->process;
 
+    if (rf_sp_run_kind.sets_baseline)
+        rf_sp_learn_calls(side);
     if (process->thread_count && rf_sp_writes_profiles())
         rf_sp_run_errand(process, RF_SP_WRITE_PROFILE, 0);
     if (process->thread_count)

@@ -27,6 +27,7 @@ enum {
 __attribute__((weak)) void
 rf_sp_save_input(void) __asm__("_ZN6fuzzer6Fuzzer19StaticDeathCallbackEv");
 
+const struct rf_sp_program *rf_sp_failed_program;
 static struct rf_sp_process *suspect;
 static bool is_failing;
 
@@ -113,8 +114,10 @@ __attribute__((noreturn)) static void end_process(struct rf_sp_thread *thread, l
 {
     thread->process->heap_bytes = thread->request.args[2];
     status = thread->process->told_to_end ? 0 : (uint8_t)status;
-    if (status)
+    if (status && !thread->task->side->world->history->failed_side) {
+        rf_sp_failed_program = thread->process->program;
         hold("failure");
+    }
     thread->task->side->exits_in_place = true;
     rf_vb_exit(thread->task, (int)status);
 }

@@ -171,8 +171,13 @@ __attribute__((noreturn)) void rf_sp_fail(void);
 /* The running task has met a finding, after which the run is to go on. */
 void rf_sp_fail_after_run(void);
 void rf_sp_fail_if_due(void);
+/* The first that has ended with a status other than 0, in the latest run that had one. */
+extern const struct rf_sp_program *rf_sp_failed_program;
 /* The process in which a finding that is reported outside of any task lies. */
 void rf_sp_suspect(struct rf_sp_process *process);
+
+/* single_faults.c: for a side of the run without faults, as it ends. */
+void rf_sp_learn_calls(const struct rf_vb_side *side);
 
 /* baseline.c: what the run without faults leaves behind, against which the others are judged. */
 

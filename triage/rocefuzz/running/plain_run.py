@@ -52,7 +52,11 @@ def check(target: Target, timeout: int) -> Outcome:
         return outcome
     what = "fails" if outcome.side_failed else "is cut short"
     lines = [f"{target} {what} in a run without any fault, so it tests nothing: {cause}."]
-    said = [line for line in outcome.log.splitlines() if not line.startswith("rocefuzz: ")]
+    said = [
+        line
+        for line in _NOTE.sub("", outcome.log).splitlines()
+        if not line.startswith("rocefuzz: ")
+    ]
     if output := "\n".join(filter(None, said[-_LINES_SHOWN:])):
         lines += ["Its output ends:", textwrap.indent(output, "  ")]
     if outcome.side_failed:
