@@ -30,7 +30,7 @@ static const char *stack_here(void)
 
 void rf_vb_unserved(struct rf_vb_task *task, const char *call)
 {
-    rf_check_unserved(rf_vb_run(task), "the %s calls %s, which a verbs workload cannot use\n%s",
+    rf_check_unserved(rf_vb_run(task), "the %s calls %s, which rocefuzz does not serve\n%s",
                       task->side->name, call, stack_here());
 }
 

@@ -38,6 +38,7 @@ struct rf_vb_side {
     struct rf_vb_calls calls;
     uint64_t paused_until;
     uint64_t clock_skew;
+    uint64_t *random; /* the state of its generator, which may be the world's */
     struct rf_vb_record *records;
     struct rf_vb_record **records_end;
 

@@ -26,6 +26,7 @@ void rf_vb_sides_create(struct rf_vb_world *world)
         side->world = world;
         side->node = side - world->sides;
         side->name = rf_vb_side_name(side->node);
+        side->random = &world->random;
         side->records_end = &side->records;
         rf_vb_device_create(side);
     }

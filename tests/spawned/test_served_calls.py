@@ -22,7 +22,10 @@ def test_it_is_as_on_a_real_system(programs, request, build, case):
 
 def test_threads_take_turns_in_any_order_and_each_order_replays(programs, plain_cases):
     programs.make_client(plain_cases, "threads")
-    runs = [programs.repro(("order", 50, seed), flags=["--trace"]) for seed in (1, 2, 1)]
+    runs = [
+        programs.repro(("order", 50, seed), ("start", 0, 0), flags=["--trace"])
+        for seed in (1, 2, 1)
+    ]
     for run in runs:
         passes(run)
     assert runs[0].stdout == runs[2].stdout != runs[1].stdout

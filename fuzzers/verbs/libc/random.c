@@ -13,10 +13,10 @@ void arc4random_buf(void *bytes, size_t length);
 uint32_t arc4random(void);
 uint32_t arc4random_uniform(uint32_t limit);
 
-static ssize_t draw(struct rf_vb_world *world, void *bytes, size_t length)
+static ssize_t draw(struct rf_vb_side *side, void *bytes, size_t length)
 {
     for (size_t i = 0; i < length; i++)
-        ((uint8_t *)bytes)[i] = (uint8_t)splitmix64(&world->random);
+        ((uint8_t *)bytes)[i] = (uint8_t)splitmix64(side->random);
     return (ssize_t)length;
 }
 
@@ -24,7 +24,7 @@ ssize_t getrandom(void *bytes, size_t length, unsigned flags)
 {
     RF_VB_CALL(task);
 
-    return task ? draw(task->side->world, bytes, length)
+    return task ? draw(task->side, bytes, length)
                 : RF_VB_REAL(getrandom)(bytes, length, flags);
 }
 
@@ -32,7 +32,7 @@ int getentropy(void *bytes, size_t length)
 {
     if (!rf_vb_caller)
         return RF_VB_REAL(getentropy)(bytes, length);
-    draw(rf_vb_caller->side->world, bytes, length);
+    draw(rf_vb_caller->side, bytes, length);
     return 0;
 }
 
@@ -70,13 +70,13 @@ unsigned __wrap__ZNSt13random_device9_M_getvalEv(void *device);
 
 unsigned __wrap__ZNSt13random_device9_M_getvalEv(void *device)
 {
-    return rf_vb_caller ? (unsigned)splitmix64(&rf_vb_caller->side->world->random)
+    return rf_vb_caller ? (unsigned)splitmix64(rf_vb_caller->side->random)
                         : __real__ZNSt13random_device9_M_getvalEv(device);
 }
 
 static ssize_t read_file(struct rf_vb_file *file, void *bytes, size_t length, bool peek)
 {
-    return peek ? -ENOTSOCK : draw(file->side->world, bytes, length);
+    return peek ? -ENOTSOCK : draw(file->side, bytes, length);
 }
 
 int rf_vb_random_open(struct rf_vb_side *side)

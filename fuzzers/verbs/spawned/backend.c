@@ -61,6 +61,8 @@ void rf_vb_backend_begin_run(struct rf_vb_world *world)
         process->program = &rf_sp_target.programs[side->node];
         process->program->shared->region_count = 0;
         process->side = side;
+        process->random = (uint64_t)side->node << 32;
+        side->random = &process->random;
         side->process = process;
         side->real_fds = process->real_fds;
         rf_sp_open_stdio(process);

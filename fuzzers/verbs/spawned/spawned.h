@@ -26,6 +26,7 @@ struct rf_sp_process {
     uint64_t real_fds[RF_SP_FD_WORDS];
     uint64_t served_fds[RF_SP_FD_WORDS];
 
+    uint64_t random; /* its own, so that its start-up does not depend on the others */
     uint64_t ring_bytes;
     uint64_t heap_bytes; /* as it ends; 0 without a sanitizer */
     struct rf_sp_hole *holes;

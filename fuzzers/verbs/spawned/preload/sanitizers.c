@@ -82,7 +82,7 @@ __attribute__((noinline)) void rf_pl_note_frames(void)
     struct rf_pl_thread *thread = &rf_pl.threads[rf_pl_self.index];
 
     thread->lowest_frame = __builtin_frame_address(0);
-    if (__asan_get_current_fake_stack && !thread->fake_frames)
+    if (__asan_get_current_fake_stack)
         thread->fake_frames = __asan_get_current_fake_stack();
 }
 
