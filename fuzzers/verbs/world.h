@@ -40,10 +40,11 @@ struct rf_vb_world {
     struct rf_vb_heap *heap;
 };
 
-/* NOLINTNEXTLINE(bugprone-macro-parentheses) */
+/* NOLINTBEGIN(bugprone-macro-parentheses) */
 #define RF_VB_EACH_SIDE(side, world)                                                               \
     for (struct rf_vb_side *side = (world)->sides; side < (world)->sides + (world)->side_count;    \
          side++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 static inline struct rf_run *rf_vb_run(const struct rf_vb_task *task)
 {

@@ -283,9 +283,11 @@ static void serves(const char *word)
 static void dials(const char *word)
 {
     int fd = tcp_socket("server");
+    const char *variable = getenv("NAME");
     char name[BUFSIZ];
 
-    MUST(!gethostname(name, sizeof(name)) && !strcmp(name, word) && !strcmp(getenv("NAME"), word));
+    MUST(variable && !gethostname(name, sizeof(name)) && !strcmp(name, word) &&
+         !strcmp(variable, word));
     MUST(write(fd, name, strlen(name)) > 0 && read(fd, name, 1) == 1 && !read(fd, name, 1));
     /* The first write to a peer that has closed goes through. */
     MUST(write(fd, "", 1) == 1 && send(fd, "", 1, MSG_NOSIGNAL) == -1 && errno == EPIPE);

@@ -74,7 +74,8 @@ def main(compiler: str, prefix: str) -> int:
         os.execvp(compiler, [compiler, *arguments(sys.argv[1:], prefix)])
     except OSError as error:
         print(
-            f"{os.path.basename(sys.argv[0])}: cannot run {compiler}: {error.strerror}; install clang, or name it with ROCEFUZZ_CC and ROCEFUZZ_CXX",
+            f"{os.path.basename(sys.argv[0])}: cannot run {compiler}: {error.strerror}; "
+            "install clang, or name it with ROCEFUZZ_CC and ROCEFUZZ_CXX",
             file=sys.stderr,
         )
     return 2

@@ -24,8 +24,7 @@ ssize_t getrandom(void *bytes, size_t length, unsigned flags)
 {
     RF_VB_CALL(task);
 
-    return task ? draw(task->side, bytes, length)
-                : RF_VB_REAL(getrandom)(bytes, length, flags);
+    return task ? draw(task->side, bytes, length) : RF_VB_REAL(getrandom)(bytes, length, flags);
 }
 
 int getentropy(void *bytes, size_t length)

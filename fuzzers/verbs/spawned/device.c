@@ -159,8 +159,7 @@ void rf_vb_read_registered(struct rf_vb_side *side, const struct roce_memory_acc
     if (access->region)
         reach(side, access, bytes, false);
     else
-        memcpy(bytes, (const void *)(uintptr_t)access->address,
-               access->length); /* NOLINT(performance-no-int-to-ptr) */
+        memcpy(bytes, rf_sp_pointer(access->address), access->length);
 }
 
 void rf_vb_write_registered(struct rf_vb_side *side, const struct roce_memory_access *access,

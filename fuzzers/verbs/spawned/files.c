@@ -124,6 +124,7 @@ static long map_ring(struct rf_sp_thread *thread, long offset)
 {
     const char *ring = rf_vb_ring(thread->task->side, offset);
 
+    thread->process->has_rings = true;
     return ring ? ring - (const char *)thread->process->program->shared : -EINVAL;
 }
 

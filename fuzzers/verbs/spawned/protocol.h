@@ -62,7 +62,8 @@ enum rf_sp_request_kind {
 
 struct rf_sp_request {
     uint32_t kind;
-    uint32_t clock_reads; /* since the last request */
+    uint16_t clock_reads; /* since the last request */
+    uint16_t after_call;  /* a poll or a receive has begun, which no fault could meet */
     union {
         long args[6];
         struct roce_shim_poll poll;
@@ -93,7 +94,8 @@ struct rf_sp_reply {
         uint64_t value;
     } signal;             /* that the thread is to take now */
     uint32_t has_pending; /* whether to ask for a signal after unblocking one */
-    uint32_t thread_count;
+    uint16_t thread_count;
+    uint16_t has_no_faults;  /* none can come before the next request, so polls need not ask */
     uint32_t offers_locks;   /* whether to send RF_SP_LOCK */
     uint32_t is_in_no_hurry; /* nothing will happen soon, so empty polls need not all be sent */
     uint64_t now;            /* the process's clock */

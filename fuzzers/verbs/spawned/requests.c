@@ -1,5 +1,6 @@
 /* The loop in which a task serves its thread. */
 #include "verbs/checks.h"
+#include "verbs/device.h"
 #include "verbs/failures.h"
 #include "verbs/files.h"
 #include "verbs/spawned/spawned.h"
@@ -71,6 +72,8 @@ static void take_note(struct rf_sp_thread *thread)
         task->side->clock_skew += (uint64_t)request->clock_reads * RF_VB_CLOCK_READ_TAKES;
         rf_vb_note_clock(task->side);
     }
+    if (request->after_call)
+        rf_vb_on_call(task, ROCE_SHIM_POLL_CQ);
     if (task->extra_rounds >= RF_SP_ROUND_COST)
         task->extra_rounds -= RF_SP_ROUND_COST - 1;
     rf_vb_spin(task, "a loop of calls that do not wait", MAX_REQUESTS);
@@ -81,6 +84,18 @@ void rf_sp_note_fds(struct rf_sp_process *process)
     memset(process->served_fds, 0, sizeof(process->served_fds));
     for (unsigned fd = 0; fd < RF_VB_MAX_FILES; fd++)
         process->served_fds[fd / 64] |= (uint64_t)(process->side->files[fd] != NULL) << fd % 64;
+}
+
+/* The run without faults counts all calls. A reply that is recorded says nothing of its run. */
+static bool has_no_faults(const struct rf_sp_process *process)
+{
+    const struct rf_vb_world *world = process->side->world;
+
+    for (size_t i = 0; i < RF_VB_MAX_FAULTS; i++) {
+        if (world->faults[i].kind != RF_VB_NO_FAULT && world->faults[i].side == process->side)
+            return false;
+    }
+    return process->has_rings && !world->switch_percent && !rf_sp_run_kind.sets_baseline;
 }
 
 void rf_sp_serve(struct rf_sp_thread *thread)
@@ -107,6 +122,7 @@ void rf_sp_serve(struct rf_sp_thread *thread)
         side->fds_changed = false;
         memcpy(reply.served_fds, process->served_fds, sizeof(reply.served_fds));
         reply.has_pending = process->pending != NULL;
+        reply.has_no_faults = has_no_faults(process);
         reply.thread_count = process->thread_count;
         reply.offers_locks = side->world->switch_percent && process->thread_count > 1;
         reply.is_in_no_hurry = task->extra_rounds && task->activity == side->activity;

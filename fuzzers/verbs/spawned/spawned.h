@@ -27,6 +27,7 @@ struct rf_sp_process {
     uint64_t served_fds[RF_SP_FD_WORDS];
 
     uint64_t random; /* its own, so that its start-up does not depend on the others */
+    bool has_rings;  /* mapped, which ends its snapshots */
     uint64_t ring_bytes;
     uint64_t heap_bytes; /* as it ends; 0 without a sanitizer */
     struct rf_sp_hole *holes;
@@ -66,6 +67,11 @@ struct rf_sp_thread {
         _Alignas(uint64_t) uint8_t bytes[RF_SP_OUTPUT_ROOM];
     } outputs[RF_SP_MAX_OUTPUTS];
 };
+
+static inline void *rf_sp_pointer(uint64_t address)
+{
+    return (void *)(uintptr_t)address; /* NOLINT(performance-no-int-to-ptr) */
+}
 
 /* backend.c: NULL outside of any task. */
 struct rf_vb_task *rf_sp_running_task(void);

@@ -56,8 +56,7 @@ const char *rf_vb_stack_call(const struct rf_vb_stack *stack, const char *fallba
     if (!library)
         return fallback;
     if (!dlinfo(library, RTLD_DI_LINKMAP, (void *)&map))
-        dladdr((void *)(map->l_addr + call_of(frame)),
-               &symbol); /* NOLINT(performance-no-int-to-ptr) */
+        dladdr(rf_sp_pointer(map->l_addr + call_of(frame)), &symbol);
     dlclose(library);
     return symbol.dli_sname && rf_vb_is_public_call(symbol.dli_sname) ? symbol.dli_sname : fallback;
 }

@@ -87,7 +87,7 @@ static long await_futex(struct rf_sp_thread *thread, const long *args)
     thread->mutex_owner = holder ? (int)holder->number + 1 : INT_MAX;
     task->mutex_owner = args[4] ? &thread->mutex_owner : NULL;
     task->joins = task_at(thread->process, args[3]);
-    task->cond = (const void *)args[0]; /* NOLINT(performance-no-int-to-ptr) */
+    task->cond = rf_sp_pointer(args[0]);
 
     bool woken = rf_vb_wait(
         task, (struct rf_vb_wait){call, is_woken, task, .cancellable = true, .local = true},

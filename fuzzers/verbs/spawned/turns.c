@@ -64,8 +64,7 @@ void rf_sp_kill(pid_t pid)
 size_t rf_sp_copy(pid_t pid, uint64_t address, void *bytes, size_t length, bool writing)
 {
     const struct iovec here = {bytes, length};
-    const struct iovec there = {(void *)(uintptr_t)address,
-                                length}; /* NOLINT(performance-no-int-to-ptr) */
+    const struct iovec there = {rf_sp_pointer(address), length};
     ssize_t done =
         length ? (writing ? process_vm_writev : process_vm_readv)(pid, &here, 1, &there, 1, 0) : 0;
 

@@ -1,7 +1,7 @@
 """Keeps a server and its clients as a fuzz target, on which every other command works.
 
-The target is a libFuzzer binary. It holds the commands and the current folder, but not the programs,
-so it need not be made again when they are rebuilt.
+The target is a libFuzzer binary. It holds the commands and the current folder, but not the
+programs, so it need not be made again when they are rebuilt.
 """
 
 from __future__ import annotations

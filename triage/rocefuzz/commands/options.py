@@ -79,7 +79,8 @@ def add_commands(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="COMMAND",
-        help=f"a client's command (up to {whole_programs.MAX_CLIENTS}); their hosts are `client1` and so on",
+        help=f"a client's command (up to {whole_programs.MAX_CLIENTS}); "
+        "their hosts are `client1` and so on",
     )
     group.add_argument(
         "--without",
@@ -107,7 +108,8 @@ def commands(args: argparse.Namespace) -> Commands | None:
         return None
     if len(args.server) != 1 or not 1 <= len(args.client) <= whole_programs.MAX_CLIENTS:
         raise UserError(
-            f"give --server once, and --client 1 to {whole_programs.MAX_CLIENTS} times, each with its command in quotes"
+            f"give --server once, and --client 1 to {whole_programs.MAX_CLIENTS} times, "
+            "each with its command in quotes"
         )
     clients = [Command.parse("--client", text) for text in args.client]
     return Commands(Command.parse("--server", args.server[0]), clients, Path.cwd(), *settings)

@@ -43,7 +43,11 @@ static bool is_poll(enum roce_shim_call call)
 int roce_shim_on_call(enum roce_shim_call call, const void *frame)
 {
     (void)frame;
-    return is_poll(call) && rf_pl.latest.is_in_no_hurry ? 0 : (int)RF_PL_ASK(RF_SP_SHIM_CALL, call);
+    rf_pl_self.owes_call =
+        rf_pl.latest.has_no_faults && (is_poll(call) || call == ROCE_SHIM_POST_RECV);
+    if (rf_pl_self.owes_call || (is_poll(call) && rf_pl.latest.is_in_no_hurry))
+        return 0;
+    return (int)RF_PL_ASK(RF_SP_SHIM_CALL, call);
 }
 
 bool roce_shim_on_poll(const struct roce_shim_poll *poll, const void *frame)

@@ -55,7 +55,8 @@ extern __thread struct rf_pl_self {
     bool may_restart;             /* a call that a signal has just interrupted */
     const pthread_mutex_t *mutex; /* that it is locking */
     bool opens_device;
-    int fault; /* the signal for which the program's handler is running */
+    bool owes_call; /* the next request stands for an RF_SP_SHIM_CALL too */
+    int fault;      /* the signal for which the program's handler is running */
     struct rf_vb_stack fault_stack;
 } rf_pl_self __attribute__((tls_model("initial-exec")));
 

@@ -62,6 +62,8 @@ long rf_pl_await_reply(void)
 
 void rf_pl_post(struct rf_sp_request *request)
 {
+    request->after_call = rf_pl_self.owes_call;
+    rf_pl_self.owes_call = false;
     request->clock_reads = rf_pl.clock_reads;
     request->blocked_signals = rf_pl_self.blocked_signals;
     request->ignored_signals = rf_pl.ignored_signals;
