@@ -74,12 +74,16 @@ def _kept_commands(store: Store, args: argparse.Namespace) -> list[str]:
 
 
 def _given(
-    targets: Sequence[Target], store: Store, catalog: Catalog, args: argparse.Namespace
+    targets: Sequence[Target],
+    store: Store,
+    is_new: bool,
+    catalog: Catalog,
+    args: argparse.Namespace,
 ) -> Corpora:
     """The inputs of --corpus, of which the campaign may replace none."""
     given = corpora.read(args.corpus, targets, catalog)
     given.require_well_formed()
-    if not store.exists():
+    if is_new:
         grown = [store.corpus(target).resolve() for target in targets]
         for path in given.listing.on_disk:
             if any(map(path.resolve().is_relative_to, grown)):
@@ -110,10 +114,11 @@ def run(args: argparse.Namespace) -> int:
     sbatch_options = scheduler.sbatch_options(args)
     catalog = options.catalog(args)
     store = Store(args.out, args.mutes)
+    is_new = not store.exists()
     targets = catalog.select([*args.targets, *_kept_commands(store, args)])
     symbolizer.shared()
     args.seed = random.randrange(1 << 31) if args.seed is None else args.seed
-    given = _given(targets, store, catalog, args)
+    given = _given(targets, store, is_new, catalog, args)
     with store.writing(), session.temporary_files_in(store):
         if sbatch_options is not None:
             return fuzzing.Campaign(store, catalog, targets, args).run(given, sbatch_options)
