@@ -61,6 +61,12 @@ def test_what_is_left_without_faults_is_listed_once_and_is_no_finding(programs, 
     assert result.stderr.count("without ibv_dealloc_pd") == result.stderr.count("never frees") == 1
 
 
+def test_notes_make_no_bucket_beside_a_finding(programs, built_cases):
+    programs.make(f"{built_cases} errs-after-a-fault nothing", f"{built_cases} always-overflows x")
+    result = programs.run("fuzz", "./fuzz_app", "-j1", "--seed=1", "--", "-runs=2")
+    assert "Found 1 bucket" in result.stdout and "never frees" in result.stderr
+
+
 def test_leftovers_can_be_allowed(programs, plain_cases):
     programs.make_client(plain_cases, "errs-after-a-fault object", flags=["--allow-leftovers"])
     assert programs.repro(NO_PD).returncode == 0

@@ -1,6 +1,5 @@
 /* Real programs leave objects and heap blocks to their exit. So what the run without faults leaves
  * is only a note, and the other runs are judged against it. */
-#include "targets/harness.h"
 #include "verbs/checks.h"
 #include "verbs/failures.h"
 #include "verbs/spawned/spawned.h"
@@ -80,6 +79,24 @@ static uint64_t mix_text(uint64_t key, const char *text, size_t length)
     return key;
 }
 
+/* Notes go to a file of their own, since in a log their stacks would be taken for a crash's. */
+__attribute__((format(printf, 1, 2))) static void note(const char *format, ...)
+{
+    const char *path = getenv("ROCEFUZZ_NOTES");
+    FILE *file = path ? fopen(path, "a") : NULL;
+    va_list values;
+
+    if (!path)
+        return;
+    if (!file)
+        rf_fatal("cannot write the file of ROCEFUZZ_NOTES");
+    va_start(values, format);
+    vfprintf(file, format, values);
+    va_end(values);
+    rf_flush(file, "the notes");
+    fclose(file);
+}
+
 /* Objects */
 
 struct search {
@@ -94,7 +111,6 @@ static void judge_object(void *context, const struct rf_vb_leftover *left)
     struct search *search = context;
     const struct rf_vb_side *side = search->process->side;
     uint64_t key = mix_text(left->destroy_error, left->destructor, strlen(left->destructor));
-    char note[RF_VB_STACK_TEXT];
 
     for (unsigned i = 0; i < left->made->depth && i < FRAMES_OF_A_PLACE; i++)
         key = splitmix64(&key) + (uintptr_t)left->made->frames[i];
@@ -106,9 +122,8 @@ static void judge_object(void *context, const struct rf_vb_leftover *left)
             rf_vb_report_left(side, left);
     } else if (rf_sp_run_kind.is_plain_input && search->reports &&
                add(&search->tally, key, 0) == 1) {
-        snprintf(note, sizeof(note), "the %s ends without %s for what is made here:\n%s",
-                 side->name, left->destructor, rf_vb_stack_text(left->made));
-        rf_harness_explain("note", note);
+        note("the %s ends without %s for what is made here:\n%s", side->name, left->destructor,
+             rf_vb_stack_text(left->made));
     }
 }
 
@@ -189,7 +204,6 @@ static void check_heap(struct rf_sp_process *process)
     struct rf_sp_baseline *baseline = baseline_of(process);
     uint64_t size = process->heap_bytes;
     uint64_t *harmless = &baseline->harmless_heap_sizes[size % (SIZES_REMEMBERED - 1)];
-    char note[RF_VB_STACK_TEXT];
     bool found = false;
 
     if (!size || (!has_new_coverage(baseline) && *harmless == size))
@@ -224,9 +238,8 @@ static void check_heap(struct rf_sp_process *process)
         } else if (rf_sp_run_kind.is_plain_input) {
             const char *stack = leak + strcspn(leak, "\n");
 
-            snprintf(note, sizeof(note), "the %s never frees what is allocated here:%.*s",
-                     process->side->name, (int)(leak + length - stack), stack);
-            rf_harness_explain("note", note);
+            note("the %s never frees what is allocated here:%.*s", process->side->name,
+                 (int)(leak + length - stack), stack);
         }
     }
     if (found)

@@ -62,7 +62,7 @@ class Preflight:
 
     def _run_plainly(self, target: Target) -> None:
         outcome = plain_run.check(target, self.timeout)
-        plain_run.tell_notes(target, outcome)
+        plain_run.tell_notes(target)
         bucket_replay.keep(self.store, self._runner(target), outcome, NO_STEPS)
 
     def _replay(self, target: Target, items: Sequence[Input]) -> list[Verdict]:

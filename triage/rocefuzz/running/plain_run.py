@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import tempfile
 import textwrap
 from pathlib import Path
 
@@ -23,16 +24,17 @@ _REMEDY_FOR_A_PROGRAM = (
     "one port, RoCE v2 GIDs 0 and 1, and the interface eth0; the server's host is `server`, at "
     "192.0.2.2, and not 127.0.0.1; and the standard input is empty"
 )
-_NOTE = re.compile(r"^rocefuzz: note: (.*):\n((?: +#.*\n)*)", re.MULTILINE)
+_NOTE = re.compile(r"^(the .*):\n((?: +#.*\n)*)", re.MULTILINE)
 _FRAME = re.compile(r"#\d+ \w+ +(?:in )?(.*?)(?: \(line \d+ of function\))?$", re.MULTILINE)
 _FRAMES_SHOWN = 3
 
 _outcomes: dict[Path, Outcome] = {}
+_notes: dict[Path, str] = {}
 
 
-def tell_notes(target: Target, outcome: Outcome) -> None:
+def tell_notes(target: Target) -> None:
     """Lists what the programs leave to their exit in this run, which is no finding in any."""
-    notes = dict.fromkeys(_NOTE.findall(symbolizer.shared().symbolize(outcome.log)))
+    notes = dict.fromkeys(_NOTE.findall(symbolizer.shared().symbolize(_notes.get(target.path, ""))))
     if notes:
         console.note(f"{target}: note: these are left even without faults, and are no findings:")
     for what, stack in notes:
@@ -45,18 +47,17 @@ def check(target: Target, timeout: int) -> Outcome:
     if not target.takes_programs:
         return Outcome()
     if target.path not in _outcomes:
-        _outcomes[target.path] = Runner(target, timeout=timeout).run(NO_STEPS)
+        with tempfile.NamedTemporaryFile("r", prefix="rocefuzz-", errors="replace") as notes:
+            runner = Runner(target, timeout=timeout, variables={"ROCEFUZZ_NOTES": notes.name})
+            _outcomes[target.path] = runner.run(NO_STEPS)
+            _notes[target.path] = notes.read()
     outcome = _outcomes[target.path]
     cause = outcome.side_failed or outcome.cut_short
     if outcome.findings or not cause:
         return outcome
     what = "fails" if outcome.side_failed else "is cut short"
     lines = [f"{target} {what} in a run without any fault, so it tests nothing: {cause}."]
-    said = [
-        line
-        for line in _NOTE.sub("", outcome.log).splitlines()
-        if not line.startswith("rocefuzz: ")
-    ]
+    said = [line for line in outcome.log.splitlines() if not line.startswith("rocefuzz: ")]
     if output := "\n".join(filter(None, said[-_LINES_SHOWN:])):
         lines += ["Its output ends:", textwrap.indent(output, "  ")]
     if outcome.side_failed:

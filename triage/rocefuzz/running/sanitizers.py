@@ -26,9 +26,7 @@ _REQUIRED = (
     ":halt_on_error=1"
 )
 _REQUIRED_OF_UBSAN = "print_stacktrace=1"
-_TARGET_VARIABLES = (
-    "CALLS COUNTS DESCRIBE EXPLAIN HOLD PCAP PLUGINS PROFILES TIMEOUT TRACE TRANSITIONS".split()
-)
+_TARGET_VARIABLES = "CALLS COUNTS DESCRIBE EXPLAIN HOLD NOTES PCAP PLUGINS PROFILES TIMEOUT TRACE TRANSITIONS".split()
 
 _FIXED_ADDRESSES = (
     "if address randomization is too wide for this clang, allow `setarch -R` "
