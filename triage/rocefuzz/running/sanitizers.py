@@ -26,7 +26,9 @@ _REQUIRED = (
     ":halt_on_error=1"
 )
 _REQUIRED_OF_UBSAN = "print_stacktrace=1"
-_TARGET_VARIABLES = "CALLS COUNTS DESCRIBE EXPLAIN HOLD NOTES PCAP PLUGINS PROFILES TIMEOUT TRACE TRANSITIONS".split()
+_TARGET_VARIABLES = (
+    "CALLS COUNTS DESCRIBE EXPLAIN HOLD NOTES PCAP PLUGINS PROFILES TIMEOUT TRACE TRANSITIONS"
+)
 
 _FIXED_ADDRESSES = (
     "if address randomization is too wide for this clang, allow `setarch -R` "
@@ -60,7 +62,7 @@ _BROKEN = re.compile(r"rocefuzz: broken set-up: (.*)")
 def environment(extra: Mapping[str, str], options: str = "symbolize=0") -> dict[str, str]:
     """Our environment as a target should get it, with `options` for every sanitizer."""
     env = dict(os.environ)
-    for name in _TARGET_VARIABLES:
+    for name in _TARGET_VARIABLES.split():
         env.pop(f"ROCEFUZZ_{name}", None)
     for name, defaults in _DEFAULTS.items():
         own = _REQUIRED_OF_UBSAN if name == "UBSAN_OPTIONS" else ""

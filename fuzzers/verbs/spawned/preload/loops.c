@@ -15,8 +15,10 @@ enum {
     LAPS = 2,
     RED_ZONE_BYTES = 128,
     WATCHED_STACK_BYTES = 512,
-    EARLY_TICKS = 8, /* at each of which it is stepped */
-    LATER_PERIOD = 64,
+    /* A step takes as long as thousands of instructions, so the first look is short. */
+    USUAL_LOOP = 48,
+    SHORT_PERIOD = 2, /* in ticks */
+    LONG_PERIOD = 32,
     SAMPLES = 48,
     SAMPLED_FRAMES = 128,
     KIB_IN_A_MIB = 1024,
@@ -158,9 +160,9 @@ void rf_pl_on_tick(int number, siginfo_t *info, void *argument)
     check_limits();
     rf_pl_self.context = NULL;
     rf_pl_self.depth--;
-    if (ticks < 2 || (ticks > EARLY_TICKS && ticks % LATER_PERIOD))
+    if (ticks % (ticks < LONG_PERIOD ? SHORT_PERIOD : LONG_PERIOD))
         return;
-    watch.steps_left = LONGEST_LOOP;
+    watch.steps_left = ticks < LONG_PERIOD ? USUAL_LOOP : LONGEST_LOOP;
     watch.laps = 0;
     take_state(context, &watch.first);
     context->uc_mcontext.gregs[REG_EFL] |= TRAP_FLAG;

@@ -5,6 +5,7 @@
 #include <sanitizer/allocator_interface.h>
 #include <sanitizer/asan_interface.h>
 #include <sanitizer/lsan_interface.h>
+#include <sys/mman.h>
 
 #pragma weak __sanitizer_set_death_callback
 #pragma weak __sanitizer_get_current_allocated_bytes
@@ -17,6 +18,7 @@
 
 enum {
     FREE_STACK_DEPTH = 16,
+    ROOTS_BYTES = 64 << 20,
     /* Round the thread pointer: the C library's record above, and room for dlopen's variables. */
     RECORD_BYTES = 2048,
     SPARE_LOCALS_BYTES = 4096,
@@ -24,6 +26,8 @@ enum {
 
 static const char *main_locals[2];
 static size_t report_length;
+static char *roots;
+static size_t roots_length;
 
 static void on_death(void)
 {
@@ -97,6 +101,19 @@ long rf_pl_collect_report(const char *text, size_t length)
     return (long)length;
 }
 
+/* For each root that it is shown, LeakSanitizer reads all of /proc/self/maps. So these make one. */
+static void copy_root(const void *start, const void *end)
+{
+    size_t size = (const char *)end - (const char *)start;
+
+    if (roots_length + size > ROOTS_BYTES) {
+        __lsan_register_root_region(start, size);
+        return;
+    }
+    memcpy(roots + roots_length, start, size);
+    roots_length += size;
+}
+
 /* LeakSanitizer knows threads by ids that are not the kernel's, so it finds none of their memory.
  */
 static void show_thread(const struct rf_pl_thread *thread)
@@ -109,21 +126,28 @@ static void show_thread(const struct rf_pl_thread *thread)
     /* A thread on a stack of the program's own making has its first one still. */
     if (start > top || (uintptr_t)top - (uintptr_t)start > INT_MAX)
         return;
-    __lsan_register_root_region(start, (top - start) * sizeof(*start));
+    copy_root(start, top);
     for (void *const *word = start; thread->fake_frames && word < top; word++) {
         if (__asan_addr_is_in_fake_stack(thread->fake_frames, *word, &frame, &end))
-            __lsan_register_root_region(frame, (char *)end - (char *)frame);
+            copy_root(frame, end);
     }
 }
 
 long rf_pl_find_leaks(size_t ring_bytes)
 {
+    long memory = RF_PL_KERNEL(SYS_mmap, 0, ROOTS_BYTES, PROT_READ | PROT_WRITE,
+                               MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+
     rf_pl.shared->leak_report[0] = '\0';
+    if (memory < 0)
+        return memory;
+    roots = RF_PL_AS(char, memory);
     for (const struct rf_pl_thread *thread = rf_pl.threads;
          thread < rf_pl.threads + RF_VB_MAX_TASKS; thread++) {
         if (thread->exists)
             show_thread(thread);
     }
+    __lsan_register_root_region(roots, roots_length);
     __lsan_register_root_region(main_locals[0], main_locals[1] - main_locals[0]);
     /* A wr_id may be the only pointer to a block. */
     __lsan_register_root_region((const char *)rf_pl.shared + RF_SP_RINGS_AT, ring_bytes);
