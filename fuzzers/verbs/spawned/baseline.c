@@ -30,7 +30,7 @@ struct tally {
 
 struct rf_sp_baseline {
     bool has_ended_well;
-    bool told_to_end;
+    enum rf_sp_telling told_to_end;
     struct tally left; /* objects and heap blocks, and places of undefined behaviour */
 
     /* A search for leaks takes many runs' time, so it is made only after an unusual end. */
@@ -262,7 +262,7 @@ void rf_sp_check_leftovers(struct rf_sp_process *process)
         baseline->told_to_end = process->told_to_end;
     }
     if (rf_sp_target.allows_leftovers || !baseline->has_ended_well ||
-        (process->told_to_end && !baseline->told_to_end))
+        process->told_to_end > baseline->told_to_end)
         return;
     if (!process->told_to_end || !process->side->world->history->link_has_faults)
         search_objects(process, true);

@@ -180,19 +180,19 @@ static void nudge_server(struct rf_run *run, struct rf_timer *timer)
         rf_timer_start(run, timer, SHORT_PATIENCE + (now - server->alone_since) / 2);
         return;
     }
-    if (!server->input_closed && now - server->quiet_since < LONG_PATIENCE &&
+    if (!server->told_to_end && now - server->quiet_since < LONG_PATIENCE &&
         (!rf_sp_usually_told_to_end(server) || rf_sp_has_more_than_usual(server))) {
         rf_timer_start(run, timer, LONG_PATIENCE);
         return;
     }
-    server->told_to_end = true;
     rf_vb_note_progress(world);
-    if (server->input_closed) {
+    if (server->told_to_end) {
+        server->told_to_end = RF_SP_SENT_SIGTERM;
         rf_note(run, RF_VB_SERVER, "SIGTERM", NULL, 0);
         rf_sp_raise(server, NULL, (struct rf_sp_signal){.number = SIGTERM});
         return;
     }
-    server->input_closed = true;
+    server->told_to_end = RF_SP_INPUT_CLOSED;
     rf_sp_update_input(server);
     rf_timer_start(run, timer, RF_MILLISECOND);
 }

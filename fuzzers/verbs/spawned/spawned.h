@@ -40,8 +40,7 @@ struct rf_sp_process {
 
     struct rf_vb_file *input;
     bool listens;
-    bool input_closed;
-    bool told_to_end;
+    enum rf_sp_telling { RF_SP_NOT_TOLD, RF_SP_INPUT_CLOSED, RF_SP_SENT_SIGTERM } told_to_end;
     uint64_t alone_since; /* of the server: when its last client ended */
     uint64_t quiet_since;
     struct rf_timer ending;

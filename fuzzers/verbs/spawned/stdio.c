@@ -12,7 +12,7 @@
 /* The server's input stays open until its clients have gone, as a terminal would. */
 static bool is_at_end(const struct rf_vb_side *side)
 {
-    return side->node == RF_VB_SERVER ? side->process->input_closed : side->world->input_over;
+    return side->node == RF_VB_SERVER ? side->process->told_to_end : side->world->input_over;
 }
 
 void rf_sp_update_input(struct rf_sp_process *process)
