@@ -126,7 +126,8 @@ function(rocefuzz_add_verbs_fuzzer name)
   target_compile_options(${workload} PRIVATE -fsanitize-coverage=trace-pc,trace-stores)
 
   set(script ${CMAKE_CURRENT_BINARY_DIR}/fuzz_${name}.ld)
-  set(wrapped ibv_open_device malloc calloc realloc memalign aligned_alloc valloc posix_memalign
+  set(wrapped ibv_open_device ibv_destroy_comp_channel
+              malloc calloc realloc memalign aligned_alloc valloc posix_memalign
               reallocarray pvalloc strdup strndup __strdup __strndup
               _Znwm _Znam __cxa_guard_acquire _ZNSt13random_device9_M_getvalEv)
   foreach(hook trace_pc store1 store2 store4 store8 store16)

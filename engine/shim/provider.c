@@ -80,9 +80,19 @@ static struct ibv_cq_ex *roce_shim_create_cq_ex(struct ibv_context *context,
 static int posted(enum roce_shim_call call, const struct ibv_qp *qp, int error,
                   const uint64_t *refused_wr_id)
 {
-    roce_shim_on_post(&(struct roce_shim_post){call, qp ? qp->context->cmd_fd : -1,
-                                               qp ? qp->handle : 0, error, refused_wr_id != NULL,
-                                               refused_wr_id ? *refused_wr_id : 0});
+    roce_shim_on_post(&(struct roce_shim_post){call, qp->context->cmd_fd, qp->handle, error,
+                                               refused_wr_id != NULL,
+                                               refused_wr_id ? *refused_wr_id : 0, 0});
+    return error;
+}
+
+static int posted_receives(struct roce_shim_post post, const struct ibv_recv_wr *wr, int error)
+{
+    post.error = error;
+    post.wr_id = wr ? wr->wr_id : 0;
+    for (; wr && !error; wr = wr->next)
+        post.receives++;
+    roce_shim_on_post(&post);
     return error;
 }
 
@@ -133,7 +143,9 @@ static int roce_shim_post_recv(struct ibv_qp *qp, struct ibv_recv_wr *wr,
     int error = roce_shim_on_call(ROCE_SHIM_POST_RECV, FRAME);
 
     if (!error)
-        return posted(ROCE_SHIM_POST_RECV, qp, provider.ops.post_recv(qp, wr, bad_wr), NULL);
+        return posted_receives(
+            (struct roce_shim_post){ROCE_SHIM_POST_RECV, qp->context->cmd_fd, .qp = qp->handle}, wr,
+            provider.ops.post_recv(qp, wr, bad_wr));
     *bad_wr = wr;
     return error;
 }
@@ -144,8 +156,8 @@ static int roce_shim_post_srq_recv(struct ibv_srq *srq, struct ibv_recv_wr *wr,
     int error = roce_shim_on_call(ROCE_SHIM_POST_SRQ_RECV, FRAME);
 
     if (!error)
-        return posted(ROCE_SHIM_POST_SRQ_RECV, NULL, provider.ops.post_srq_recv(srq, wr, bad_wr),
-                      NULL);
+        return posted_receives((struct roce_shim_post){ROCE_SHIM_POST_SRQ_RECV, .fd = -1}, wr,
+                               provider.ops.post_srq_recv(srq, wr, bad_wr));
     *bad_wr = wr;
     return error;
 }

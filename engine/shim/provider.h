@@ -35,8 +35,9 @@ struct roce_shim_post {
     int fd;      /* of the context */
     uint32_t qp; /* its handle; 0 for an SRQ */
     int error;
-    bool no_room;   /* the send queue was full */
-    uint64_t wr_id; /* of the request for which it was */
+    bool no_room;      /* the send queue was full */
+    uint64_t wr_id;    /* of the request for which it was; or of the first receive */
+    uint32_t receives; /* how many the call was given */
 };
 
 /* Takes over a context that has just been opened on our device. */

@@ -122,6 +122,39 @@ bool roce_uverbs_can_poll(const struct roce_uverbs *uverbs, uint32_t cq_handle)
     return cq && !roce_list_empty(&cq->shown);
 }
 
+bool roce_uverbs_peek(const struct roce_uverbs *uverbs, uint32_t cq_handle, uint32_t index,
+                      struct roce_uverbs_completion *completion)
+{
+    const struct roce_uv_cq *cq = roce_uv_object_of(uverbs, &roce_uv_cq_type, cq_handle);
+
+    if (!cq)
+        return false;
+
+    struct roce_list *link = cq->shown.next;
+
+    for (; link != &cq->shown && index; index--)
+        link = link->next;
+    if (link == &cq->shown)
+        return false;
+
+    const struct ib_uverbs_wc *entry = &ROCE_CONTAINER_OF(link, struct completion, link)->entry;
+
+    *completion = (struct roce_uverbs_completion){entry->wr_id, entry->status, entry->opcode,
+                                                  entry->byte_len, entry->qp_num};
+    return true;
+}
+
+bool roce_uverbs_query_cq(const struct roce_uverbs *uverbs, uint32_t cq_handle,
+                          struct roce_uverbs_cq *state)
+{
+    const struct roce_uv_cq *cq = roce_uv_object_of(uverbs, &roce_uv_cq_type, cq_handle);
+
+    if (cq)
+        *state = (struct roce_uverbs_cq){cq->channel ? cq->channel->fd : -1, cq->armed,
+                                         cq->solicited_only};
+    return cq != NULL;
+}
+
 static void resume_cq(void *context, struct roce_uv_object *object)
 {
     (void)context;

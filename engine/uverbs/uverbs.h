@@ -118,6 +118,28 @@ void roce_uverbs_polled(struct roce_uverbs *uverbs, uint32_t cq_handle, uint32_t
 uint32_t roce_uverbs_completions(const struct roce_uverbs *uverbs, uint32_t cq_handle);
 /* Whether a CQ of a strict device shows a completion that is not yet polled. */
 bool roce_uverbs_can_poll(const struct roce_uverbs *uverbs, uint32_t cq_handle);
+
+struct roce_uverbs_completion {
+    uint64_t wr_id;
+    enum roce_wc_status status;
+    enum roce_wc_opcode opcode;
+    uint32_t byte_len;
+    uint32_t qp_num;
+};
+
+struct roce_uverbs_cq {
+    int channel; /* its descriptor, or -1 */
+    bool armed;
+    bool solicited_only;
+};
+
+/* For reports on a strict device. The first gives those completions, the oldest at index 0. Each
+ * returns false if there is no such thing. */
+bool roce_uverbs_peek(const struct roce_uverbs *uverbs, uint32_t cq_handle, uint32_t index,
+                      struct roce_uverbs_completion *completion);
+bool roce_uverbs_query_cq(const struct roce_uverbs *uverbs, uint32_t cq_handle,
+                          struct roce_uverbs_cq *state);
+
 /* Lets the next publication offer the completions that were held once more. */
 void roce_uverbs_resume(struct roce_uverbs *uverbs);
 

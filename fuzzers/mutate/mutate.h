@@ -33,6 +33,9 @@ struct rf_profile {
 
     /* Optional, as LLVMFuzzerMutate: changes one field's bytes, and returns their new size. */
     size_t (*mutate_bytes)(uint8_t *data, size_t size, size_t max_size);
+    /* Optional, as rf_read_arguments: for a plugin's step that names its arguments. */
+    const char *(*read_arguments)(const struct rf_operation *operation, const char *text,
+                                  uint64_t *arguments);
 };
 
 struct rf_mutator;

@@ -76,14 +76,16 @@ static bool find_target(const struct rf_profile *profile, const Rocefuzz__Plugin
     return false;
 }
 
-static void load_draft(struct rf_pool *pool, const Rocefuzz__PluginStep *step,
+static void load_draft(struct rf_mutator *mutator, const Rocefuzz__PluginStep *step,
                        struct rf_draft *draft)
 {
     for (size_t i = 0; i < step->n_arguments && i < RF_MAX_ARGUMENTS; i++)
         draft->arguments[i] = step->arguments[i];
+    if (mutator->profile.read_arguments)
+        mutator->profile.read_arguments(draft->operation, step->with, draft->arguments);
     draft->length = step->has_data ? step->data.len : 0;
     draft->capacity = draft->length > RF_MAX_FIELD_BYTES ? draft->length : RF_MAX_FIELD_BYTES;
-    draft->data = rf_pool_take(pool, draft->capacity);
+    draft->data = rf_pool_take(&mutator->pool, draft->capacity);
     if (draft->length)
         memcpy(draft->data, step->data.data, draft->length);
 }
@@ -97,6 +99,7 @@ static void store_draft(struct rf_pool *pool, const struct target *target,
     step->operation = (char *)operation->name;
     step->arguments = rf_pool_take(pool, sizeof(draft->arguments));
     step->n_arguments = 0;
+    step->with = NULL;
     for (size_t i = 0; i < argument_count(operation); i++) {
         uint64_t max = max_of(&operation->arguments[i]);
         step->arguments[i] =
@@ -115,7 +118,7 @@ static bool ask_plugin(struct rf_mutator *mutator, const struct target *target,
     if (!target->plugin->mutate)
         return false;
     struct rf_draft draft = {.operation = target->operation};
-    load_draft(&mutator->pool, step, &draft);
+    load_draft(mutator, step, &draft);
     if (!target->plugin->mutate(&draft, rf_bits(&mutator->random)))
         return false;
     store_draft(&mutator->pool, target, &draft, step);
@@ -170,8 +173,8 @@ void rf_change_plugin_step(struct rf_mutator *mutator, Rocefuzz__PluginStep *ste
         rf_fill_plugin_step(mutator, step);
         return;
     }
-    struct rf_draft draft = {0};
-    load_draft(&mutator->pool, step, &draft);
+    struct rf_draft draft = {.operation = target.operation};
+    load_draft(mutator, step, &draft);
     size_t part = rf_below(&mutator->random, parts);
     if (part < count)
         change_argument(mutator, &target.operation->arguments[part], &draft.arguments[part]);

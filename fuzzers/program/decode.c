@@ -1,5 +1,6 @@
 /* From bytes to a program that is safe to run. */
 #include "program/program.h"
+#include "sim/arguments.h"
 #include "sim/registry.h"
 
 #include <ctype.h>
@@ -11,7 +12,7 @@
 #endif
 
 enum {
-    MAX_MESSAGE = 256
+    MAX_MESSAGE = 1024
 };
 
 /* With malloc, decoding would take four times as long under ASan, and have no bound. */
@@ -83,10 +84,16 @@ static int check_plugin_step(const Rocefuzz__PluginStep *step, size_t index, con
         return refuse(why, -ENOENT,
                       "step %zu needs the plugin '%.64s', which this target lacks; see --plugin",
                       index, step->plugin ? step->plugin : "");
-    if (!rf_operation_find(plugin, step->operation))
+
+    const struct rf_operation *operation = rf_operation_find(plugin, step->operation);
+
+    if (!operation)
         return refuse(why, -ENOENT, "step %zu: the plugin '%s' has no operation '%.64s'", index,
                       plugin->name, step->operation ? step->operation : "");
-    return 0;
+
+    const char *mistake = rf_read_arguments(operation, step->with, (uint64_t[RF_MAX_ARGUMENTS]){0});
+
+    return mistake ? refuse(why, -EINVAL, "step %zu: %s", index, mistake) : 0;
 }
 
 static int check(const Rocefuzz__Program *program, const char **why)

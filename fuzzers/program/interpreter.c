@@ -3,6 +3,7 @@
 #include "program/peer.h"
 #include "program/requests.h"
 #include "program/steps.h"
+#include "sim/arguments.h"
 #include "sim/registry.h"
 
 #include <string.h>
@@ -21,7 +22,8 @@ void rf_do_plugin(struct rf_app *app, const Rocefuzz__PluginStep *step)
 
     for (size_t i = 0; i < rf_min(step->n_arguments, RF_MAX_ARGUMENTS); i++)
         call.arguments[i] = step->arguments[i];
-    if (operation && rf_state_of(app->run, plugin))
+    if (operation && !rf_read_arguments(operation, step->with, call.arguments) &&
+        rf_state_of(app->run, plugin))
         rf_sim_operate(app->run, plugin, operation, &call);
 }
 

@@ -100,6 +100,7 @@ struct rf_sim_options {
     struct rf_limits limits;
     bool recoverable;    /* keeps a list of allocations, which rf_sim_abandon needs */
     unsigned node_count; /* from RF_NODES, which 0 gives too, to RF_MAX_NODES */
+    bool traces_calls;   /* the trace also has those of code on libibverbs */
 };
 
 /* Writes the header of a pcap file, once before the first run. */
@@ -288,6 +289,10 @@ void rf_flush(FILE *file, const char *what);
 /* A target may define this, to have it called before a finding is printed. */
 void rf_before_finding(void);
 
+/* Whether the trace is to show the calls of code on libibverbs. */
+bool rf_sim_traces_calls(const struct rf_run *run);
+/* Adds a line to the trace, which must be there. */
+void rf_sim_trace_line(const struct rf_run *run, unsigned node, const char *text);
 /* Ends the trace, if there is one, with a finding's name and the CM's ids. */
 void rf_sim_trace_finding(struct rf_run *run, const char *name);
 

@@ -119,6 +119,18 @@ void rf_trace_event(const struct rf_run *run, const struct rf_event *event)
     end_line(run->options.trace);
 }
 
+bool rf_sim_traces_calls(const struct rf_run *run)
+{
+    return run->options.trace && run->options.traces_calls;
+}
+
+void rf_sim_trace_line(const struct rf_run *run, unsigned node, const char *text)
+{
+    begin_line(run, node);
+    fputs(text, run->options.trace);
+    end_line(run->options.trace);
+}
+
 static void print_endpoint(FILE *file, const char *label, const struct roce_cm_address *address)
 {
     bool brackets = !roce_gid_is_ipv4(&address->ip);

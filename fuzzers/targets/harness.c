@@ -1,6 +1,7 @@
 #include "targets/harness.h"
 
 #include "sim/arena.h"
+#include "sim/arguments.h"
 #include "sim/registry.h"
 
 #include <errno.h>
@@ -114,6 +115,7 @@ static void open_outputs(void)
     if (counts && !rf_count_endings(counts))
         fail_to_write("ROCEFUZZ_COUNTS");
     options.trace = open_output("ROCEFUZZ_TRACE", "w", buffers[1]);
+    options.traces_calls = is_on("ROCEFUZZ_TRACE_CALLS");
     options.pcap = open_output("ROCEFUZZ_PCAP", "wb", buffers[2]);
     if (options.pcap)
         rf_pcap_begin(options.pcap);
@@ -121,6 +123,18 @@ static void open_outputs(void)
         rf_count_transitions(transitions);
     if (calls)
         rf_log_calls(calls);
+}
+
+static void describe_values(struct json *out, const struct rf_operation *operation)
+{
+    json_open(out, "values", '{');
+    for (size_t i = 0; i < RF_MAX_ARGUMENTS && operation->arguments[i].name; i++) {
+        json_open(out, operation->arguments[i].name, '[');
+        for (uint64_t value = 0; rf_value_name(operation, i, value); value++)
+            json_string(out, NULL, rf_value_name(operation, i, value));
+        json_close(out, ']');
+    }
+    json_close(out, '}');
 }
 
 static void describe_plugin(struct json *out, const struct rf_plugin *plugin)
@@ -137,6 +151,7 @@ static void describe_plugin(struct json *out, const struct rf_plugin *plugin)
         for (size_t j = 0; j < RF_MAX_ARGUMENTS && operation->arguments[j].name; j++)
             json_string(out, NULL, operation->arguments[j].name);
         json_close(out, ']');
+        describe_values(out, operation);
         json_close(out, '}');
     }
     json_close(out, ']');

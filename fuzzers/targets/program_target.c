@@ -1,4 +1,5 @@
 /* The fuzzing engine's entry points, for every target that runs programs. */
+#include "sim/arguments.h"
 #include "sim/registry.h"
 #include "targets/harness.h"
 #include "targets/target.h"
@@ -29,6 +30,7 @@ int LLVMFuzzerInitialize(int *argc, char ***argv)
     rf_harness_init(profile.target, "program", RF_MAX_PROGRAM_BYTES);
     profile.plugins = rf_plugins(&profile.plugin_count);
     profile.mutate_bytes = LLVMFuzzerMutate;
+    profile.read_arguments = rf_read_arguments;
     if (rf_mutator_create(&profile, &mutator))
         rf_fatal(
             "the mutator cannot start: each weight of a profile must name a part of the schema");

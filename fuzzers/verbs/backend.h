@@ -35,6 +35,8 @@ void rf_vb_backend_end_side(struct rf_vb_side *side);
 void rf_vb_backend_add_task(struct rf_vb_task *task);
 /* Runs a task's fiber until it yields. */
 void rf_vb_backend_run_task(struct rf_vb_task *task);
+/* A finding that lies in this task comes next, from outside any task. */
+void rf_vb_backend_blame(struct rf_vb_task *task);
 /* Runs the handlers and destructors that are due, in the running task, and ends it. */
 __attribute__((noreturn)) void rf_vb_end_thread(struct rf_vb_task *task, void *result);
 /* A wait has ended because the task is marked as cancelled. It returns if the call is to go on. */

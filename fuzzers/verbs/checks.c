@@ -2,15 +2,14 @@
  * which is seldom the one on which it is noticed. */
 #include "verbs/checks.h"
 #include "verbs/device.h"
-#include "verbs/files.h"
+#include "verbs/excuses.h"
+#include "verbs/story.h"
 
 #include <inttypes.h>
-#include <string.h>
 
-RF_CHECK(left, "misuse-object-left")
-RF_CHECK(cq_overrun, ROCE_CHECK_CQ_OVERRUN)
-RF_CHECK(send_queue_overrun, ROCE_CHECK_SEND_QUEUE_OVERRUN)
-RF_CHECK(buffer_changed, ROCE_CHECK_BUFFER_CHANGED)
+RF_CHECK_MISUSE(cq_overrun, ROCE_CHECK_CQ_OVERRUN)
+RF_CHECK_MISUSE(send_queue_overrun, ROCE_CHECK_SEND_QUEUE_OVERRUN)
+RF_CHECK_MISUSE(buffer_changed, ROCE_CHECK_BUFFER_CHANGED)
 RF_CHECK(freed, "registered-memory-freed")
 RF_CHECK(unmapped, "registered-memory-unmapped")
 RF_CHECK(poisoned, "registered-memory-poisoned")
@@ -38,19 +37,22 @@ void rf_vb_report_misuse(void *context, enum roce_misuse misuse, uint32_t handle
 {
     const struct rf_vb_side *side = context;
     const struct rf_vb_object *object = rf_vb_object(side, handle);
-    struct rf_run *run = side->world->run;
 
-    if (misuse == ROCE_MISUSE_SEND_QUEUE_OVERRUN)
-        rf_check_send_queue_overrun(run, "in the %s, %s; it was refused here:\n%s", side->name,
-                                    text, rf_vb_stack_text(&object->refused));
-    if (misuse == ROCE_MISUSE_CQ_OVERRUN)
-        rf_check_cq_overrun(run, "in the %s, %s; it was made here:\n%s", side->name, text,
-                            rf_vb_stack_text(&object->made));
-    if (misuse == ROCE_MISUSE_MESSAGE_CHANGED)
-        rf_check_buffer_changed(run, "in the %s, %s here:\n%s", side->name, text,
-                                rf_vb_stack_text(&side->world->running->site));
-    rf_check_buffer_changed(run, "in the %s, %s; it was posted here:\n%s", side->name, text,
-                            object->posts ? rf_vb_stack_text(&object->posts->site) : "");
+    rf_vb_say("in the %s, %s", side->name, text);
+    if (misuse == ROCE_MISUSE_SEND_QUEUE_OVERRUN) {
+        rf_vb_say("; it was refused here:\n%s", rf_vb_stack_text(&object->refused));
+        report_send_queue_overrun(side);
+    } else if (misuse == ROCE_MISUSE_CQ_OVERRUN) {
+        rf_vb_say("; it was made here:\n%s", rf_vb_stack_text(&object->made));
+        report_cq_overrun(side);
+    } else if (misuse == ROCE_MISUSE_MESSAGE_CHANGED) {
+        rf_vb_say(" here:\n%s", rf_vb_stack_text(&side->world->running->site));
+        report_buffer_changed(side);
+    } else {
+        rf_vb_say("; it was posted here:\n%s",
+                  object->posts ? rf_vb_stack_text(&object->posts->site) : "");
+        report_buffer_changed(side);
+    }
 }
 
 void rf_vb_report_lost_memory(const struct rf_vb_side *side,
@@ -62,6 +64,7 @@ void rf_vb_report_lost_memory(const struct rf_vb_side *side,
     char request[TEXT_BYTES] = "the peer's request";
     char text[TEXT_BYTES];
 
+    rf_vb_tell_side(side);
     if (!access->remote)
         snprintf(request, sizeof(request), "request wr_id=0x%" PRIx64, access->wr_id);
     snprintf(text, sizeof(text),
@@ -76,58 +79,4 @@ void rf_vb_report_lost_memory(const struct rf_vb_side *side,
     rf_check_poisoned(run,
                       "%s, which are outside any live variable or block; it was called here:\n%s",
                       text, origin ? rf_vb_stack_text(&origin->made) : "");
-}
-
-/* librdmacm keeps a context and a PD for as long as it likes. */
-static bool is_the_librarys(const struct rf_vb_stack *made)
-{
-    return made->depth && rf_vb_in_librdmacm(made->frames[0]);
-}
-
-void rf_vb_report_left(const struct rf_vb_side *side, const struct rf_vb_leftover *left)
-{
-    const char *maker = rf_vb_stack_call(left->made, "it");
-
-    if (left->destroy_error)
-        rf_check_left(side->world->run,
-                      "the %s ends after %s has failed with %s for %s%u, which %s made here:\n%s",
-                      side->name, left->destructor, strerrorname_np(left->destroy_error),
-                      left->what, left->number, maker, rf_vb_stack_text(left->made));
-    rf_check_left(side->world->run, "the %s ends without %s for %s%u, which %s made here:\n%s",
-                  side->name, left->destructor, left->what, left->number, maker,
-                  rf_vb_stack_text(left->made));
-}
-
-void rf_vb_each_leftover(const struct rf_vb_side *side,
-                         void (*visit)(void *context, const struct rf_vb_leftover *left),
-                         void *context)
-{
-    /* What is left keeps alive all that it needs, so the most dependent is the one to name. */
-    static const enum roce_object_kind order[] = {
-        ROCE_OBJECT_QP,  ROCE_OBJECT_MW, ROCE_OBJECT_MR,    ROCE_OBJECT_AH,
-        ROCE_OBJECT_SRQ, ROCE_OBJECT_CQ, ROCE_OBJECT_CM_ID, ROCE_OBJECT_PD,
-    };
-    char what[TEXT_BYTES];
-
-    for (size_t i = 0; side->objects && i < sizeof(order) / sizeof(*order); i++) {
-        for (const struct rf_vb_object *object = side->objects; object; object = object->next) {
-            if (object->kind != order[i] ||
-                (object->kind == ROCE_OBJECT_PD && is_the_librarys(&object->made)))
-                continue;
-            snprintf(what, sizeof(what), "%s #", roce_uverbs_noun(object->kind));
-            visit(context, &(struct rf_vb_leftover){what, object->handle,
-                                                    roce_uverbs_destructor(object->kind),
-                                                    object->destroy_error, &object->made});
-        }
-    }
-    for (int i = RF_VB_MAX_FILES; i-- > 0;) {
-        const struct rf_vb_file *file = side->files[i];
-
-        if (!file || !file->destructor ||
-            (file->type == &rf_vb_verbs_file && is_the_librarys(&file->made)))
-            continue;
-        snprintf(what, sizeof(what), "the %s on descriptor ", file->noun);
-        visit(context,
-              &(struct rf_vb_leftover){what, rf_vb_first_fd + i, file->destructor, 0, &file->made});
-    }
 }

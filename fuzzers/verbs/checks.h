@@ -8,22 +8,6 @@
 
 __attribute__((noreturn)) void rf_vb_unserved(struct rf_vb_task *task, const char *call);
 
-/* An object or a channel that a side has not destroyed. */
-struct rf_vb_leftover {
-    const char *what; /* the text before its number */
-    unsigned number;
-    const char *destructor;
-    int destroy_error; /* with which that has last failed, or 0 */
-    const struct rf_vb_stack *made;
-};
-
-/* The most dependent comes first. */
-void rf_vb_each_leftover(const struct rf_vb_side *side,
-                         void (*visit)(void *context, const struct rf_vb_leftover *left),
-                         void *context);
-__attribute__((noreturn)) void rf_vb_report_left(const struct rf_vb_side *side,
-                                                 const struct rf_vb_leftover *left);
-
 void rf_vb_report_misuse(void *side, enum roce_misuse misuse, uint32_t handle, const char *text);
 
 /* A request uses memory that was unmapped or freed at these places, or that is poisoned. */
@@ -37,6 +21,7 @@ __attribute__((noreturn)) void rf_vb_report_lost_memory(const struct rf_vb_side 
 
 /* For a run that has settled: nothing is in flight, and no timer is left. */
 void rf_vb_check_blocked(struct rf_vb_world *world);
+/* The task gives its part of the report, and then never runs again. */
 __attribute__((noreturn)) void rf_vb_report_wait(struct rf_vb_task *task);
 
 #endif

@@ -3,6 +3,8 @@
 #include "verbs/checks.h"
 #include "verbs/failures.h"
 #include "verbs/files.h"
+#include "verbs/leftovers.h"
+#include "verbs/story.h"
 
 #include <netinet/in.h> /* before the kernel's headers */
 
@@ -25,16 +27,34 @@ struct rf_vb_ring {
 static ssize_t write_command(struct rf_vb_file *file, const void *bytes, size_t length)
 {
     struct rf_vb_side *side = file->side;
+    struct rf_vb_task *task = side->world->running;
+    struct rf_vb_stack site;
 
-    side->world->running->destroyed.handle = 0;
-    side->world->running->tasks_at_last_verb = side->world->task_count;
+    task->destroyed.handle = 0;
+    task->tasks_at_last_verb = side->world->task_count;
+    task->command = NULL;
+    task->has_told = false;
+    memset(side->new_uses, 0, sizeof(side->new_uses));
     side->new_stack = NULL;
+    if (rf_sim_traces_calls(side->world->run)) {
+        rf_vb_stack_take(&site);
+        task->command_site = &site;
+    }
 
     int error = roce_uverbs_write(side->uverbs, file->fd, bytes, length);
 
+    task->command_site = NULL;
     if (side->new_stack)
         rf_vb_stack_take(side->new_stack);
+    if (error == -EAGAIN)
+        task->command = NULL;
     return error ? error : (ssize_t)length;
+}
+
+static void end_command(struct rf_vb_task *task)
+{
+    rf_vb_trace_command(task);
+    task->command = NULL;
 }
 
 /* Only these can be in use. Their commands have the handle first, or after a response's address. */
@@ -51,11 +71,7 @@ static void note_failed_destroy(struct rf_vb_side *side, uint32_t command, const
                                           command == IB_USER_VERBS_CMD_DEREG_MR))
         return;
     memcpy(&handle, bytes + at, sizeof(handle));
-
-    struct rf_vb_object *object = rf_vb_object(side, handle);
-
-    if (object)
-        object->destroy_error = EBUSY;
+    rf_vb_note_object_in_use(side, handle);
 }
 
 /* A loop that only arms and queries is as idle as one that only polls. */
@@ -74,6 +90,8 @@ static ssize_t write_verb(struct rf_vb_file *file, const void *bytes, size_t len
 
     if (result == -EBUSY)
         note_failed_destroy(file->side, header.command, bytes, length);
+    if (result >= 0)
+        end_command(file->side->world->running);
     return result;
 }
 
@@ -85,10 +103,12 @@ static ssize_t write_cm(struct rf_vb_file *file, const void *bytes, size_t lengt
         struct rdma_ucm_get_event get;
     } command = {0};
 
+    memcpy(&command, bytes, length < sizeof(command) ? length : sizeof(command));
+    file->side->world->running->is_probing =
+        result == -EINVAL && command.header.cmd == RDMA_USER_CM_CMD_CREATE_ID;
     if (result < 0)
         return result;
     rf_vb_note_activity(file->side);
-    memcpy(&command, bytes, length < sizeof(command) ? length : sizeof(command));
     if (command.header.cmd == RDMA_USER_CM_CMD_DISCONNECT)
         rf_vb_note_teardown(file->side->world);
     if (command.header.cmd == RDMA_USER_CM_CMD_GET_EVENT) {
@@ -97,7 +117,9 @@ static ssize_t write_cm(struct rf_vb_file *file, const void *bytes, size_t lengt
 
         rf_vb_fail_cm_event(file->side, &event->event, &event->status);
         rf_vb_note_cm_event(file->side->world->running, (int)event->event, (int)event->status);
+        rf_vb_trace_cm_event(file->side->world->running, event->event, (int)event->status);
     }
+    end_command(file->side->world->running);
     return result;
 }
 
@@ -105,6 +127,8 @@ static ssize_t read_event(struct rf_vb_file *file, void *bytes, size_t length, b
 {
     int error = peek ? -ENOTSOCK : roce_uverbs_read(file->side->uverbs, file->fd, bytes, &length);
 
+    if (!error)
+        rf_vb_tell_call(file->side->world->running, file->type->waiting_call, ": an event");
     return error ? error : (ssize_t)length;
 }
 
@@ -259,6 +283,7 @@ static void created(void *context, const struct roce_uverbs_object *made)
     object->next = side->objects;
     object->kind = made->kind;
     object->handle = made->handle;
+    memcpy(object->uses, side->new_uses, sizeof(object->uses));
     side->objects = object;
     side->new_stack = &object->made;
 }
@@ -380,6 +405,14 @@ static void observe(void *world, unsigned node, const struct roce_event *event)
     if (!side->uverbs)
         return;
     roce_uverbs_event(side->uverbs, event);
+    if (event->type == ROCE_EVENT_CALL && event->call.created)
+        rf_vb_note_uses(side, event);
+    if (event->type == ROCE_EVENT_STEP && event->step.role == ROCE_ROLE_RESPONDER &&
+        event->step.outcome == ROCE_OUTCOME_NOT_READY)
+        side->starved_qp = event->object;
+    if (event->object == side->starved_qp &&
+        (event->type == ROCE_EVENT_RECV_TAKEN || event->type == ROCE_EVENT_QP_STATE))
+        side->starved_qp = 0;
     if (event->type == ROCE_EVENT_CM_EVENT && event->cm.type == ROCE_CM_EVENT_ADDR_ERROR)
         side->fails_resolution = false;
     if ((event->type == ROCE_EVENT_COMPLETION && !event->completion.wc->status) ||
@@ -412,6 +445,8 @@ static bool hold(void *context, bool receive)
     if (side->hold_for[receive]) {
         rf_note(side->world->run, side->node, receive ? "hold_receives" : "hold_sends",
                 &side->hold_for[receive], 1);
+        rf_vb_tell_fault(side, "its %s completions come %s late, so that others may overtake them",
+                         receive ? "receive" : "send", rf_vb_span_text(side->hold_for[receive]));
         side->held_until[receive] = now + side->hold_for[receive];
         rf_vb_note_delay(side->world, side->hold_for[receive]);
         side->hold_for[receive] = 0;
@@ -440,8 +475,11 @@ uint64_t rf_vb_publish(struct rf_vb_side *side)
     return next;
 }
 
-static int admit(void *side, const char *call)
+static int admit(void *context, const char *call)
 {
+    struct rf_vb_side *side = context;
+
+    side->world->running->command = call;
     return rf_vb_admit(side, call);
 }
 

@@ -15,7 +15,8 @@ struct rf_vb_object {
     struct rf_vb_object *next;
     enum roce_object_kind kind;
     uint32_t handle;
-    int destroy_error; /* with which to destroy it has last failed, or 0 */
+    uint32_t uses[RF_VB_MAX_USES];             /* the handles of the objects that it holds on to */
+    struct rf_vb_failed_destroy *last_destroy; /* NULL unless that has failed */
     struct rf_vb_stack made;
     struct rf_vb_stack refused; /* of a QP: the last post that found no room */
     struct rf_vb_post *posts;   /* of a QP: the send requests that are not over, oldest first */

@@ -1,5 +1,6 @@
 /* Writes a run's history. */
 #include "verbs/failures.h"
+#include "verbs/story.h"
 #include "verbs/text.h"
 
 #include <rdma/rdma_cma.h>
@@ -123,9 +124,15 @@ void rf_vb_note_error(const char *call, int error)
     struct rf_vb_task *task = watched ? watched->running : NULL;
 
     /* These are answers, and rdma-core looks for files and daemons that are not there. */
-    if (!task || !open_history(task->side->world) || error == EAGAIN || error == EINPROGRESS ||
-        error == ENOENT || error == ENOTTY || error == EAFNOSUPPORT ||
-        (error == ECONNREFUSED && came_too_early(task)))
+    if (!task || error == EAGAIN || error == EINPROGRESS || error == ENOENT || error == ENOTTY ||
+        error == EAFNOSUPPORT)
+        return;
+    if (!task->is_probing)
+        rf_vb_tell_call(task, task->command ? task->command : call, " fails with %s",
+                        strerrorname_np(error));
+    task->command = NULL;
+    task->is_probing = false;
+    if (!open_history(task->side->world) || (error == ECONNREFUSED && came_too_early(task)))
         return;
     add_here(task, (struct rf_vb_failure){RF_VB_CALL_FAILED, error, .call = call,
                                           .is_timeout = error == ETIMEDOUT});

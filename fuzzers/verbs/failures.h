@@ -54,6 +54,7 @@ struct rf_vb_history {
     unsigned status;
     struct rf_vb_stack ending; /* its call of exit, or else its last post or poll */
     bool client_never_ended;
+    bool hang_was_passed_over;
 };
 
 /* failures.c: these write the run's history. */

@@ -1,5 +1,6 @@
 #include "shim/calls.h"
 #include "verbs/failures.h"
+#include "verbs/story.h"
 #include "verbs/text.h"
 
 #include <rdma/rdma_cma.h>
@@ -38,6 +39,7 @@ int rf_vb_admit(struct rf_vb_side *side, const char *call)
 
         snprintf(name, sizeof(name), "fail %s", call);
         rf_note(world->run, side->node, name, NULL, 0);
+        rf_vb_tell_fault(side, "%s fails with ENOMEM", call);
         rf_vb_note_fault(world);
         return -ENOMEM;
     }
@@ -67,12 +69,20 @@ static struct roce_cm_id *pick_id(const struct rf_vb_fault *fault)
 /* The side's kernel acts by itself, and the application hears of it as it would from there. */
 static void cause_cm_error(const struct rf_vb_fault *fault)
 {
+    static const char *const effects[] = {
+        [RF_VB_CM_DISCONNECT] = "the kernel disconnects a connection",
+        [RF_VB_CM_REJECT] = "the kernel rejects a connection that is being set up",
+        [RF_VB_CM_NO_ADDRESS] = "the next address resolution is made to fail",
+        [RF_VB_CM_REMOVE_DEVICE] = "the device is removed",
+    };
     struct rf_vb_side *side = fault->side;
     struct rf_run *run = side->world->run;
     struct roce_cm_id *id = fault->which <= RF_VB_CM_REJECT ? pick_id(fault) : NULL;
     int error = 0;
 
     rf_note(run, side->node, "cm_error", &fault->which, 1);
+    if (id || fault->which == RF_VB_CM_NO_ADDRESS || fault->which == RF_VB_CM_REMOVE_DEVICE)
+        rf_vb_tell_fault(side, "%s", effects[fault->which]);
     if (fault->which == RF_VB_CM_NO_ADDRESS)
         side->fails_resolution = true;
     else if (fault->which == RF_VB_CM_FAIL_EVENT)
@@ -90,8 +100,10 @@ const char *rf_vb_cm_event_name(unsigned type)
 {
 #define NAME(name) [RDMA_CM_EVENT_##name] = "RDMA_CM_EVENT_" #name
     static const char *const names[] = {
-        NAME(ADDR_ERROR), NAME(ROUTE_ERROR),  NAME(CONNECT_ERROR),  NAME(UNREACHABLE),
-        NAME(REJECTED),   NAME(DISCONNECTED), NAME(DEVICE_REMOVAL), NAME(MULTICAST_ERROR)};
+        NAME(ADDR_ERROR),    NAME(ROUTE_ERROR),    NAME(CONNECT_ERROR),   NAME(UNREACHABLE),
+        NAME(REJECTED),      NAME(DISCONNECTED),   NAME(DEVICE_REMOVAL),  NAME(MULTICAST_ERROR),
+        NAME(ADDR_RESOLVED), NAME(ROUTE_RESOLVED), NAME(CONNECT_REQUEST), NAME(CONNECT_RESPONSE),
+        NAME(ESTABLISHED),   NAME(MULTICAST_JOIN), NAME(ADDR_CHANGE),     NAME(TIMEWAIT_EXIT)};
 #undef NAME
 
     return type < sizeof(names) / sizeof(*names) && names[type] ? names[type] : "another CM event";
@@ -112,6 +124,8 @@ void rf_vb_fail_cm_event(struct rf_vb_side *side, uint32_t *event, uint32_t *sta
     *status = (uint32_t)-ETIMEDOUT;
     side->fail_next_cm_event = false;
     rf_note(side->world->run, side->node, rf_vb_cm_event_name(*event), NULL, 0);
+    rf_vb_tell_fault(side, "%s comes in place of the event that it expects",
+                     rf_vb_cm_event_name(*event));
 }
 
 static void inject(const struct rf_vb_fault *fault)
@@ -127,10 +141,12 @@ static void inject(const struct rf_vb_fault *fault)
         cause_cm_error(fault);
     } else if (fault->kind == RF_VB_PAUSE) {
         rf_note(run, side->node, "pause", &fault->which, 1);
+        rf_vb_tell_fault(side, "it is paused for %s", rf_vb_span_text(fault->which));
         side->paused_until = rf_now(run) + fault->which;
         rf_vb_note_delay(side->world, fault->which);
     } else {
         rf_note(run, side->node, "killed", NULL, 0);
+        rf_vb_tell_fault(side, "it is killed");
         side->skips_leak_check = true;
         rf_vb_side_end(side);
     }

@@ -36,7 +36,7 @@ void rf_vb_add_fault(struct rf_vb_world *world, struct rf_vb_fault fault);
 void rf_vb_fault_point(struct rf_vb_task *task);
 /* 0, or the error with which the program makes this call fail. */
 int rf_vb_admit(struct rf_vb_side *side, const char *call);
-/* As rdma_event_str, for those that tell of a failure. A target need not have librdmacm. */
+/* As rdma_event_str. A target need not have librdmacm. */
 const char *rf_vb_cm_event_name(unsigned type);
 /* Turns a CM event that the side has read into its failure, if the program has asked for that. */
 void rf_vb_fail_cm_event(struct rf_vb_side *side, uint32_t *event, uint32_t *status);

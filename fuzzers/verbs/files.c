@@ -1,4 +1,5 @@
 #include "verbs/files.h"
+#include "verbs/story.h"
 
 #include <sys/socket.h>
 
@@ -107,6 +108,14 @@ static void meet_end(struct rf_vb_task *task, struct rf_vb_file *file, const cha
     rf_vb_idle(task, (struct rf_vb_wait){call, .subject = &file->events, .fd = file->fd});
 }
 
+static ssize_t tell_transfer(struct rf_vb_task *task, const struct rf_vb_file *file,
+                             const char *call, ssize_t result)
+{
+    if (result >= 0 && !file->destructor)
+        rf_vb_tell_transfer(task, call, file, result);
+    return result;
+}
+
 static ssize_t read_once(struct rf_vb_task *task, struct rf_vb_file *file, void *bytes,
                          size_t length, int flags)
 {
@@ -118,7 +127,7 @@ static ssize_t read_once(struct rf_vb_task *task, struct rf_vb_file *file, void 
         if (result == 0 && length)
             meet_end(task, file, "read, past the end,");
         if (result != -EAGAIN || rf_vb_file_wait(task, file, call, flags & MSG_DONTWAIT))
-            return result;
+            return tell_transfer(task, file, "read", result);
     }
 }
 
@@ -157,6 +166,6 @@ ssize_t rf_vb_file_write(struct rf_vb_task *task, int fd, const void *bytes, siz
         if (result == -EPIPE)
             meet_end(task, file, "write, past the end,");
         if (result != -EAGAIN || rf_vb_file_wait(task, file, file->type->waiting_call, false))
-            return result;
+            return tell_transfer(task, file, "write", result);
     }
 }

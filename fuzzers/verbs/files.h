@@ -34,6 +34,7 @@ struct rf_vb_file {
     /* Of one that must not be left open: the library's call that closes it, and its origin. */
     const char *destructor;
     struct rf_vb_stack made;
+    struct rf_vb_failed_destroy *last_destroy; /* NULL unless that has failed */
 };
 
 extern const struct rf_vb_file_type rf_vb_verbs_file;

@@ -1,9 +1,11 @@
 /* The steps that a program has for a verbs workload, and the life of a run. */
 #include "shim/calls.h"
+#include "sim/arguments.h"
 #include "verbs/backend.h"
 #include "verbs/checks.h"
 #include "verbs/device.h"
 #include "verbs/libc/real.h"
+#include "verbs/story.h"
 #include "verbs/text.h"
 
 #include <internal/splitmix64.h>
@@ -31,8 +33,14 @@ static void give_input(struct rf_run *run, void *state, const struct rf_step *st
 
 static void start_sides(struct rf_run *run, void *state, const struct rf_step *step)
 {
+    struct rf_vb_world *world = state;
+
     (void)run;
-    rf_vb_sides_start(state, step->arguments[0], step->arguments[1] * RF_MICROSECOND);
+    if (!world->started && (step->arguments[0] || step->arguments[1]))
+        rf_vb_tell_fault(&world->sides[step->arguments[0] ? RF_VB_CLIENT : RF_VB_SERVER],
+                         "it starts first, %s ahead",
+                         rf_vb_span_text(step->arguments[1] * RF_MICROSECOND));
+    rf_vb_sides_start(world, step->arguments[0], step->arguments[1] * RF_MICROSECOND);
 }
 
 static void set_order(struct rf_run *run, void *state, const struct rf_step *step)
@@ -92,31 +100,53 @@ static void kill_side(struct rf_run *run, void *state, const struct rf_step *ste
 }
 
 /* clang-format off */
-#define SIDE {"server", RF_ARGUMENT_FLAG, 1}
+#define SIDE {"side", RF_ARGUMENT_FLAG, 1}
 #define AFTER {"after", RF_ARGUMENT_NUMBER, MAX_CALLS}
 #define MICROSECONDS {"microseconds", RF_ARGUMENT_NUMBER, MAX_MICROSECONDS}
+
+static const char *call_names[1 + ROCE_SHIM_FUZZED_CALLS + 1] = {"any"};
+static const char *const cm_error_names[] = {"disconnect", "reject", "no-address", "fail-event",
+                                             "remove-device", NULL};
 
 static const struct {
     unsigned kind; /* of <rocefuzz/verbs.h> */
     struct rf_operation operation;
+    const char *const *names[RF_MAX_ARGUMENTS]; /* of each argument's values, ending with NULL */
 } all_operations[] = {
-    {0, {"input", give_input, {SIDE}, true}},
-    {0, {"start", start_sides, {{"client_first", RF_ARGUMENT_FLAG, 1}, MICROSECONDS}, false}},
-    {0, {"order", set_order, {{"percent", RF_ARGUMENT_NUMBER, RF_PERCENT},
-                              {"seed", RF_ARGUMENT_NUMBER, UINT16_MAX}}, false}},
-    {0, {"pause", pause_side, {SIDE, AFTER, MICROSECONDS}, false}},
-    {0, {"hold", hold_completions, {SIDE, {"receives", RF_ARGUMENT_FLAG, 1}, MICROSECONDS}, false}},
+    {0, .operation = {"input", give_input, {SIDE}, true}},
+    {0, .operation = {"start", start_sides,
+                      {{"client_first", RF_ARGUMENT_FLAG, 1}, MICROSECONDS}, false}},
+    {0, .operation = {"order", set_order, {{"percent", RF_ARGUMENT_NUMBER, RF_PERCENT},
+                                           {"seed", RF_ARGUMENT_NUMBER, UINT16_MAX}}, false}},
+    {0, .operation = {"pause", pause_side, {SIDE, AFTER, MICROSECONDS}, false}},
+    {0, .operation = {"hold", hold_completions,
+                      {SIDE, {"receives", RF_ARGUMENT_FLAG, 1}, MICROSECONDS}, false}},
     {RF_VERBS_FAILED_CALLS,
      {"fail_call", fail_call, {SIDE, AFTER, {"call", RF_ARGUMENT_INDEX, ROCE_SHIM_FUZZED_CALLS},
-                               {"more", RF_ARGUMENT_INDEX, MAX_FAILURES}}, false}},
+                               {"more", RF_ARGUMENT_INDEX, MAX_FAILURES}}, false},
+     .names = {[2] = call_names}},
     {RF_VERBS_CM_ERRORS,
      {"cm_error", cm_error, {SIDE, AFTER, {"error", RF_ARGUMENT_INDEX, RF_VB_CM_REMOVE_DEVICE},
-                             {"id", RF_ARGUMENT_INDEX, MAX_ID}}, false}},
-    {RF_VERBS_DEATHS, {"kill", kill_side, {SIDE, AFTER}, false}},
+                             {"id", RF_ARGUMENT_INDEX, MAX_ID}}, false},
+     .names = {[2] = cm_error_names}},
+    {RF_VERBS_DEATHS, .operation = {"kill", kill_side, {SIDE, AFTER}, false}},
 };
 /* clang-format on */
 
 #define OPERATION_COUNT (sizeof(all_operations) / sizeof(*all_operations))
+
+static const char *name_value(const struct rf_operation *operation, size_t argument, uint64_t value)
+{
+    for (size_t i = 0; i < OPERATION_COUNT; i++) {
+        if (all_operations[i].operation.run != operation->run)
+            continue;
+        if (rf_vb_same(operation->arguments[argument].name, "side"))
+            return value <= operation->arguments[argument].max ? rf_vb_side_name(value) : NULL;
+        if (all_operations[i].names[argument])
+            return all_operations[i].names[argument][value];
+    }
+    return NULL;
+}
 
 static void begin_run(struct rf_run *run, void *state)
 {
@@ -139,6 +169,7 @@ static void watch(struct rf_run *run, void *state, const struct rf_event *event)
 
     (void)run;
     rf_vb_note_event(world, event);
+    rf_vb_trace_event(world, event);
     if (event->type != RF_EVENT_PHASE || event->phase != RF_PHASE_HEAL)
         return;
     world->input_over = true;
@@ -220,10 +251,13 @@ static void prepare(void)
     unsigned without = &rf_verbs_without ? rf_verbs_without : 0;
 
     rf_harness_set_nodes(side_count);
+    rf_vb_set_side_count(side_count);
+    memcpy(call_names + 1, roce_shim_failable_calls, ROCE_SHIM_FUZZED_CALLS * sizeof(*call_names));
+    rf_set_value_namer(name_value);
     for (size_t i = 0; i < OPERATION_COUNT; i++) {
         struct rf_operation operation = all_operations[i].operation;
 
-        if (side_count > RF_NODES && rf_vb_same(operation.arguments->name, "server"))
+        if (side_count > RF_NODES && rf_vb_same(operation.arguments->name, "side"))
             *operation.arguments = (struct rf_argument){"side", RF_ARGUMENT_INDEX, side_count - 1};
         if (!(all_operations[i].kind & without))
             operations[plugin.operation_count++] = operation;

@@ -1,6 +1,9 @@
 /* What a task's posts and polls mean to the run. */
 #include "verbs/device.h"
 #include "verbs/failures.h"
+#include "verbs/story.h"
+
+#include <inttypes.h>
 
 int rf_vb_on_call(struct rf_vb_task *task, enum roce_shim_call call)
 {
@@ -18,6 +21,7 @@ void rf_vb_on_poll(struct rf_vb_task *task, const struct roce_shim_poll *poll)
     const char *call = roce_shim_names[poll->call].own;
     const uint32_t flushed = UINT32_C(1) << IBV_WC_WR_FLUSH_ERR;
 
+    rf_vb_trace_completions(task, call, poll->cq, poll->count);
     roce_uverbs_polled(task->side->uverbs, poll->cq, poll->count);
     if (!poll->count) {
         const void *cq = rf_vb_object(task->side, poll->cq);
@@ -47,6 +51,11 @@ void rf_vb_on_post(struct rf_vb_task *task, const struct roce_shim_post *post)
     }
     if (post->error)
         rf_vb_note_error(call, post->error);
+    if (post->receives && post->qp)
+        rf_vb_tell_call(task, call, ": QP #%u wr_id=0x%" PRIx64 " count=%u", post->qp, post->wr_id,
+                        post->receives);
+    else if (post->receives)
+        rf_vb_tell_call(task, call, ": wr_id=0x%" PRIx64 " count=%u", post->wr_id, post->receives);
     if (post->call == ROCE_SHIM_POST_RECV)
         roce_uverbs_posted_receive(task->side->uverbs, post->fd, post->qp);
 }

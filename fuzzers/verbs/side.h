@@ -14,6 +14,7 @@ enum {
 
 enum {
     RF_VB_MAX_FILES = 384,
+    RF_VB_MAX_USES = 4, /* a QP holds a PD, two CQs and an SRQ */
 };
 
 /* What all clocks show as a run begins, since code may take a time of 0 for none. */
@@ -45,7 +46,9 @@ struct rf_vb_side {
     struct roce_uverbs *uverbs;
     struct roce_pd *device_pd; /* keeps a removed device alive */
     struct rf_vb_object *objects;
-    struct rf_vb_stack *new_stack; /* of what the command under way has made */
+    struct rf_vb_stack *new_stack;     /* of what the command under way has made */
+    uint32_t new_uses[RF_VB_MAX_USES]; /* the handles of what that holds on to */
+    uint32_t starved_qp; /* has refused the peer's latest message for want of a receive; or 0 */
     struct rf_vb_ring *rings;
     uint64_t ring_count;
     uint64_t held_until[2]; /* its send and its receive completions */
@@ -66,6 +69,8 @@ struct rf_vb_side {
     struct rf_vb_resource *resources;
 };
 
+/* Is called once, before any run. */
+void rf_vb_set_side_count(unsigned count);
 void rf_vb_sides_create(struct rf_vb_world *world);
 /* The first call starts all: the server and then the clients, or the reverse, `delay` ns apart. */
 void rf_vb_sides_start(struct rf_vb_world *world, bool clients_first, uint64_t delay);

@@ -2,6 +2,7 @@
 #include "verbs/failures.h"
 #include "verbs/files.h"
 #include "verbs/hosts.h"
+#include "verbs/story.h"
 
 #include <string.h>
 
@@ -13,6 +14,11 @@ struct rf_vb_record {
 
 static unsigned side_count;
 
+void rf_vb_set_side_count(unsigned count)
+{
+    side_count = count;
+}
+
 const char *rf_vb_side_name(unsigned node)
 {
     return node == RF_VB_CLIENT && side_count == RF_NODES ? "client" : rf_vb_host_name(node);
@@ -20,7 +26,7 @@ const char *rf_vb_side_name(unsigned node)
 
 void rf_vb_sides_create(struct rf_vb_world *world)
 {
-    world->side_count = side_count = rf_node_count(world->run);
+    world->side_count = side_count;
     world->sides = rf_scratch(world->run, side_count * sizeof(*world->sides));
     RF_VB_EACH_SIDE (side, world) {
         side->world = world;
@@ -92,6 +98,7 @@ void rf_vb_exit(struct rf_vb_task *task, int status)
     uint64_t shown = (uint8_t)status;
 
     rf_note(rf_vb_run(task), side->node, "exit", &shown, 1);
+    rf_vb_tell_call(task, "exit", "(%d)", status);
     roce_uverbs_check_end(side->uverbs);
     rf_vb_note_exit(task, shown);
     if (shown != 0)
@@ -148,8 +155,10 @@ ssize_t rf_vb_take_input(struct rf_vb_task *task, void *bytes, size_t room)
     task->awaits_input = false;
     rf_vb_note_delay(side->world, rf_now(rf_vb_run(task)) - task->awaits_input_since);
 
-    if (side->records)
+    if (side->records) {
+        rf_vb_tell_call(task, "rf_verbs_input", ": %zu bytes", side->records->length);
         return rf_vb_take_record(side, bytes, room, false);
+    }
     rf_vb_idle(task, (struct rf_vb_wait){"rf_verbs_input", .subject = side});
     return -1;
 }

@@ -41,10 +41,10 @@ struct rf_vb_task {
     bool over;
     bool cancelled; /* in a spawned side: it has a signal to take */
     bool uncancellable;
-    bool unwinds; /* on its way out */
-    const struct rf_vb_wait *wait;
+    bool unwinds;       /* on its way out */
     bool reports_stack; /* it is resumed only to give its stack */
-    const void *cond;   /* the condition variable or futex that it waits on */
+    const struct rf_vb_wait *wait;
+    const void *cond; /* the condition variable or futex that it waits on */
     void *cond_mutex;
     struct rf_vb_task *joins; /* the last that it has waited for */
     int *mutex_owner;         /* of the mutex that it waits for, if any */
@@ -66,6 +66,11 @@ struct rf_vb_task {
     bool awaits_input;
     uint64_t awaits_input_since;
 
+    const char *command; /* the library's call that makes its last command, if only one does */
+    const struct rf_vb_stack *command_site; /* during that, if calls are traced */
+    uint32_t last_told;                     /* a digest of its last line in the trace of calls */
+    bool has_told;                          /* of its last command */
+    bool is_probing; /* that has failed, but only asked what the kernel supports */
     struct roce_uverbs_object destroyed; /* by its last command */
     struct rf_vb_stack site; /* of its last call that posts sends, or polls with success */
 };

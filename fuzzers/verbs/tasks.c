@@ -4,6 +4,7 @@
 #include "verbs/checks.h"
 #include "verbs/device.h"
 #include "verbs/fiber.h"
+#include "verbs/story.h"
 
 #include <internal/splitmix64.h>
 
@@ -63,6 +64,7 @@ void rf_vb_resume(struct rf_vb_task *task)
     rf_note(world->run, task->side->node, task->wait ? task->wait->call : "start", &number, 1);
     unlink_task(task);
     append_task(task);
+    rf_vb_tell_side(task->side);
     world->running = task;
     rf_vb_backend_run_task(task);
     world->running = NULL;

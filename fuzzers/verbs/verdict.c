@@ -4,6 +4,7 @@
  * the data. So if no fault has struck, the program runs again with its data alone, in the plain
  * order. If all sides then pass, the order or the timing was the cause, and that is a finding. */
 #include "sim/registry.h"
+#include "verbs/excuses.h"
 #include "verbs/failures.h"
 #include "verbs/text.h"
 
@@ -23,7 +24,7 @@ static const char *run_for(struct rf_vb_history *history, struct rf_run *run,
 
     const char *cut = rf_program_run(run, program, rf_target.partner);
 
-    if (!cut && history->client_never_ended)
+    if (!cut && history->client_never_ended && !history->hang_was_passed_over)
         return "a client was still asleep after 4 days of virtual time";
     return cut ? rf_vb_explain_cut(cut) : NULL;
 }
@@ -132,16 +133,32 @@ static bool is_earned(const struct rf_vb_failure *cause)
 
 /* As RF_CHECK makes them, but the failure is part of the name: a bucket holds one kind. */
 __attribute__((noinline, noreturn, cold, format(printf, 3, 4))) static void
-rf_check_timing(struct rf_run *run, const char *failure, const char *format, ...)
+rf_check_timing(struct rf_run *run, const char *name, const char *format, ...)
 {
-    char name[RF_VB_TEXT_BYTES];
     va_list values;
 
-    snprintf(name, sizeof(name), "fails-by-timing-%s", failure);
     va_start(values, format);
     rf_report(run, name, format, values);
     va_end(values);
     __builtin_trap();
+}
+
+static void report_timing(struct rf_run *run, const struct rf_vb_failure *cause)
+{
+    const struct rf_vb_world *world = rf_state_of(run, rf_plugin_find("workload"));
+    char name[RF_VB_TEXT_BYTES];
+
+    snprintf(name, sizeof(name), "fails-by-timing-%s", cause ? rf_vb_failure_name(cause) : "exit");
+    rf_vb_say("the %s ends with status %u, though no fault has struck, and it passes with the same "
+              "data in the plain order; %s here:\n%s",
+              given.failed_side, given.status,
+              cause ? rf_vb_failure_text(cause) : "no call has failed, and it was last seen",
+              rf_vb_stack_text(cause ? &cause->stack : &given.ending));
+
+    const char *message = rf_vb_take_message();
+
+    if (!rf_vb_passes_over(&world->sides[given.failed_node], name, message))
+        rf_check_timing(run, name, "%s", message);
 }
 
 static void check_timing(struct rf_run *run, const Rocefuzz__Program *program)
@@ -157,15 +174,8 @@ static void check_timing(struct rf_run *run, const Rocefuzz__Program *program)
     const struct rf_vb_failure *cause = find_cause(is_usual);
 
     /* Real files outlive a run, and so the first may have failed by what an earlier one left. */
-    if (is_earned(cause) || passes(&again, program, "as at first"))
-        return;
-    rf_check_timing(
-        run, cause ? rf_vb_failure_name(cause) : "exit",
-        "the %s ends with status %u, though no fault has struck, and it passes with the "
-        "same data in the plain order; %s here:\n%s",
-        given.failed_side, given.status,
-        cause ? rf_vb_failure_text(cause) : "no call has failed, and it was last seen",
-        rf_vb_stack_text(cause ? &cause->stack : &given.ending));
+    if (!is_earned(cause) && !passes(&again, program, "as at first"))
+        report_timing(run, cause);
 }
 
 static bool is_anothers(const struct rf_vb_failure *failure)

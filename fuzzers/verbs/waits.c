@@ -4,6 +4,7 @@
  * seconds away. So each round of it in which nothing has happened lasts twice as long as the one
  * before, and after the last it waits for ever. Any activity in its side ends such a round. */
 #include "verbs/failures.h"
+#include "verbs/story.h"
 
 #include <internal/splitmix64.h>
 
@@ -37,6 +38,8 @@ static void spend_round(struct rf_vb_task *task, struct rf_vb_wait *wait, uint64
         task->side->clock_skew += least > RF_MILLISECOND ? least : RF_MILLISECOND;
         return;
     }
+    if (!task->idle_rounds)
+        rf_vb_tell_wait(task, wait);
     wait->earliest = now + least;
     wait->deadline = ROCE_NEVER;
     if (task->idle_rounds < MAX_IDLE_ROUNDS) {
@@ -60,6 +63,7 @@ bool rf_vb_wait(struct rf_vb_task *task, struct rf_vb_wait wait, uint64_t timeou
     if (timeout == ROCE_NEVER) {
         task->extra_rounds = 0;
         wait.deadline = wait.earliest = ROCE_NEVER;
+        rf_vb_tell_wait(task, &wait);
         rf_vb_suspend(task, &wait);
     } else {
         spend_round(task, &wait, timeout);
@@ -96,6 +100,8 @@ void rf_vb_maybe_switch(struct rf_vb_task *task)
     struct rf_vb_world *world = task->side->world;
 
     if (world->switch_percent && !task->extra_rounds &&
-        splitmix64(&world->order_seed) % RF_PERCENT < world->switch_percent)
+        splitmix64(&world->order_seed) % RF_PERCENT < world->switch_percent) {
+        rf_vb_tell_fault(task->side, "other threads and processes may run first");
         rf_vb_suspend(task, &(struct rf_vb_wait){.call = "switch"});
+    }
 }

@@ -28,6 +28,7 @@ struct rf_vb_world {
     struct rf_timer turn;
     struct rf_vb_task *tasks;
     struct rf_vb_task *running;
+    const struct rf_vb_side *last_side; /* that has run */
     unsigned task_count;
     unsigned live_tasks;
     uint64_t order_seed;

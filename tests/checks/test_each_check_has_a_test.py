@@ -8,7 +8,7 @@ NAME = r'"([a-z]+(?:-[a-z]*)+)(?:%s)?"'
 #: RF_CHECK and ROCE_CHECK, the wire rules, the names that exec and the verbs runtime share, and
 #: names that are put together at run time.
 DEFINITION = re.compile(
-    rf"(?:\b(?:RF_CHECK|ROCE_CHECK|X)\(\w+,|#define ROCE_CHECK_\w+|snprintf\(name, .*,)\s+{NAME}"
+    rf"(?:\b(?:RF_CHECK\w*|ROCE_CHECK|X)\(\w+,|#define ROCE_CHECK_\w+|snprintf\(name, .*,)\s+{NAME}"
 )
 #: These only read logs and lists of names, and run no check.
 NO_RUNS = {"reports", "release"}
@@ -29,7 +29,7 @@ def product():
 
 
 def test_every_definition_of_a_check_is_understood():
-    lines = re.findall(r"^(?:RF|ROCE)_CHECK\(.*", product(), re.MULTILINE)
+    lines = re.findall(r"^(?:RF|ROCE)_CHECK\w*\(.*", product(), re.MULTILINE)
     assert lines
     literal = [line for line in lines if "ROCE_CHECK_" not in line]
     assert [line for line in literal if not DEFINITION.match(line)] == []

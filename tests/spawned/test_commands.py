@@ -26,7 +26,8 @@ def test_a_campaign_keeps_its_commands_so_that_its_printed_line_works(programs, 
     line = re.search(r"^ +\S*rocefuzz (repro .*)  # (.*)", result.stdout, re.MULTILINE)
     again = programs.run(*shlex.split(line[1]), "--trace", "--pcap", "a.pcap")
     assert again.returncode == 1 and line[2] in again.stdout
-    assert "note fail rdma_connect" in again.stdout and (programs.folder / "a.pcap").exists()
+    assert "client INJECTED: rdma_connect fails" in again.stdout
+    assert (programs.folder / "a.pcap").exists()
     assert programs.run(*shlex.split(line[1])[:2]).returncode == 1  # It needs no --target.
     listed = programs.run("triage", "rocefuzz-out", "--json")
     assert line[2] in [bucket["id"] for bucket in json.loads(listed.stdout)["buckets"]]

@@ -90,7 +90,8 @@ def test_nor_does_undefined_behaviour_that_always_happens(programs, built_cases)
 def test_programs_that_fail_by_themselves_stop_the_campaign_with_their_output(programs):
     result = programs.run("fuzz", "--server", "rping -s", "--client", "rping -c -a server -Z")
     assert result.returncode == 2 and "the client ends with status" in result.stderr
-    assert "invalid option" in result.stderr and "the server's host is `server`" in result.stderr
+    assert result.stderr.count("ping count times") == 1
+    assert "the server's host is `server`" in result.stderr
 
 
 def test_a_run_that_is_too_long_names_the_flag_that_allows_it(programs):

@@ -48,7 +48,7 @@ def test_eight_clients_reach_a_slow_server_by_tcp_under_their_own_names(programs
     programs.make(f"{plain_cases} serves", *(f"NAME={n} {plain_cases} dials {n}" for n in names))
     result = programs.repro(flags=["--trace"])
     passes(result)
-    assert len(re.findall(r" [a-i] note exit 0", result.stdout)) == 9
+    assert len(re.findall(r" (?:server|client[1-8]) exit\(0\)", result.stdout)) == 9
 
 
 def test_a_server_that_never_ends_gets_sigterm(programs, plain_cases):

@@ -151,7 +151,7 @@ static struct rf_run *create_run(struct fixture *fixture)
     if (!options->unrecorded)
         fixture->plugins[count++] = &fixture_recorder;
     return rf_sim_create(&(struct rf_sim_options){fixture->plugins, count, options->trace,
-                                                  options->pcap, options->limits, true, 0});
+                                                  options->pcap, options->limits, true, 0, false});
 }
 
 struct fixture *fixture_open(const struct fixture_options *options)

@@ -39,11 +39,16 @@ def apply_diff(diff, source):
     source.write_text(source.read_text().replace(old, new))
 
 
-def use_the_shown_input(shown, folder):
+def use_the_shown_input(shown, folder, env):
     """Many faults reach the mistake. The page goes on with one of them, and so do we."""
     (found,) = folder.glob("rocefuzz-out/buckets/*/minimized.txtpb")
     assert "steps {" in found.read_text()
     found.write_text(shown)
+    replay = ["rocefuzz", "repro", found, "--target", *folder.glob("rocefuzz-out/targets/*")]
+    assert found.with_name("report.txt").read_text().startswith("In the client: ")
+    found.with_name("report.txt").write_bytes(
+        subprocess.run(replay, env=env, capture_output=True).stderr
+    )
 
 
 def test_the_tutorial_does_what_it_shows(build_dir, tmp_path):
@@ -60,7 +65,7 @@ def test_the_tutorial_does_what_it_shows(build_dir, tmp_path):
         elif kind == "diff":
             apply_diff(text, source)
         elif kind == "textproto":
-            use_the_shown_input(text, tmp_path)
+            use_the_shown_input(text, tmp_path, env)
         else:
             assert_shown(text, done.stdout.replace(str(tmp_path), SHOWN_FOLDER), varying)
     assert next(statuses, None) is None

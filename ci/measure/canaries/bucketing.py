@@ -46,8 +46,9 @@ def _minimize(campaign: Campaign, path: Path, target: str) -> tuple[int, int, fl
     began = time.monotonic()
     campaign.rocefuzz("minimize", path, "--target", target, "-o", small)
     seconds = time.monotonic() - began
-    before, after = (schema.program_class.FromString(p.read_bytes()) for p in (path, small))
-    return len(before.steps), len(after.steps), seconds
+    # An input of a target for raw bytes has no steps.
+    before, after = (getattr(schema.parse(p.read_bytes()), "steps", ()) for p in (path, small))
+    return len(before), len(after), seconds
 
 
 def _buckets(campaign: Campaign) -> Iterator[Bucket]:

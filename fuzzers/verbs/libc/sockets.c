@@ -5,6 +5,7 @@
 #include "verbs/checks.h"
 #include "verbs/hosts.h"
 #include "verbs/libc/real.h"
+#include "verbs/story.h"
 #include "verbs/streams.h"
 
 #include <arpa/inet.h>
@@ -107,6 +108,7 @@ int listen(int fd, int backlog)
     if (stream) {
         ensure_port(stream);
         stream->listening = true;
+        rf_vb_tell_call(task, "listen", ": descriptor %d, port %u", fd, stream->port);
     }
     return rf_vb_result(error);
 }
@@ -164,8 +166,14 @@ int connect(int fd, __CONST_SOCKADDR_ARG address, socklen_t length)
 {
     RF_VB_CALL(task);
 
-    return rf_vb_serves(task, fd) ? rf_vb_result(connect_stream(task, fd, PLAIN(address)))
-                                  : RF_VB_REAL(connect)(fd, address, length);
+    if (!rf_vb_serves(task, fd))
+        return RF_VB_REAL(connect)(fd, address, length);
+
+    int error = connect_stream(task, fd, PLAIN(address));
+
+    if (!error)
+        rf_vb_tell_call(task, "connect", ": descriptor %d", fd);
+    return rf_vb_result(error);
 }
 
 static void give_name(const struct rf_vb_stream *stream, int family, struct sockaddr *out,
@@ -212,9 +220,14 @@ int accept4(int fd, __SOCKADDR_ARG address, socklen_t *length, int flags)
 {
     RF_VB_CALL(task);
 
-    return rf_vb_serves(task, fd)
-               ? rf_vb_result(accept_stream(task, fd, PLAIN(address), length, flags))
-               : RF_VB_REAL(accept4)(fd, address, length, flags);
+    if (!rf_vb_serves(task, fd))
+        return RF_VB_REAL(accept4)(fd, address, length, flags);
+
+    int accepted = accept_stream(task, fd, PLAIN(address), length, flags);
+
+    if (accepted >= 0)
+        rf_vb_tell_call(task, "accept", ": descriptor %d", accepted);
+    return rf_vb_result(accepted);
 }
 
 int accept(int fd, __SOCKADDR_ARG address, socklen_t *length)

@@ -1,7 +1,7 @@
 /* A run of the linked sides, and the calls of <rocefuzz/verbs.h>. */
-#include "verbs/checks.h"
 #include "verbs/fiber.h"
 #include "verbs/files.h"
+#include "verbs/leftovers.h"
 #include "verbs/libc/real.h"
 #include "verbs/linked/linked.h"
 
@@ -119,6 +119,11 @@ void rf_vb_backend_run_task(struct rf_vb_task *task)
     rf_vb_locals_swap(task);
     rf_vb_fiber_run(task->fiber);
     rf_vb_locals_swap(task);
+}
+
+void rf_vb_backend_blame(struct rf_vb_task *task)
+{
+    (void)task;
 }
 
 void rf_vb_interrupt(struct rf_vb_task *task, bool blocks)

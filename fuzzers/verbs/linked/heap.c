@@ -2,6 +2,7 @@
  *
  * The linker sends the allocations of all statically linked code here: those we may free. What a
  * shared library allocates may be in a cache of its own, and is only hidden from LeakSanitizer. */
+#include "verbs/excuses.h"
 #include "verbs/fiber.h"
 #include "verbs/libc/real.h"
 #include "verbs/linked/linked.h"
@@ -288,6 +289,16 @@ scan(struct search *search, const void *start, size_t size)
     }
 }
 
+static void follow_blocks(struct search *search)
+{
+    while (search->doubtful && search->to_scan) {
+        const struct rf_vb_block *block = search->to_scan;
+
+        search->to_scan = block->next_reached;
+        scan(search, block->memory, block->size);
+    }
+}
+
 /* Follows the globals, the other roots, and the blocks that are reached already. */
 static void follow(struct search *search)
 {
@@ -304,11 +315,23 @@ static void follow(struct search *search)
     }
     for (const struct rf_vb_root *root = search->world->heap->roots; root; root = root->next)
         scan(search, root->start, root->size);
-    while (search->doubtful && search->to_scan) {
-        const struct rf_vb_block *block = search->to_scan;
+    follow_blocks(search);
+}
 
-        search->to_scan = block->next_reached;
-        scan(search, block->memory, block->size);
+/* A lost block that is passed over takes with it all that it points to. */
+static void pass_over_leaks(struct search *search)
+{
+    for (size_t i = 0; i < search->sorted_count; i++) {
+        struct rf_vb_block *block = search->sorted[i];
+
+        if (block->reached)
+            continue;
+        if (rf_vb_has_excuses())
+            rf_vb_say_allocation(block->memory);
+        if (rf_vb_passes_over(block->side, RF_VB_LEAK, rf_vb_take_message())) {
+            reach(search, block);
+            follow_blocks(search);
+        }
     }
 }
 
@@ -341,6 +364,7 @@ static void mark(struct rf_vb_world *world)
     }
     qsort(search.sorted, search.sorted_count, sizeof(struct rf_vb_block *), compare_blocks);
     follow(&search);
+    pass_over_leaks(&search);
 }
 
 void rf_vb_heap_end(struct rf_vb_world *world)

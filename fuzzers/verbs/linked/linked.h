@@ -47,5 +47,7 @@ void rf_vb_leave_cond(struct rf_vb_task *task);
 void rf_vb_stack_walk(struct rf_vb_stack *stack, const void *frame, const void *top);
 /* Where AddressSanitizer saw a block freed; false for any other address. */
 bool rf_vb_stack_of_free(void *address, struct rf_vb_stack *stack);
+/* Adds the whole stack of a block's allocation to the message, as LeakSanitizer would print it. */
+void rf_vb_say_allocation(void *address);
 
 #endif

@@ -1,6 +1,7 @@
-/* The host of the provider's shim. The linker sends ibv_open_device here. */
+/* The host of the provider's shim. The linker sends two calls of libibverbs here. */
 #include "verbs/device.h"
 #include "verbs/fiber.h"
+#include "verbs/leftovers.h"
 #include "verbs/linked/linked.h"
 
 int roce_shim_on_call(enum roce_shim_call call, const void *frame)
@@ -32,6 +33,19 @@ void roce_shim_on_post(const struct roce_shim_post *post)
     RF_VB_CALL(task);
 
     rf_vb_on_post(task, post);
+}
+
+int __real_ibv_destroy_comp_channel(struct ibv_comp_channel *channel);
+int __wrap_ibv_destroy_comp_channel(struct ibv_comp_channel *channel);
+
+int __wrap_ibv_destroy_comp_channel(struct ibv_comp_channel *channel)
+{
+    int error = __real_ibv_destroy_comp_channel(channel);
+    RF_VB_CALL(task);
+
+    if (error && task)
+        rf_vb_note_channel_in_use(task, channel->fd);
+    return error;
 }
 
 struct ibv_context *__real_ibv_open_device(struct ibv_device *device);

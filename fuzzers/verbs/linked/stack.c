@@ -1,15 +1,19 @@
 #include "verbs/stack.h"
 
 #include "shim/frames.h"
+#include "verbs/excuses.h"
 #include "verbs/linked/linked.h"
 #include "verbs/text.h"
 
 #include <dlfcn.h>
+#include <internal/splitmix64.h>
 #include <sanitizer/asan_interface.h>
 #include <unwind.h>
 
 enum {
     FREE_STACK_DEPTH = 16,
+    MOST_ALLOCATION_FRAMES = 256,
+    TEXTS_REMEMBERED = 256,
 };
 
 /* From the linker script, in the order of their addresses. */
@@ -106,10 +110,45 @@ const char *rf_vb_stack_call(const struct rf_vb_stack *stack, const char *fallba
     return rf_vb_is_public_call(symbol.dli_sname) ? symbol.dli_sname : fallback;
 }
 
+/* Looking up a frame takes long, and a finding that is passed over may come in every run. */
+static const char *frames_text(void *const *frames, size_t count)
+{
+    static struct {
+        uint64_t key;
+        char text[RF_VB_STACK_TEXT];
+    } recent[TEXTS_REMEMBERED];
+    uint64_t key = count + 1;
+
+    for (size_t i = 0; i < count; i++)
+        key = splitmix64(&key) + (uintptr_t)frames[i];
+
+    __typeof__(*recent) *entry = &recent[splitmix64(&(uint64_t){key}) % TEXTS_REMEMBERED];
+
+    if (entry->key != key)
+        roce_shim_print_frames(frames, count, entry->text, sizeof(entry->text));
+    entry->key = key;
+    return entry->text;
+}
+
 const char *rf_vb_stack_text(const struct rf_vb_stack *stack)
 {
-    static char text[RF_VB_STACK_TEXT];
+    return frames_text(stack->frames, stack->depth);
+}
 
-    roce_shim_print_frames(stack->frames, stack->depth, text, sizeof(text));
-    return text;
+void rf_vb_say_allocation(void *address)
+{
+    void *frames[MOST_ALLOCATION_FRAMES];
+    size_t depth = 0;
+
+#if __has_feature(address_sanitizer)
+    int thread;
+
+    depth = __asan_get_alloc_stack(address, frames, MOST_ALLOCATION_FRAMES, &thread);
+#endif
+    (void)address;
+    for (size_t i = 0; i < depth; i++)
+        frames[i] = (char *)frames[i] + 1;
+    for (size_t i = 0; i < depth; i += RF_VB_STACK_DEPTH)
+        rf_vb_say("%s", frames_text(frames + i,
+                                    depth - i < RF_VB_STACK_DEPTH ? depth - i : RF_VB_STACK_DEPTH));
 }

@@ -1,7 +1,8 @@
 /* Real programs leave objects and heap blocks to their exit. So what the run without faults leaves
  * is only a note, and the other runs are judged against it. */
-#include "verbs/checks.h"
+#include "verbs/excuses.h"
 #include "verbs/failures.h"
+#include "verbs/leftovers.h"
 #include "verbs/spawned/spawned.h"
 #include "verbs/text.h"
 
@@ -110,13 +111,13 @@ static void judge_object(void *context, const struct rf_vb_leftover *left)
 {
     struct search *search = context;
     const struct rf_vb_side *side = search->process->side;
-    uint64_t key = mix_text(left->destroy_error, left->destructor, strlen(left->destructor));
+    uint64_t key = mix_text(left->last_destroy != NULL, left->destructor, strlen(left->destructor));
 
     for (unsigned i = 0; i < left->made->depth && i < FRAMES_OF_A_PLACE; i++)
         key = splitmix64(&key) + (uintptr_t)left->made->frames[i];
     /* A destroy that fails is a mistake in any run, but must not stop all the others. */
     if (is_more(search->process, &search->tally, key, 1) ||
-        (left->destroy_error && rf_sp_run_kind.is_plain_input)) {
+        (left->last_destroy && rf_sp_run_kind.is_plain_input)) {
         search->found = true;
         if (search->reports)
             rf_vb_report_left(side, left);
@@ -227,6 +228,9 @@ static void check_heap(struct rf_sp_process *process)
             continue;
         if (is_more(process, &tally, key_of_leak(leak, leak + length),
                     count ? strtoul(count + strlen(" in "), NULL, DECIMAL) : 1)) {
+            rf_vb_say("%.*s", length, leak);
+            if (rf_vb_passes_over(process->side, RF_VB_LEAK, rf_vb_take_message()))
+                continue;
             if (!found) {
                 rf_before_finding();
                 fprintf(stderr, "==%d==ERROR: LeakSanitizer: detected memory leaks in the %s\n\n",

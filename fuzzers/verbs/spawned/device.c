@@ -1,6 +1,7 @@
 /* A process's posts and polls, and the device's way to its memory. */
 #include "verbs/device.h"
 #include "verbs/checks.h"
+#include "verbs/leftovers.h"
 #include "verbs/spawned/spawned.h"
 
 #include <string.h>
@@ -44,6 +45,9 @@ bool rf_sp_serve_device(struct rf_sp_thread *thread, const long *args, long *res
         return true;
     case RF_SP_SHIM_POST:
         rf_vb_on_post(task, &request->post);
+        return true;
+    case RF_SP_CHANNEL_IN_USE:
+        rf_vb_note_channel_in_use(task, (int)args[0]);
         return true;
     case RF_SP_UNMAPPED:
         hole = rf_scratch(rf_vb_run(task), sizeof(*hole));

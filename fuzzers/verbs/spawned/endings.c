@@ -29,11 +29,19 @@ rf_sp_save_input(void) __asm__("_ZN6fuzzer6Fuzzer19StaticDeathCallbackEv");
 
 const struct rf_sp_program *rf_sp_failed_program;
 static struct rf_sp_process *suspect;
+static unsigned suspect_thread;
 static bool is_failing;
 
 void rf_sp_suspect(struct rf_sp_process *process)
 {
     suspect = process;
+    suspect_thread = 0;
+}
+
+void rf_vb_backend_blame(struct rf_vb_task *task)
+{
+    suspect = task->side->process;
+    suspect_thread = task->thread ? task->thread->index : 0;
 }
 
 static struct rf_sp_process *at_fault(void)
@@ -53,7 +61,7 @@ static void hold(const char *occasion)
     if (!wanted || !rf_vb_same(wanted, occasion) || !process || !rf_sp_make_real(process))
         return;
     fprintf(stderr, "rocefuzz: holding process %d, thread %d, the %s\n", process->pid,
-            process->program->shared->thread_ids[task ? task->thread->index : 0],
+            process->program->shared->thread_ids[task ? task->thread->index : suspect_thread],
             process->side->name);
     signal(SIGALRM, SIG_IGN); /* libFuzzer's timeout */
     for (;;)

@@ -45,6 +45,7 @@ enum rf_sp_request_kind {
     RF_SP_SHIM_POLL,        /* has `poll` */
     RF_SP_SHIM_HAS_NEXT,    /* cq */
     RF_SP_SHIM_POST,        /* has `post` */
+    RF_SP_CHANNEL_IN_USE,   /* descriptor */
     RF_SP_CLOCK,            /* it has only read the clock for a while */
     RF_SP_SPIN,             /* it waits in a loop that makes no call */
     RF_SP_LOCK,             /* another thread may come in here */

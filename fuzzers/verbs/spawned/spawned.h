@@ -15,6 +15,13 @@ enum {
     RF_SP_OUTPUT_ROOM = 1024,
 };
 
+/* How firmly a server has been told to end. */
+enum rf_sp_telling {
+    RF_SP_NOT_TOLD,
+    RF_SP_INPUT_CLOSED,
+    RF_SP_SENT_SIGTERM,
+};
+
 /* A program in one run. */
 struct rf_sp_process {
     struct rf_sp_program *program;
@@ -40,7 +47,7 @@ struct rf_sp_process {
 
     struct rf_vb_file *input;
     bool listens;
-    enum rf_sp_telling { RF_SP_NOT_TOLD, RF_SP_INPUT_CLOSED, RF_SP_SENT_SIGTERM } told_to_end;
+    enum rf_sp_telling told_to_end;
     uint64_t alone_since; /* of the server: when its last client ended */
     uint64_t quiet_since;
     struct rf_timer ending;

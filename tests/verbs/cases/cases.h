@@ -27,7 +27,8 @@ struct verbs_case {
     void (*run)(bool server);
 };
 
-extern const struct verbs_case styles[], cm_styles[], processes[], mistakes[], statuses[];
+extern const struct verbs_case styles[], cm_styles[], processes[], mistakes[], statuses[],
+    stories[];
 void standard_library(bool server);
 void lifetimes(bool server);
 unsigned draw_from_device(void);

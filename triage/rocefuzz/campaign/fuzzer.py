@@ -273,6 +273,7 @@ class Fuzzer:
         fuzzed, scratch = self._fuzzed, self._scratch
         scratch.create()
         sample, whole = fuzzed.sample()
+        known = set(fuzzed.target.passes_over)
         variables = {**fuzzed.target.variables(), "ROCEFUZZ_COUNTS": str(scratch.counts)}
         with Child(self._command(sample, whole), sanitizers.environment(variables)) as child:
             killed = self._watch(child, turn, interrupt)
@@ -305,5 +306,7 @@ class Fuzzer:
         outcome = replay.failure(fuzzed.target, log, None if killed else status)
         if self._finished:
             return Crash(outcome, data, at_exit=True)
+        if outcome.excused_keys - known:  # The next process gets past this.
+            return Crash(outcome, data)
         fuzzed.crashed(mutations, "" if data is None else files.digest(data), self._parent)
         return Crash(outcome, data, child.run_time.before_timeout(log))

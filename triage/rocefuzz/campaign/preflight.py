@@ -145,7 +145,7 @@ class Preflight:
         corpora.tell_refused(verdicts, self.catalog, need_one)
         for one in verdicts:
             fuzzed, item = self._by_name[one.target.name], one.item
-            passes = not one.outcome.findings and not one.outcome.refused
+            passes = not one.outcome.died and not one.outcome.refused
             if passes and not fuzzed.has(item.path, item.data):
                 fuzzed.add_seed(item.data)
 

@@ -123,10 +123,11 @@ def _print_summary(result: Result, triage: Triage, failing: int, complete: bool)
     if triage.buckets:
         print_buckets(triage)
         print()
-    muted = len(result.store.seen) - failing
+    excused = len(result.store.seen) - failing
+    kind = "muted or allowed" if result.store.allowed() & result.store.seen else "muted"
     verdict = "Nothing found" if complete else "No verdict"
     verdict = f"Found {counted(failing, 'bucket')}" if failing else verdict
-    but = f", apart from {counted(muted, 'muted bucket')}," if muted else ""
+    but = f", apart from {counted(excused, f'{kind} bucket')}," if excused else ""
     runs = counted(sum(fuzzed.stats.runs for fuzzed in result.fuzzed_targets), "run")
     where = console.safe(result.store.root)
     print(f"{verdict}{but} in {clock(result.seconds)} and {runs}. The campaign is in {where}.")

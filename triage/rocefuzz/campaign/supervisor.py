@@ -174,11 +174,11 @@ class Supervisor:
                 fuzzed.stats.interrupted_runs += 1
                 raise  # The next run of the campaign takes the input over.
             # One that hangs only after earlier inputs has run far longer than it does alone.
-            if not again.findings and crash.ran < 2 * again.seconds + _NOISE_SECONDS:
+            if not again.died and crash.ran < 2 * again.seconds + _NOISE_SECONDS:
                 fuzzed.forgive(data)
                 self.news.append(f"{fuzzed.target}: a pause or a busy machine held up one run")
                 return
-            outcome = again if again.findings else outcome
+            outcome = again if again.died else outcome
         with fuzzed.lock:
             fuzzed.stats.crashes += 1
         for record in bucket_replay.keep(

@@ -39,6 +39,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="SECONDS",
         help="an input that runs longer is a finding (default: as when it was found)",
     )
+    options.add_allowances(parser)
     options.add_target_flags(parser)
 
 
@@ -104,6 +105,7 @@ def run(args: argparse.Namespace) -> int:
         _change_mutes(store, args)
         return NOTHING_FOUND
     catalog = options.catalog(args)
+    store.share_excuses(catalog.excuses)
     try:
         with store.writing():
             _recheck_all(store, catalog, args.timeout)

@@ -51,6 +51,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     options.add_jobs(parser)
     options.add_timeout(parser, replay.TIMEOUT_SECONDS)
     options.add_slurm(parser)
+    options.add_allowances(parser)
     options.add_target_flags(parser)
 
 

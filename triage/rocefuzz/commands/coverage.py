@@ -54,6 +54,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--json", action="store_true", help="print JSON in place of the table")
     options.add_jobs(parser)
+    options.add_allowances(parser)
     options.add_target_flags(parser)
 
 
@@ -107,10 +108,10 @@ def _replay(
             path.unlink()
         outcomes = list(runner.run_each([item.data for item in items]))
         verdicts = [Verdict(item, target, outcome) for item, outcome in zip(items, outcomes)]
-        items = [verdict.item for verdict in verdicts if not verdict.outcome.findings]
+        items = [verdict.item for verdict in verdicts if not verdict.outcome.died]
         if len(items) == len(verdicts):
             return failed + verdicts
-        failed += [verdict for verdict in verdicts if verdict.outcome.findings]
+        failed += [verdict for verdict in verdicts if verdict.outcome.died]
 
 
 def _replay_all(
@@ -184,11 +185,11 @@ def run(args: argparse.Namespace) -> int:
     with tempfile.TemporaryDirectory(prefix="rocefuzz-") as folder:
         scratch = Path(folder)
         verdicts = _replay_all(targets, given, scratch, args.jobs)
-        failed = [verdict.item.path for verdict in verdicts if verdict.outcome.findings]
+        failed = [verdict.item.path for verdict in verdicts if verdict.outcome.died]
         for path in failed:
             console.note(f"{path} gives a finding, and is left out")
         corpora.tell_refused(verdicts, catalog)
-        if count := sum(not (one.outcome.findings or one.outcome.refused) for one in verdicts):
+        if count := sum(not (one.outcome.died or one.outcome.refused) for one in verdicts):
             profile = source_coverage.Profile(scratch, _binaries(targets, catalog, scratch))
             profile.write_html(args.html)
             _print(profile.by_file(), _transitions(scratch), args.json)

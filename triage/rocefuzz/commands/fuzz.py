@@ -59,6 +59,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON in place of the summary")
     options.add_commands(parser)
     options.add_slurm(parser)
+    options.add_allowances(parser)
     options.add_target_flags(parser)
 
 
@@ -114,6 +115,7 @@ def run(args: argparse.Namespace) -> int:
     sbatch_options = scheduler.sbatch_options(args)
     catalog = options.catalog(args)
     store = Store(args.out, args.mutes)
+    store.share_excuses(catalog.excuses)
     is_new = not store.exists()
     targets = catalog.select([*args.targets, *_kept_commands(store, args)])
     symbolizer.shared()

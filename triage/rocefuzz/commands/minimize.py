@@ -14,6 +14,7 @@ from rocefuzz.findings import crash_minimizer
 from rocefuzz.reports import title
 from rocefuzz.running import replay
 from rocefuzz.running.processes import Deadline
+from rocefuzz.running.targets import Target
 from rocefuzz.support import console, files, programs
 from rocefuzz.support.errors import NOTHING_FOUND, UserError
 from rocefuzz.support.programs import Schema
@@ -26,10 +27,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--time", type=options.seconds, metavar="SECONDS", help="settle for the smallest by then"
     )
     options.add_timeout(parser, replay.TIMEOUT_SECONDS)
+    options.add_allowances(parser)
     options.add_target_flags(parser)
 
 
-def _in_form_of(output: Path, data: bytes, schema: Schema | None) -> bytes:
+def _in_form_of(output: Path, data: bytes, schema: Schema | None, target: Target) -> bytes:
     if output.suffix.lower() == inputs.HEX_SUFFIX:
         return programs.to_hex(data).encode()
     if output.suffix.lower() not in inputs.TEXT_SUFFIXES:
@@ -37,7 +39,7 @@ def _in_form_of(output: Path, data: bytes, schema: Schema | None) -> bytes:
     program = schema.parse(data) if schema else None
     if program is None or any(programs.hidden_parts(program)):
         raise UserError(f"{output}: the result has no text form; choose a name without that suffix")
-    return programs.to_text(program).encode()
+    return programs.to_text(program, target.operations).encode()
 
 
 def run(args: argparse.Namespace) -> int:
@@ -53,7 +55,9 @@ def run(args: argparse.Namespace) -> int:
     console.note(f"Minimizing within bucket {bucket}: {title(report)}")
     runner = replay.Runner(verdict.target, end, args.timeout)
     result = crash_minimizer.minimize(item.data, report, runner, schema)
-    files.write_atomically(args.output, _in_form_of(args.output, result.data, schema))
+    files.write_atomically(
+        args.output, _in_form_of(args.output, result.data, schema, verdict.target)
+    )
     before, after = (
         crash_minimizer.size_in_words(data, schema) for data in (item.data, result.data)
     )

@@ -7,10 +7,11 @@ import math
 import os
 from pathlib import Path
 
-from rocefuzz.running import whole_programs
+from rocefuzz.running import excuses, whole_programs
 from rocefuzz.running.processes import interrupt_on_termination, usable_cores
 from rocefuzz.running.targets import Catalog
 from rocefuzz.running.whole_programs import Command, Commands
+from rocefuzz.support import allowances
 from rocefuzz.support.errors import UserError
 from rocefuzz.support.layout import Build
 
@@ -61,6 +62,15 @@ def add_target_flags(parser: argparse.ArgumentParser) -> None:
     )
     group.add_argument(
         "--build", type=path, metavar="DIR", help="use another build, or OSS-Fuzz's $OUT"
+    )
+
+
+def add_allowances(parser: argparse.ArgumentParser) -> None:
+    """`catalog` reads these too."""
+    allowances.add_flags(
+        parser,
+        "report this check's findings, or a bucket's, but go on and do not fail; with FUNCTION, "
+        "only where the stack has it (may be repeated)",
     )
 
 
@@ -168,4 +178,7 @@ def catalog(args: argparse.Namespace, build: Build | None = None) -> Catalog:
     """The targets that the flags of add_target_flags select."""
     interrupt_on_termination()
     inherited = [Path(word) for word in os.environ.get("ROCEFUZZ_PLUGINS", "").split(":") if word]
-    return Catalog(build or Build.at(args.build), [*args.plugin, *inherited], args.target)
+    allowed = excuses.validated(allowances.given(args) if "allow" in args else ())
+    found = Catalog(build or Build.at(args.build), [*args.plugin, *inherited], args.target)
+    found.excuses.allowances = allowed
+    return found

@@ -20,12 +20,13 @@ from rocefuzz import render
 from rocefuzz.commands import options
 from rocefuzz.corpus import inputs
 from rocefuzz.corpus.discovery import Listing
-from rocefuzz.findings import migration, triage_files
+from rocefuzz.findings import migration, story, triage_files
 from rocefuzz.findings.mutes import Mutes
 from rocefuzz.findings.store import Store
+from rocefuzz.findings.story import Story
 from rocefuzz.findings.triage_files import Finding
 from rocefuzz.render import print_buckets
-from rocefuzz.reports import Bucket, Status, Triage, group
+from rocefuzz.reports import Bucket, Status, Triage, bucket_id, group
 from rocefuzz.running import replay
 from rocefuzz.running.targets import Catalog
 from rocefuzz.support import console, files
@@ -43,21 +44,27 @@ def configure(parser: argparse.ArgumentParser) -> None:
     options.add_store_flags(parser, "add the findings to this campaign", None)
     options.add_jobs(parser)
     options.add_timeout(parser, replay.TIMEOUT_SECONDS)
+    options.add_allowances(parser)
     options.add_target_flags(parser)
 
 
-def _illustrate(findings: Sequence[Finding], catalog: Catalog, args: argparse.Namespace) -> None:
+def _illustrate(
+    findings: Sequence[Finding], catalog: Catalog, args: argparse.Namespace
+) -> Story | None:
     """Gives a bucket's smallest input its text and, for the page, its trace."""
     replayed = [(finding.member, finding.verdict) for finding in findings if finding.verdict]
     if not replayed:
-        return
+        return None
     member, verdict = min(
         replayed, key=lambda pair: (pair[0].status is Status.FLAKY, len(pair[1].item.data))
     )
     member.program = inputs.as_text(verdict.item, verdict.target, catalog)
-    if args.html:
-        runner = replay.Runner(verdict.target, timeout=args.timeout)
-        member.trace = runner.record(verdict.item.data).trace
+    if not verdict.target.sides and not args.html:
+        return None
+    runner = replay.Runner(verdict.target, timeout=args.timeout)
+    told = story.tell(runner, verdict.item.data, bucket_id(member.report))
+    member.trace = told.trace if told else ""
+    return told
 
 
 def _remember(store: Store, bucket: Bucket, findings: Sequence[Finding], timeout: int) -> None:
@@ -65,7 +72,7 @@ def _remember(store: Store, bucket: Bucket, findings: Sequence[Finding], timeout
         # A report that was cut short has an id of its own, but belongs here.
         report = replace(bucket.report, copies=finding.member.report.copies)
         if verdict := finding.verdict:
-            log, data = verdict.outcome.log, verdict.item.data
+            log, data = verdict.outcome.log_of(bucket.id), verdict.item.data
             record, _ = store.add(report, log, verdict.target, data, timeout)
         else:
             record, _ = store.add(report, report.text)
@@ -102,6 +109,10 @@ def _find(args: argparse.Namespace, catalog: Catalog, store: Store | None) -> Li
 def _triage(args: argparse.Namespace, store: Store | None) -> tuple[Triage, list[str]]:
     catalog = options.catalog(args)
     mutes = Mutes(args.mutes) if args.mutes and not store else None
+    if store:
+        store.share_excuses(catalog.excuses)
+    elif mutes:
+        catalog.excuses.muted = mutes.ids
     taken = triage_files.triage(_find(args, catalog, store), catalog, args.jobs, args.timeout)
     by_member = {id(finding.member): finding for finding in taken.findings}
     buckets = group(finding.member for finding in taken.findings)
@@ -112,13 +123,18 @@ def _triage(args: argparse.Namespace, store: Store | None) -> tuple[Triage, list
         store.begin_run()
     for bucket in buckets:
         findings = [by_member[id(member)] for member in bucket.members]
-        _illustrate(findings, catalog, args)
+        told = _illustrate(findings, catalog, args)
         if store:
             _remember(store, bucket, findings, args.timeout)
+        if told and store and not store.records[bucket.id].minimized_for:
+            store.keep_story(store.records[bucket.id], told)
+        if told and told.text:
+            bucket.report = replace(bucket.report, text=told.text)
     reports = {bucket.id: bucket.report for bucket in buckets}
     muted = store.muted() if store else mutes.among(reports, {}) if mutes else set()
     for bucket in buckets:
-        bucket.muted = bucket.id in muted
+        bucket.allowed = bool(catalog.excuses.allowance_for(bucket.id, bucket.report))
+        bucket.muted = bucket.allowed or bucket.id in muted
     return Triage(buckets, taken.notes), taken.failures
 
 

@@ -30,6 +30,7 @@ STANDARD_INPUT = Path("-")
 KEPT_TARGETS = "targets"
 #: The files that mark a campaign's folder, a bucket's, and that of llvm-cov's pages.
 CAMPAIGN_MARKER, BUCKET_RECORD, PAGES_MARKER = "campaign.json", "bucket.json", ".rocefuzz-coverage"
+BUCKET_TRACE = "trace.txt"
 #: What libFuzzer, AFL++, ClusterFuzz and we call an input. Such a file is one, whatever its bytes.
 FUZZERS_NAME = re.compile(
     r"((crash|leak|timeout|oom|slow-unit|fuzz_[\w-]+)-)?[0-9a-f]{40}|id:\d+,.*"
@@ -339,7 +340,7 @@ class _Campaigns:
             return Part.CRASH
         if name == "report.txt" and folder not in self._with_inputs:
             return Part.REPORT
-        own = (BUCKET_RECORD, "report.txt", "minimized.txtpb")
+        own = (BUCKET_RECORD, BUCKET_TRACE, "report.txt", "minimized.txtpb")
         return Part.RECORD if name in own else Part.NONE
 
     def place(self, source: Source) -> tuple[Path, Source]:

@@ -102,7 +102,7 @@ class Merger:
         if outcome.passed or outcome.cut_short:
             # Only a process of its own shows how much of an input's wall time it has really run.
             outcome = self.runner.run(data) if outcome.seconds >= slow_seconds else outcome
-        if outcome.findings:
+        if outcome.died:
             return CRASH
         return outcome.refused or (SLOW if outcome.seconds >= slow_seconds else "")
 

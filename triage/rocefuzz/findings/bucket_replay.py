@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
 from dataclasses import replace
 from pathlib import Path
 from typing import Mapping
 
-from rocefuzz.findings import crash_minimizer
+from rocefuzz.findings import crash_minimizer, story
 from rocefuzz.findings.store import Origin, Record, State, Store
 from rocefuzz.running import plain_run
+from rocefuzz.running.processes import Deadline, Stopped
 from rocefuzz.running.replay import Outcome, Runner
 from rocefuzz.running.targets import Catalog, Target, describe
 from rocefuzz.support import console, programs
@@ -19,6 +21,7 @@ from rocefuzz.support.layout import is_executable
 _TRIES_FOR_A_FLAKY_INPUT = 3
 # Each costs a whole timeout.
 _MAX_MUTED_HANGS = 3
+_LAST_STORY_SECONDS = 5
 
 
 def like_original(name: str, origin: Origin, catalog: Catalog) -> Target | None:
@@ -31,7 +34,11 @@ def like_original(name: str, origin: Origin, catalog: Catalog) -> Target | None:
     for path in filter(None, (chosen, current, Path(origin.path))):
         if is_executable(path):
             same_plugins = plugins == catalog.plugins
-            target = catalog.find(str(path)) if same_plugins else describe(path, plugins)
+            target = (
+                catalog.find(str(path))
+                if same_plugins
+                else describe(path, plugins, catalog.excuses)
+            )
             if target.sanitizer == origin.sanitizer:
                 return target
     return None
@@ -40,10 +47,25 @@ def like_original(name: str, origin: Origin, catalog: Catalog) -> Target | None:
 def keep(store: Store, runner: Runner, outcome: Outcome, data: bytes | None) -> list[Record]:
     """Stores an outcome's findings. Returns the buckets that are new, or back again."""
     added = [
-        store.add(report, outcome.log, runner.target, data, runner.timeout)
-        for report in outcome.findings.values()
+        store.add(report, outcome.log_of(bucket), runner.target, data, runner.timeout)
+        for bucket, report in outcome.findings.items()
     ]
-    return [record for record, news in added if news]
+    fresh = [record for record, news in added if news]
+    for record in fresh if runner.target.sides else ():
+        store.keep_story(record, story.from_log(outcome.log_of(record.id), record.report))
+        # A hang takes long to see again, so that waits until its input is minimized.
+        if data is not None and record.report.kind != "timeout":
+            illustrate(store, record, runner, data)
+    return fresh
+
+
+def illustrate(store: Store, record: Record, runner: Runner, data: bytes) -> None:
+    """Stores the trace of this input's run and, for code on libibverbs, its story."""
+    if runner.deadline.passed():
+        runner = replace(runner, deadline=Deadline(_LAST_STORY_SECONDS))
+    with contextlib.suppress(Stopped):
+        if runner.target.is_ours and (told := story.tell(runner, data, record.id)):
+            store.keep_story(record, told)
 
 
 def replay_bucket(store: Store, record: Record, name: str, runner: Runner) -> list[Outcome]:
@@ -109,4 +131,5 @@ def minimize_bucket(store: Store, record: Record, runner: Runner, catalog: Catal
     program = schema.parse(result.data) if schema else None
     text = programs.to_text(program, target.operations) if program is not None else ""
     store.keep_minimized(record, target, result.data, text, result.finished)
+    illustrate(store, record, runner, result.data)
     return f"minimized to {crash_minimizer.size_in_words(result.data, schema)}"

@@ -2,7 +2,7 @@
 
     campaign.json           marks the folder, and holds the version of this layout
     corpus/TARGET/          inputs that reach something new
-    buckets/ID/             bucket.json, report.txt, inputs/, minimized, minimized.txtpb
+    buckets/ID/             bucket.json, report.txt, trace.txt, inputs/, minimized, minimized.txtpb
     targets/                those that were made of --server and --client
     mutes.txt
     history.jsonl           coverage over time, which report.html plots
@@ -19,13 +19,15 @@ import threading
 import time
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import Any, Iterator, Mapping
+from typing import Any, Iterator, Mapping, Sequence
 
 from rocefuzz.corpus import discovery
 from rocefuzz.findings.mutes import Mutes
-from rocefuzz.reports import Bucket, Member, Report, Status, bucket_id, group, title
+from rocefuzz.findings.story import Story
+from rocefuzz.reports import Bucket, Member, Report, Status, bucket_id, group, limits, title
 from rocefuzz.reports.buckets import tell_titles_apart
 from rocefuzz.reports.places import fuller_bucket
+from rocefuzz.running.excuses import Excuses
 from rocefuzz.running.replay import TIMEOUT_SECONDS
 from rocefuzz.running.targets import Target
 from rocefuzz.support import console, files
@@ -33,7 +35,7 @@ from rocefuzz.support.errors import UserError
 from rocefuzz.support.layout import TARGET_PREFIX, Build
 
 VERSION = 2
-MARKER, RECORD = discovery.CAMPAIGN_MARKER, discovery.BUCKET_RECORD
+MARKER, RECORD, TRACE = discovery.CAMPAIGN_MARKER, discovery.BUCKET_RECORD, discovery.BUCKET_TRACE
 #: Later inputs of a bucket are only counted.
 MAX_INPUTS_A_TARGET = 100
 
@@ -88,6 +90,8 @@ class Record:
     timeout: int = TIMEOUT_SECONDS
     #: The ids that it had under version 1 of the scheme.
     former_ids: list[str] = field(default_factory=list)
+    #: The excused findings that its input has to get past, as --allow takes them.
+    behind: list[str] = field(default_factory=list)
 
     def to_json(self) -> bytes:
         fields = {"version": VERSION, "title": title(self.report), **asdict(self)}
@@ -122,7 +126,9 @@ def timeout_for(report: Report, timeout: int) -> int:
     return timeout if report.kind == "timeout" or timeout > TIMEOUT_SECONDS else TIMEOUT_SECONDS
 
 
-def repro_command(path: Path, origin: Origin, stored_target: str, timeout: int) -> str:
+def repro_command(
+    path: Path, origin: Origin, stored_target: str, timeout: int, behind: Sequence[str] = ()
+) -> str:
     """The command that replays `path`, with no flag that it can do without."""
     binary = Path(origin.path)
     name = binary.name.removeprefix(TARGET_PREFIX)
@@ -135,6 +141,8 @@ def repro_command(path: Path, origin: Origin, stored_target: str, timeout: int) 
         flags += ["--plugin", Path(plugin)]
     if timeout != TIMEOUT_SECONDS:
         flags += ["--timeout", timeout]
+    for word in behind:
+        flags += ["--allow", word]
     return console.command_line("repro", path, *flags)
 
 
@@ -149,6 +157,7 @@ class Store:
         #: The buckets that were hit, or still reproduced, since we opened the folder.
         self.seen: set[str] = set()
         self._mutes = mutes or root / "mutes.txt"
+        self._excuses = Excuses()
         self._lock = threading.RLock()
         self._unsaved: set[str] = set()
         self._input_counts: dict[tuple[str, str], int] = {}
@@ -170,8 +179,22 @@ class Store:
         return {record.id: record.report for record in list(self.records.values())}
 
     def muted(self) -> set[str]:
-        """The ids of its buckets that are muted."""
-        return self.mutes().among(self._reports(), self.moved())
+        """The ids of its buckets that are muted, or allowed."""
+        return self.mutes().among(self._reports(), self.moved()) | self.allowed()
+
+    def share_excuses(self, excuses: Excuses) -> None:
+        """Has the targets pass over its muted buckets, and counts what is allowed as muted."""
+
+        def muted_now() -> set[str]:
+            try:
+                return self.mutes().ids() | self.muted()
+            except UserError:  # The user is editing the file. The summary reads it again.
+                return set()
+
+        self._excuses, excuses.muted = excuses, muted_now
+
+    def allowed(self) -> set[str]:
+        return {id for id, one in self._reports().items() if self._excuses.allowance_for(id, one)}
 
     def corpus(self, target: Target) -> Path:
         return self.root / "corpus" / target.name
@@ -339,10 +362,11 @@ class Store:
                     self._keep_input(record, name, path.read_bytes())
             self.still_there(record)
             if theirs.minimized_for and not record.minimized_fully:
-                for path in other.folder(theirs).glob("minimized*"):
+                told = (other.folder(theirs) / name for name in ("report.txt", TRACE))
+                for path in [*other.folder(theirs).glob("minimized*"), *filter(Path.exists, told)]:
                     files.write_atomically(self.folder(record) / path.name, path.read_bytes())
                 record.minimized_for, record.flaky = theirs.minimized_for, False
-                record.minimized_fully = theirs.minimized_fully
+                record.minimized_fully, record.behind = theirs.minimized_fully, theirs.behind
             last_seen = max(record.last_seen, theirs.last_seen)
             self.update(record, hits=record.hits + theirs.hits, last_seen=last_seen)
             (other.folder(theirs) / RECORD).unlink()
@@ -381,6 +405,13 @@ class Store:
             files.write_atomically(self.folder(record) / "minimized.txtpb", text.encode())
         self.update(record, minimized_for=target.name, minimized_fully=fully, flaky=False)
 
+    def keep_story(self, record: Record, story: Story) -> None:
+        for name, text in (("report.txt", story.text), (TRACE, story.trace)):
+            if text:
+                files.write_atomically(self.folder(record) / name, text.encode(errors="replace"))
+        report = replace(record.report, text=story.text[: limits.EXCERPT] or record.report.text)
+        self.update(record, report=report, behind=list(story.behind))
+
     def _member(self, record: Record) -> Member:
         member = Member(replace(record.report, copies=record.hits), "")
         name, path = self.best_input(record) or ("", self.folder(record) / "report.txt")
@@ -391,7 +422,11 @@ class Store:
             member.program = text.read_text(errors="replace") if labelled else ""
             stored = name if f'target: "{name}"' in member.program else ""
             member.target = name
-            member.reproduce = repro_command(path, record.origins[name], stored, record.timeout)
+            member.reproduce = repro_command(
+                path, record.origins[name], stored, record.timeout, record.behind
+            )
+            trace = self.folder(record) / TRACE
+            member.trace = trace.read_text(errors="replace") if trace.is_file() else ""
             member.status = Status.FLAKY if record.flaky else Status.REPRODUCES
             if record.state is State.FIXED:
                 member.status = Status.NO_LONGER_REPRODUCES
@@ -399,7 +434,7 @@ class Store:
 
     def buckets(self) -> list[Bucket]:
         """The buckets as the renderers take them: those that need attention first."""
-        muted = self.muted()
+        muted, allowed = self.muted(), self.allowed()
         buckets = []
         for record in list(self.records.values()):
             bucket = group([self._member(record)])[0]
@@ -408,6 +443,7 @@ class Store:
                 record.state.value,
                 record.id in muted,
             )
+            bucket.allowed = record.id in allowed
             buckets.append(bucket)
         tell_titles_apart(buckets)
         return sorted(

@@ -133,7 +133,10 @@ def _findings(verdicts: Sequence[Verdict], catalog: Catalog, timeout: int) -> It
         steady = all(bucket in other.outcome.findings for other in verdicts)
         path, stored = verdict.item.path, inputs.stored_target(verdict.item, catalog)
         report, origin = verdict.outcome.findings[bucket], store.Origin.of(verdict.target)
-        command = store.repro_command(path, origin, stored, store.timeout_for(report, timeout))
+        passed = {id: one for id, one in verdict.outcome.passed_over.items() if id != bucket}
+        behind = [catalog.excuses.word_for(id, one.report) for id, one in passed.items()]
+        limit = store.timeout_for(report, timeout)
+        command = store.repro_command(path, origin, stored, limit, list(dict.fromkeys(behind)))
         member = Member(
             report,
             str(path),

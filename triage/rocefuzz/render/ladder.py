@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 #: The fault is at the trace's end, so that is the part to keep.
 ROWS = 300
-_RAILS = 6
+_RAILS = 9
 _RAIL_SPACING = 400
 _MARGIN = 110
 _NOTE_WIDTH = 350
@@ -127,8 +127,8 @@ def _owners(events: list[_Event]) -> dict[str, str]:
     """The node that has each address."""
     owners = {e.source: e.node for e in events if e.kind == "tx"}
     owners.update({e.destination: e.node for e in events if e.kind == "rx"})
-    unseen = {k: node for k, node in _SIMULATED_NODES.items() if k not in owners}
-    return {**owners, **unseen}
+    lettered = any(event.node in _SIMULATED_NODES.values() for event in events)
+    return {**owners, **{k: n for k, n in _SIMULATED_NODES.items() if lettered and k not in owners}}
 
 
 def _steps(events: list[_Event]) -> list[_Event]:

@@ -47,7 +47,7 @@ def print_buckets(triage: Triage) -> None:
     color = terminal and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
     sys.stdout.write(render_table(triage, width=width, color=color))
     # Outside the table, so that no command is wrapped and each can be pasted as it is.
-    examples = [(bucket.id, bucket.example) for bucket in triage.buckets]
+    examples = [(bucket.id, bucket.example) for bucket in triage.buckets if bucket.state != "fixed"]
     commands = [f"  {m.reproduce}  # {id}" for id, m in examples if m and m.reproduce]
     if commands:
         print(safe("\n".join(["", "To reproduce:", *commands])))

@@ -29,4 +29,5 @@ def remarks(bucket: Bucket) -> list[str]:
         for status in (Status.FLAKY, Status.NO_LONGER_REPRODUCES)
         if statuses[status]
     ]
-    return list(filter(None, [bucket.state, "muted" if bucket.muted else "", *unreliable]))
+    excuse = "allowed" if bucket.allowed else "muted" if bucket.muted else ""
+    return list(filter(None, [bucket.state, excuse, *unreliable]))

@@ -127,6 +127,8 @@ class Bucket:
     #: What a campaign knows of it, such as "new" or "fixed"; else empty.
     state: str = ""
     muted: bool = False
+    #: Whether it counts as muted because --allow covers it.
+    allowed: bool = False
 
     @property
     def count(self) -> int:

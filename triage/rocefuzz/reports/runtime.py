@@ -185,12 +185,15 @@ def inside_the_harness(frames: Sequence[Frame]) -> Sequence[Frame]:
     return frames
 
 
-def own_frames(stack: Sequence[Frame]) -> tuple[Frame, ...]:
-    """The frames of a user-space stack that are the program's own."""
+def own_frames(stack: Sequence[Frame], exact: bool = False) -> tuple[Frame, ...]:
+    """The frames of a user-space stack that are the program's own.
+
+    In an `exact` stack, as our checks print them, a frame without a name is a real one.
+    """
     stack = without_the_verbs_runtime(stack)
     start = max((i + 1 for i, f in enumerate(stack) if _REPORTING.fullmatch(f.function)), default=0)
     own = [frame for frame in stack[start:] if not is_runtime(frame)][: limits.FRAMES]
-    if any(frame.function for frame in own):
+    if not exact and any(frame.function for frame in own):
         # An unwinder without frame pointers ends on a stray word that has no name.
         own = [frame for index, frame in enumerate(own) if frame.function or index == 0]
     return tuple(frame if frame.function else _named_by_module(frame) for frame in own)

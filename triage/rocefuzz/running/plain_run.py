@@ -48,12 +48,13 @@ def check(target: Target, timeout: int) -> Outcome:
         return Outcome()
     if target.path not in _outcomes:
         with tempfile.NamedTemporaryFile("r", prefix="rocefuzz-", errors="replace") as notes:
-            runner = Runner(target, timeout=timeout, variables={"ROCEFUZZ_NOTES": notes.name})
+            variables = {"ROCEFUZZ_NOTES": notes.name}
+            runner = Runner(target, timeout=timeout, variables=variables, leaks_after_each=False)
             _outcomes[target.path] = runner.run(NO_STEPS)
             _notes[target.path] = notes.read()
     outcome = _outcomes[target.path]
     cause = outcome.side_failed or outcome.cut_short
-    if outcome.findings or not cause:
+    if outcome.died or not cause:
         return outcome
     what = "fails" if outcome.side_failed else "is cut short"
     lines = [f"{target} {what} in a run without any fault, so it tests nothing: {cause}."]

@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import Callable, Iterator, Mapping, Sequence
 
 from rocefuzz.reports import Report, bucket_id, read_text
-from rocefuzz.running import hang_sampler, sanitizers, symbolizer
+from rocefuzz.running import excuses, hang_sampler, sanitizers, symbolizer
+from rocefuzz.running.excuses import Excused
 from rocefuzz.running.processes import Child, Deadline, in_groups
 from rocefuzz.running.targets import Target
 from rocefuzz.support.errors import SetupError
@@ -28,6 +29,7 @@ _KILL_SECONDS = 0.3
 _RUNNING = re.compile(r"Running: .*/rocefuzz-\w+/(\d+)\n")
 _EXECUTED = re.compile(r"Executed .*/rocefuzz-\w+/\d+ in (\d+) ms\n")
 _EXPLAINED = re.compile(r"rocefuzz: (refused|cut short|side failed): (.*)\n")
+_PASSED_OVER = re.compile(r"rocefuzz: passed over: (\w+)\n")
 _NEEDED_LINES = re.compile(rb"(?:Running: |Executed |rocefuzz: |MERGE-INNER: ).*\n")
 _CLOSING_NOTE = re.compile(r"^\*\*\*.*\n", re.MULTILINE)
 _FOR_ANOTHER_SETUP = re.compile(r"which this target lacks|has no operation|has format version")
@@ -51,6 +53,18 @@ class Outcome:
     seconds: float = 0
     trace: str = ""
     pcap: bytes = b""
+    #: Those of the findings that the run has gone past, by bucket id.
+    passed_over: Mapping[str, Excused] = field(default_factory=dict)
+    #: The keys of those that have ended it, though they are excused.
+    excused_keys: frozenset[str] = frozenset()
+
+    def log_of(self, bucket: str) -> str:
+        return self.passed_over[bucket].log if bucket in self.passed_over else self.log
+
+    @property
+    def died(self) -> bool:
+        """Whether a finding has ended its process."""
+        return len(self.findings) > len(self.passed_over)
 
     @property
     def passed(self) -> bool:
@@ -84,13 +98,37 @@ class Ending:
 def failure(target: Target, log: str, status: int | None) -> Outcome:
     """The outcome of a run that failed. Raises SetupError if the input is not to blame."""
     sanitizers.check_setup(target.path, log)
-    log = symbolizer.shared().symbolize(log)
+    raw_log, log = log, symbolizer.shared().symbolize(log)
     log = log.encode(errors="surrogateescape").decode(errors="replace")
     reports = read_text(log) or [_silent_death(log, status)]
     findings: dict[str, Report] = {}
     for report in reports:
         findings.setdefault(bucket_id(report), report)
-    return Outcome(log, findings)
+    outcome = Outcome(log, findings)
+    return replace(outcome, excused_keys=_teach(target, outcome, raw_log))
+
+
+def _teach(target: Target, outcome: Outcome, raw_log: str) -> frozenset[str]:
+    """Has the target pass over the excused findings from now on, and returns their keys."""
+    excused = {id for id, one in outcome.findings.items() if target.excuses.word_for(id, one)}
+    excused.discard(target.stops_at)
+    found = excuses.keys_in(raw_log) if excused and target.sides else ()
+    taught = {
+        key: Excused(bucket, outcome.findings[bucket], outcome.log)
+        for key, bucket in found
+        if bucket in excused
+    }
+    target.passes_over.update(taught)
+    return frozenset(taught)
+
+
+def _with_passed_over(outcome: Outcome, target: Target) -> Outcome:
+    """Adds the findings that the target says it has gone past."""
+    known = (target.passes_over.get(key) for key in _PASSED_OVER.findall(outcome.log))
+    passed = {one.bucket: one for one in known if one and one.bucket not in outcome.findings}
+    findings = {**outcome.findings, **{bucket: one.report for bucket, one in passed.items()}}
+    log = _PASSED_OVER.sub("", outcome.log)
+    return replace(outcome, log=log, findings=findings, passed_over=passed)
 
 
 def _silent_death(log: str, status: int | None) -> Report:
@@ -188,6 +226,8 @@ class Runner:
         return ending
 
     def _run_until_failure(self, paths: Sequence[str]) -> list[Outcome]:
+        """Leaves out a last input that can now be run past its finding."""
+        known = set(self.target.passes_over)
         ending = self.execute(paths, "Running: ")
         if ending.status != 0:
             ending = self._fewest_that_fail(paths, ending)
@@ -196,7 +236,9 @@ class Runner:
             outcomes[-1] = failure(self.target, outcomes[-1].log or ending.log, ending.status)
             if any(report.kind == "timeout" for report in outcomes[-1].findings.values()):
                 outcomes[-1] = self._with_its_loop(outcomes[-1], paths[len(outcomes) - 1])
-        return outcomes
+            if outcomes[-1].excused_keys - known:
+                outcomes.pop()
+        return [_with_passed_over(outcome, self.target) for outcome in outcomes]
 
     def _with_its_loop(self, hang: Outcome, path: str) -> Outcome:
         """A timeout, named by the calls that never return and not by where the alarm came."""
@@ -229,6 +271,7 @@ class Runner:
         with tempfile.TemporaryDirectory(prefix="rocefuzz-") as folder:
             paths = {name: Path(folder, name) for name in _RECORDINGS}
             wanted = {name: str(paths[name]) for name, on in zip(paths, (trace, pcap)) if on}
+            wanted["ROCEFUZZ_TRACE_CALLS"] = "1"
             outcome = replace(self, variables={**self.variables, **wanted}).run(data)
             lines, packets = (p.read_bytes() if p.exists() else b"" for p in paths.values())
         return replace(outcome, trace=lines.decode(errors="replace"), pcap=packets)

@@ -8,11 +8,12 @@ import mmap
 import os
 import re
 import threading
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Iterable, Sequence
 
 from rocefuzz.running import sanitizers, whole_programs
+from rocefuzz.running.excuses import Excused, Excuses
 from rocefuzz.running.processes import Child, Deadline
 from rocefuzz.support.errors import SetupError, UserError
 from rocefuzz.support.layout import TARGET_PREFIX, Build, is_executable
@@ -39,12 +40,26 @@ class Target:
     operations: Operations
     #: The executables that it runs, if it is a target of whole programs.
     programs: Sequence[Path] = ()
+    excuses: Excuses = field(default_factory=Excuses, compare=False)
+    #: The excused findings that it has shown so far, by their keys.
+    passes_over: dict[str, Excused] = field(default_factory=dict, compare=False)
+    #: A bucket that it is to report even if that is excused.
+    stops_at: str = ""
 
     def __str__(self) -> str:
         return TARGET_PREFIX + self.name
 
     def variables(self) -> dict[str, str]:
-        return _plugin_variables(self.plugins)
+        keys = [key for key, one in list(self.passes_over.items()) if one.bucket != self.stops_at]
+        return {**_plugin_variables(self.plugins), "ROCEFUZZ_PASS_OVER": " ".join(keys)}
+
+    @property
+    def sides(self) -> Sequence[str]:
+        """The names of its processes, by node, if it runs code on libibverbs."""
+        return self.operations.get(("workload", "input"), {}).get("side", ())
+
+    def stopping_at(self, bucket: str) -> Target:
+        return replace(self, stops_at=bucket)
 
     def identity(self) -> str:
         return f"{self}, sanitizer {self.sanitizer}, commit {self.commit}"
@@ -81,7 +96,7 @@ def _linked_sanitizer(path: Path) -> str:
     return ",".join(found)
 
 
-def describe(path: Path, plugins: Sequence[Path] = ()) -> Target:
+def describe(path: Path, plugins: Sequence[Path] = (), excuses: Excuses | None = None) -> Target:
     """Starts the target once. Raises SetupError if it cannot run."""
     said = _description(path, plugins)
     programs = tuple(whole_programs.programs_of(path.absolute()))
@@ -99,11 +114,15 @@ def describe(path: Path, plugins: Sequence[Path] = ()) -> Target:
         commit=said.get("commit") or "unknown",
         max_len=int(said.get("max_len", 0)),
         operations={
-            (plugin["name"], operation["name"]): operation.get("arguments", [])
+            (plugin["name"], operation["name"]): {
+                name: operation.get("values", {}).get(name, ())
+                for name in operation.get("arguments", [])
+            }
             for plugin in said.get("plugins", [])
             for operation in plugin.get("operations", [])
         },
         programs=programs,
+        excuses=excuses or Excuses(),
     )
 
 
@@ -121,6 +140,7 @@ class Catalog:
     def __init__(self, build: Build, plugins: Iterable[Path] = (), chosen: str | None = None):
         self.build = build
         self.plugins = tuple(dict.fromkeys(map(_checked_plugin, plugins)))
+        self.excuses = Excuses()
         self._described: dict[Path, Target] = {}
         self._lock = threading.Lock()
         #: The target that the user named for all inputs.
@@ -168,7 +188,7 @@ class Catalog:
         path = self._path(word)
         with self._lock:
             if path not in self._described:
-                self._described[path] = describe(path, self.plugins)
+                self._described[path] = describe(path, self.plugins, self.excuses)
             return self._described[path]
 
     def select(self, words: Sequence[str] = ()) -> list[Target]:

@@ -8,8 +8,10 @@ from pathlib import Path
 from typing import Sequence
 
 from rocefuzz.running.targets import Catalog, Target
-from rocefuzz.support import layout
+from rocefuzz.support import allowances, layout
 from rocefuzz.support.layout import PACKAGE, SAMPLER, SHARE, Build
+
+_EXCUSES = "allow.txt"
 
 
 def _copy(source: Path, copy: Path) -> None:
@@ -25,6 +27,8 @@ def pack(folder: Path, targets: Sequence[Target], catalog: Catalog) -> Path:
         _copy(plugin, folder / "plugins" / f"{number:04}" / plugin.name)
     if any(target.takes_programs for target in targets):
         _copy(catalog.build.schema(), folder / SHARE / "program.desc")
+    excused = [*catalog.excuses.allowances, *catalog.excuses.muted()]
+    (folder / _EXCUSES).write_text("".join(f"{word}\n" for word in excused))
     for module in PACKAGE.rglob("*.py"):
         _copy(module, folder / "python" / PACKAGE.name / module.relative_to(PACKAGE))
     _copy(layout.own_prefix() / SAMPLER, folder / SAMPLER)
@@ -37,4 +41,5 @@ def pack(folder: Path, targets: Sequence[Target], catalog: Catalog) -> Path:
 def unpack(folder: Path, names: Sequence[str]) -> tuple[Catalog, list[Target]]:
     """The copies in `folder`, with the targets of these names."""
     catalog = Catalog(Build(folder), sorted(folder.glob("plugins/*/*")))
+    catalog.excuses.allowances = allowances.read(folder / _EXCUSES)
     return catalog, [catalog.find(str(folder / "bin" / f"fuzz_{name}")) for name in names]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import copy
 import io
 import re
 import warnings
@@ -21,8 +22,8 @@ NO_STEPS = bytes([1 << 3, FORMAT_VERSION])
 
 # The classes are made at run time, so the type checker can know nothing of their fields.
 Message = Any
-#: The names of each plugin operation's arguments, by plugin and operation.
-Operations = Mapping[tuple[str, str], Sequence[str]]
+#: By plugin and operation: the names of its arguments, each with those of its values.
+Operations = Mapping[tuple[str, str], Mapping[str, Sequence[str]]]
 
 _BYTE_ORDER_MARKS = (
     (codecs.BOM_UTF8, "utf-8-sig"),
@@ -183,12 +184,26 @@ def to_text(program: Message, operations: Operations | None = None) -> str:
     return "".join(_lines(program, "", operations or {}))
 
 
-def _named_arguments(step: Message, operations: Operations) -> str:
+def _with_names(step: Message, operations: Operations) -> tuple[str, Message]:
+    """A comment that names a plugin's arguments; or, where values have names, a step that does."""
     if step.DESCRIPTOR.name != "Step" or step.WhichOneof("action") != "plugin":
-        return ""
-    names = operations.get((step.plugin.plugin, step.plugin.operation), ())
-    named = " ".join(f"{name}={value}" for name, value in zip(names, step.plugin.arguments))
-    return f"# {step.plugin.operation}: {named}\n" if named else ""
+        return "", step
+    call = step.plugin
+    names = operations.get((call.plugin, call.operation), {})
+    has_names = any(any(one.values()) for key, one in operations.items() if key[0] == call.plugin)
+    if not has_names or call.HasField("with") or not 0 < len(names) >= len(call.arguments):
+        named = " ".join(f"{name}={value}" for name, value in zip(names, call.arguments))
+        return f"# {call.operation}: {named}\n" if named else "", step
+    words = [
+        f"{name}={values[value] if value < len(values) else value}"
+        for (name, values), value in zip(names.items(), [*call.arguments, *[0] * len(names)])
+        if value or values
+    ]
+    step = copy.deepcopy(step)
+    step.plugin.ClearField("arguments")
+    if words:
+        setattr(step.plugin, "with", " ".join(words))
+    return "", step
 
 
 def _lines(message: Message, indent: str, operations: Operations) -> Iterator[str]:
@@ -197,9 +212,10 @@ def _lines(message: Message, indent: str, operations: Operations) -> Iterator[st
             yield indent + _scalar(field, value) + "\n"
             continue
         for item in value if is_repeated(field) else [value]:
-            yield _named_arguments(item, operations)
+            comment, item = _with_names(item, operations)
+            yield comment
             line = f"{indent}{_one_line(field, item)}\n"
-            if len(line) <= _LINE_WIDTH:
+            if len(line) <= _LINE_WIDTH or ' with: "' in line:
                 yield line
             else:
                 yield f"{indent}{field.name} {{\n"

@@ -66,15 +66,26 @@ bool roce_shim_has_next(uint32_t cq)
 
 void roce_shim_on_post(const struct roce_shim_post *post)
 {
-    if (post->error || post->call == ROCE_SHIM_POST_RECV)
+    if (post->error || post->receives)
         rf_pl_send(&(struct rf_sp_request){RF_SP_SHIM_POST, .post = *post}, NULL);
 }
 
 /* A module that was loaded privately hides libibverbs from RTLD_NEXT. */
+#define ORIGINAL(name)                                                                             \
+    ((__typeof__(&(name)))dlsym(dlopen("libibverbs.so.1", RTLD_LAZY | RTLD_NOLOAD), #name))
+
+RF_PL_EXPORT int ibv_destroy_comp_channel(struct ibv_comp_channel *channel)
+{
+    int error = ORIGINAL(ibv_destroy_comp_channel)(channel);
+
+    if (error)
+        RF_PL_ASK(RF_SP_CHANNEL_IN_USE, channel->fd);
+    return error;
+}
+
 RF_PL_EXPORT struct ibv_context *ibv_open_device(struct ibv_device *device)
 {
-    __typeof__(&ibv_open_device) original =
-        dlsym(dlopen("libibverbs.so.1", RTLD_LAZY | RTLD_NOLOAD), "ibv_open_device");
+    __typeof__(&ibv_open_device) original = ORIGINAL(ibv_open_device);
 
     rf_pl_self.opens_device = true;
 

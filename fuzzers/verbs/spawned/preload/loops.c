@@ -47,35 +47,6 @@ static void take_state(const ucontext_t *context, struct state *state)
     memcpy(state->stack, start, room < sizeof(state->stack) ? room : sizeof(state->stack));
 }
 
-bool rf_pl_on_step(ucontext_t *context)
-{
-    greg_t *registers = context->uc_mcontext.gregs;
-    struct state state;
-
-    if (!(registers[REG_EFL] & TRAP_FLAG))
-        return false;
-    /* Our own functions, which the program calls as the vDSO's, are no such loop. */
-    if (!watch.steps_left || !--watch.steps_left || !rf_pl.quiet_ticks || rf_pl_self.depth) {
-        registers[REG_EFL] &= ~TRAP_FLAG;
-        watch.steps_left = 0;
-        return true;
-    }
-    if (registers[REG_RIP] != watch.first.registers[REG_RIP])
-        return true;
-    take_state(context, &state);
-    if (memcmp(&state, &watch.first, sizeof(state)) != 0)
-        return true;
-    watch.steps_left = LONGEST_LOOP;
-    if (++watch.laps < LAPS)
-        return true;
-    watch.steps_left = 0;
-    RF_PL_ASK(RF_SP_SPIN);
-    /* Another thread may have been watched meanwhile. */
-    watch = (__typeof__(watch)){LONGEST_LOOP, LAPS - 1, state};
-    rf_pl.quiet_ticks = 1;
-    return true;
-}
-
 /* The calls that are under way, from the innermost on. */
 struct sample {
     size_t count;
@@ -93,40 +64,81 @@ static _Unwind_Reason_Code add_frame(struct _Unwind_Context *frame, void *argume
 }
 
 /* An endless loop is named by the calls that are in all of its samples, and so never return. */
-static void sample_loop(unsigned number)
+static struct {
+    unsigned ticks; /* since its time was up */
+    struct sample first;
+    size_t shared; /* of its outermost frames */
+} loop;
+
+static void sample_loop(void)
 {
-    static struct sample first;
-    static size_t shared;
     struct sample sample = {0};
-    struct rf_vb_stack stack;
     size_t same = 0;
 
     _Unwind_Backtrace(add_frame, &sample);
-    if (!number) {
-        first = sample;
-        shared = sample.count;
+    if (!loop.ticks) {
+        loop.first = sample;
+        loop.shared = sample.count;
     }
-    while (same < shared && same < sample.count &&
-           first.functions[first.count - 1 - same] == sample.functions[sample.count - 1 - same])
+    while (same < loop.shared && same < sample.count &&
+           loop.first.functions[loop.first.count - 1 - same] ==
+               sample.functions[sample.count - 1 - same])
         same++;
-    shared = same;
-    if (number < SAMPLES)
-        return;
+    loop.shared = same;
+}
 
-    size_t innermost = first.count - shared;
+bool rf_pl_on_step(ucontext_t *context)
+{
+    greg_t *registers = context->uc_mcontext.gregs;
+    struct state state;
 
-    while (innermost + 1 < first.count && rf_pl_is_systems(first.addresses[innermost]))
+    if (!(registers[REG_EFL] & TRAP_FLAG))
+        return false;
+    /* Our own functions, which the program calls as the vDSO's, are no such loop. */
+    if (!watch.steps_left || !--watch.steps_left || !rf_pl.quiet_ticks || rf_pl_self.depth) {
+        registers[REG_EFL] &= ~TRAP_FLAG;
+        watch.steps_left = 0;
+        return true;
+    }
+    /* The ticks of a short loop may all fall on one instruction. */
+    if (loop.ticks && rf_pl.quiet_ticks > 2) {
+        rf_pl_self.depth++;
+        sample_loop();
+        rf_pl_self.depth--;
+    }
+    if (registers[REG_RIP] != watch.first.registers[REG_RIP])
+        return true;
+    take_state(context, &state);
+    if (memcmp(&state, &watch.first, sizeof(state)) != 0)
+        return true;
+    watch.steps_left = LONGEST_LOOP;
+    if (++watch.laps < LAPS)
+        return true;
+    watch.steps_left = 0;
+    RF_PL_ASK(RF_SP_SPIN);
+    /* Another thread may have been watched meanwhile. */
+    watch = (__typeof__(watch)){LONGEST_LOOP, LAPS - 1, state};
+    rf_pl.quiet_ticks = 1;
+    return true;
+}
+
+static void report_loop(void)
+{
+    struct sample *first = &loop.first;
+    size_t innermost = first->count - loop.shared;
+    struct rf_vb_stack stack;
+
+    while (innermost + 1 < first->count && rf_pl_is_systems(first->addresses[innermost]))
         innermost++;
-    if (innermost < first.count)
-        first.addresses[innermost] = first.functions[innermost] + 1;
-    rf_pl_make_stack(&stack, first.addresses + innermost, first.count - innermost);
+    if (innermost < first->count)
+        first->addresses[innermost] = first->functions[innermost] + 1;
+    rf_pl_make_stack(&stack, first->addresses + innermost, first->count - innermost);
     rf_pl_send(&(struct rf_sp_request){.kind = RF_SP_ENDLESS_LOOP}, &stack);
 }
 
 static void check_limits(void)
 {
     static uint64_t quiet_since;
-    static unsigned samples;
     const struct rf_sp_settings *settings = &rf_pl.shared->settings;
     struct rusage usage;
 
@@ -139,9 +151,11 @@ static void check_limits(void)
         RF_PL_ASK(RF_SP_OUT_OF_MEMORY);
     if (rf_pl.quiet_ticks <= 2) {
         quiet_since = now;
-        samples = 0;
+        loop.ticks = 0;
     } else if (now - quiet_since > settings->longest_loop * RF_MILLISECOND) {
-        sample_loop(samples++);
+        sample_loop();
+        if (loop.ticks++ == SAMPLES)
+            report_loop();
     }
 }
 

@@ -29,9 +29,9 @@ _TYPE = r"(\w{1,64}(?:::\w{1,64}){0,8})(?=\W)"
 #: DMLC's checks throw, so the exception's message is the report.
 _THROWN_BY_A_CHECK = re.compile(r".{0,200}?what\(\):.{0,200}?Check\sfailed", re.S)
 _CASE = re.compile(r"(?:(?!#0 |Sanitizer).){0,400}?`([\w .-]{1,64})`")
-#: In the report of a deadlock, the headings of the other tasks' stacks. Only the first counts.
+#: The headings of a check's further stacks, such as a deadlock's. Only the first counts.
 _PARTNER = "its partner, task "
-_BYSTANDER = "also, task "
+_BYSTANDER = "also, "
 #: UCX's "[host:41:0:41] ep.c:21  ", glog's "F0101 ... ep.cc:21] " and Ceph's "ep.cc: 21: ".
 _LOGGERS_PLACE = rf"(?=.*\d[\]:]? $)(?:.*[ \[])?{_FILE}: ?{_LINE}[\]:]? $"
 #: A broken reference count is the fault of whoever took or dropped the reference.
@@ -68,10 +68,10 @@ def _check(section: Section) -> Piece:
     report = Report(
         "check",
         "assertion",
-        past_check_functions(own_frames(attached_stack(blamed))),
+        past_check_functions(own_frames(attached_stack(blamed), exact=True)),
         detail=section.headline[1],
         case=case[1] if (case := _CASE.match(section.body)) else "",
-        other_frames=own_frames(attached_stack(partner)),
+        other_frames=own_frames(attached_stack(partner), exact=True),
         text=section.excerpt,
     )
     return Piece("assertion", report)
