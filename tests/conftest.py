@@ -10,6 +10,22 @@ import pytest
 ROOT = Path(__file__).resolve().parents[1]
 COMMAND_TIMEOUT_SECONDS = 300
 
+#: These run programs on the default device of `exec`, which their user's other programs share.
+ON_ONE_DEVICE = ("tests/exec/", "tests/export/", "tests/release/test_release.py")
+#: The longest come first, so that no worker is left with one of them at the end.
+LONGEST = ("tests/packaging/test_oss_fuzz.py", *ON_ONE_DEVICE, "tests/packaging/", "tests/cli/")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config, items):
+    """Where tests run side by side, a file's tests stay on one worker, for its fixtures."""
+    if not hasattr(config, "workerinput"):
+        return
+    for item in items:
+        file = item.nodeid.partition("::")[0]
+        item.add_marker(pytest.mark.xdist_group("exec" if file.startswith(ON_ONE_DEVICE) else file))
+    items.sort(key=lambda item: [not item.nodeid.startswith(start) for start in LONGEST])
+
 
 def pytest_configure():
     """Tests signal their children, which would inherit what `nohup` or `&` has us ignore."""

@@ -128,6 +128,6 @@ def test_fetch_content_builds_a_plugin_into_a_target(compilers, tmp_path):
         f"FetchContent_Declare(rocefuzz GIT_REPOSITORY file://{repository} GIT_TAG main)\n"
         "FetchContent_MakeAvailable(rocefuzz)"
     )
-    target = build_lucky_target(tmp_path, compilers, how)
+    target = build_lucky_target(tmp_path, compilers, how, "-DCMAKE_BUILD_TYPE=Debug")
     shutil.rmtree(repository)
     expect_unlucky(tmp_path / "build/_deps/rocefuzz-build/bin/rocefuzz", target, tmp_path)
