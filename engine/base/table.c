@@ -75,14 +75,23 @@ void roce_table_remove(struct roce_engine *engine, struct roce_table *table,
     }
 }
 
-struct roce_entry *roce_table_find(const struct roce_table *table, uint32_t number)
+static struct roce_entry *first_with(struct roce_entry *entry, uint32_t number)
 {
-    struct roce_entry *const *buckets = table->grown ? table->grown : table->first_buckets;
-    struct roce_entry *entry = buckets[bucket_of(number, bucket_count(table))];
-
     while (entry && entry->number != number)
         entry = entry->next;
     return entry;
+}
+
+struct roce_entry *roce_table_find(const struct roce_table *table, uint32_t number)
+{
+    struct roce_entry *const *buckets = table->grown ? table->grown : table->first_buckets;
+
+    return first_with(buckets[bucket_of(number, bucket_count(table))], number);
+}
+
+struct roce_entry *roce_table_next(const struct roce_entry *entry)
+{
+    return first_with(entry->next, entry->number);
 }
 
 bool roce_table_has(const void *table, uint32_t number)

@@ -21,7 +21,7 @@ struct roce_table {
     struct roce_entry *first_buckets[ROCE_TABLE_FIRST_BUCKETS];
 };
 
-/* Cannot fail: without memory to grow, the chains get longer. The number must be new. */
+/* Cannot fail: without memory to grow, the chains get longer. Entries may share a number. */
 void roce_table_insert(struct roce_engine *engine, struct roce_table *table,
                        struct roce_entry *entry, uint32_t number);
 
@@ -30,6 +30,9 @@ void roce_table_remove(struct roce_engine *engine, struct roce_table *table,
                        struct roce_entry *entry);
 
 struct roce_entry *roce_table_find(const struct roce_table *table, uint32_t number);
+
+/* The next entry with the same number, after roce_table_find's; or NULL. */
+struct roce_entry *roce_table_next(const struct roce_entry *entry);
 
 /* The in_use of roce_number_claim, for a scope that is a table. */
 bool roce_table_has(const void *table, uint32_t number);

@@ -14,6 +14,8 @@ static bool connection_is(const struct roce_cm_id *id, enum roce_cm_state state)
     if (!id->connection)
         return false;
     switch (id->connection->state) {
+    case ROCE_CM_MRA_REQ_RCVD:
+        return state == ROCE_CM_REQ_SENT;
     case ROCE_CM_MRA_REQ_SENT:
         return state == ROCE_CM_REQ_RCVD;
     case ROCE_CM_MRA_REP_SENT:
@@ -23,6 +25,12 @@ static bool connection_is(const struct roce_cm_id *id, enum roce_cm_state state)
     default:
         return state == id->connection->state;
     }
+}
+
+static bool is_connecting(const struct roce_cm_id *id)
+{
+    return connection_is(id, ROCE_CM_REQ_SENT) || connection_is(id, ROCE_CM_REQ_RCVD) ||
+           connection_is(id, ROCE_CM_REP_SENT) || connection_is(id, ROCE_CM_REP_RCVD);
 }
 
 static bool data_fits(const struct roce_cm_param *param, size_t room)
@@ -125,7 +133,7 @@ static int reject_id(struct roce_cm_id *id, uint16_t reason, const struct roce_c
         return -EINVAL;
     if (connection_is(id, ROCE_CM_SIDR_REQ_RCVD))
         roce_cm_send_sidr_rep(id->connection, ROCE_SIDR_REJECT, data);
-    else if (connection_is(id, ROCE_CM_REQ_RCVD) || connection_is(id, ROCE_CM_REP_RCVD))
+    else if (is_connecting(id))
         roce_cm_send_rej(id->connection, reason ? reason : ROCE_REJECT_CONSUMER, data);
     else
         return -EINVAL;

@@ -13,6 +13,12 @@ enum {
     ROCE_CM_QPN_MASK = 0xffffff,
 };
 
+/* A connection's place in a table that it is in only in some states. */
+struct roce_cm_key {
+    struct roce_entry entry;
+    bool listed;
+};
+
 struct roce_cm_connection {
     struct roce_object object;
     struct roce_cm *cm;
@@ -38,6 +44,8 @@ struct roce_cm_connection {
     uint8_t rnr_retry_count;
     uint8_t retry_count;
     uint32_t qp_num;
+    struct roce_cm_key by_remote_id;
+    struct roce_cm_key by_remote_qp;
 
     struct roce_timer retry_timer;
     struct roce_timer timewait_timer;
@@ -79,7 +87,8 @@ void roce_cm_connection_send_and_wait(struct roce_cm_connection *connection,
 /* The connection of this device with that communication id, unless it is idle or listens. */
 struct roce_cm_connection *roce_cm_find_local(const struct roce_cm *cm, uint32_t comm_id);
 
-/* The connection, of any device, whose peer has this GUID, and that communication id or QP. */
+/* The connection, of any device, whose peer has this GUID, and that communication id or QP. One
+ * in timewait has let go of the QP. */
 struct roce_cm_connection *roce_cm_find_remote(const struct roce_cm *cm, uint64_t guid,
                                                uint32_t comm_id);
 struct roce_cm_connection *roce_cm_find_remote_qp(const struct roce_cm *cm, uint64_t guid,

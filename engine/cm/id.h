@@ -19,6 +19,8 @@ struct roce_cm_ids {
     struct roce_list ids;
     struct roce_list resolutions;
     struct roce_table connections;
+    struct roce_table remote_ids; /* the same connections, by what their peers call them */
+    struct roce_table remote_qps;
     struct roce_table ports[ROCE_CM_PORT_SPACES];
 };
 

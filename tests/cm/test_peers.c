@@ -47,9 +47,7 @@ static void a_request_for_a_connected_qp_ends_the_stale_connection(void **unused
     peer_says(s, ROCE_MAD_DREP, old);
     expect_event(s, old, ROCE_CM_EVENT_DISCONNECTED, 0);
 
-    peer_send(s, &again);
-    assert_int_equal(expect_mad(s, NODE_A, ROCE_MAD_REJ).status, ROCE_REJECT_STALE_CONNECTION);
-    fixture_advance(s->f, TIMEWAIT_TIME);
+    assert_int_equal(info_of(old).connection_state, ROCE_CM_TIMEWAIT);
     peer_send(s, &again);
     expect_request(s, s->listener);
     scene_close(s);
@@ -72,7 +70,8 @@ static void a_reply_for_a_connected_qp_ends_the_stale_connection(void **unused)
     peer_send(s, &reply);
     assert_int_equal(expect_mad(s, NODE_A, ROCE_MAD_REJ).subject, ROCE_SUBJECT_REP);
     expect_mad(s, NODE_A, ROCE_MAD_DREQ);
-    expect_event(s, id, ROCE_CM_EVENT_REJECTED, ROCE_REJECT_STALE_CONNECTION);
+    expect_no_event(s, id);
+    assert_int_equal(info_of(id).connection_state, ROCE_CM_REQ_SENT);
     scene_close(s);
 }
 

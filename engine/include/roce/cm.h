@@ -195,7 +195,7 @@ ROCE_MUST_USE int roce_cm_connect(struct roce_cm_id *id, const struct roce_cm_pa
  */
 ROCE_MUST_USE int roce_cm_accept(struct roce_cm_id *id, const struct roce_cm_param *param);
 
-/* Refuses a connect request or response; no event follows. Reason 0 gives
+/* Refuses a connect request or response, or withdraws our own; no event follows. Reason 0 gives
  * ROCE_REJECT_CONSUMER of <roce/mad.h>. Fails with -EINVAL for too much data. */
 ROCE_MUST_USE int roce_cm_reject(struct roce_cm_id *id, uint16_t reason, const void *private_data,
                                  size_t private_data_len);
