@@ -27,10 +27,10 @@ add_executable(rocefuzz-daemon ${daemon_sources})
 target_link_libraries(rocefuzz-daemon PRIVATE roce_link_plain)
 rocefuzz_plain(rocefuzz-daemon)
 
-add_library(roce-udp MODULE ${node_sources})
-target_link_libraries(roce-udp PRIVATE roce_link_plain pthread)
-target_link_options(roce-udp PRIVATE LINKER:--exclude-libs,ALL)
-rocefuzz_plain(roce-udp)
+add_library(roce-engine MODULE ${node_sources})
+target_link_libraries(roce-engine PRIVATE roce_link_plain pthread)
+target_link_options(roce-engine PRIVATE LINKER:--exclude-libs,ALL)
+rocefuzz_plain(roce-engine)
 
 add_library(roce-preload MODULE ${preload_sources})
 target_include_directories(roce-preload PRIVATE .. ../include ${VERBS_INCLUDE_DIR})
@@ -38,7 +38,7 @@ target_compile_options(roce-preload PRIVATE -U_FORTIFY_SOURCE -fno-omit-frame-po
 target_link_libraries(roce-preload PRIVATE ${CMAKE_DL_LIBS} pthread)
 rocefuzz_plain(roce-preload)
 
-set(exec_targets roce-preload roce-udp rocefuzz-daemon)
+set(exec_targets roce-preload roce-engine rocefuzz-daemon)
 set(sanitized_engine "")
 
 if(ROCEFUZZ_SANITIZERS MATCHES "address")
@@ -52,15 +52,15 @@ if(ROCEFUZZ_SANITIZERS MATCHES "address")
   get_filename_component(asan_folder "${asan_runtime}" DIRECTORY)
 
   # The shared runtime has weak stand-ins for the fuzzer's callbacks, so the same core serves.
-  add_library(roce-udp-asan MODULE ${node_sources} ${link_sources})
-  target_link_libraries(roce-udp-asan PRIVATE roce_uverbs pthread)
-  target_link_options(roce-udp-asan PRIVATE -shared-libasan LINKER:--exclude-libs,ALL
+  add_library(roce-engine-asan MODULE ${node_sources} ${link_sources})
+  target_link_libraries(roce-engine-asan PRIVATE roce_uverbs pthread)
+  target_link_options(roce-engine-asan PRIVATE -shared-libasan LINKER:--exclude-libs,ALL
                       LINKER:-rpath,${asan_folder})
-  list(APPEND exec_targets roce-udp-asan)
-  set(sanitized_engine libroce-udp-asan.so)
+  list(APPEND exec_targets roce-engine-asan)
+  set(sanitized_engine libroce-engine-asan.so)
 endif()
 
-target_compile_definitions(roce-preload PRIVATE ROCE_PLAIN_ENGINE="libroce-udp.so"
+target_compile_definitions(roce-preload PRIVATE ROCE_PLAIN_ENGINE="libroce-engine.so"
                            ROCE_SANITIZED_ENGINE="${sanitized_engine}")
 add_custom_target(rocefuzz_exec DEPENDS ${exec_targets})
 install(TARGETS ${exec_targets} DESTINATION ${ROCEFUZZ_HOME}/lib/rocefuzz)

@@ -10,6 +10,15 @@
 /* Marks the memfd behind a verbs file: sticky, and for its owner to read and write. */
 #define ROCE_VERBS_FILE_MODE 01600
 
+enum {
+    ROCE_STACK_DEPTH = 24,
+};
+
+struct roce_stack {
+    int depth;
+    void *frames[ROCE_STACK_DEPTH];
+};
+
 /* The preloaded library's side. */
 struct roce_services {
     /* Sends the program's calls on this descriptor to the engine; or -EMFILE. */
@@ -18,14 +27,18 @@ struct roce_services {
     void (*adopt_thread)(void);
 
     /* Registered memory, by the region's handle. Without memory to watch it, a region goes
-     * unchecked. A copy fails with -EFAULT, and reports a finding, if the memory is gone. */
-    void (*watch)(uint32_t region, uint64_t address, uint64_t length);
+     * unchecked. A copy fails with -EFAULT, and reports a finding, if the memory is gone. In a
+     * region that is paged on demand, that is no finding. */
+    void (*watch)(uint32_t region, uint64_t address, uint64_t length, bool on_demand);
     void (*unwatch)(uint32_t region);
     int (*copy_from)(const struct roce_memory_access *access, void *bytes);
     int (*copy_to)(const struct roce_memory_access *access, const void *bytes);
 
-    /* Prints a finding, and fails the run. */
-    void (*report)(const char *name, const char *text, bool in_call);
+    /* Prints a finding, once for each stack, and fails the run. The name must be static, and `call`
+     * may be NULL. */
+    void (*report)(const char *name, const char *text, const struct roce_stack *call);
+    /* The stack of the program's call of rdma-core that is under way. */
+    void (*trace_call)(struct roce_stack *call);
     /* Fails the run for a reason that the command knows by this name, and prints nothing; and tells
      * whether any process of the run has done so. */
     void (*fail_run)(const char *name);

@@ -46,12 +46,15 @@ static uint64_t first_iova(const struct roce_mr_attr *attr)
     return attr->access & ROCE_ACCESS_ZERO_BASED ? 0 : attr->iova;
 }
 
+static bool attr_valid(const struct roce_mr_attr *attr)
+{
+    return roce_access_valid(attr->access) && !roce_range_wraps(attr->addr, attr->length) &&
+           !roce_range_wraps(first_iova(attr), attr->length);
+}
+
 static int check_and_pin(struct roce_engine *engine, const struct roce_mr_attr *attr)
 {
-    if (!roce_access_valid(attr->access) || roce_range_wraps(attr->addr, attr->length) ||
-        roce_range_wraps(first_iova(attr), attr->length))
-        return -EINVAL;
-    return pin(engine, attr);
+    return attr_valid(attr) ? pin(engine, attr) : -EINVAL;
 }
 
 static void grant(struct roce_mr *mr, const struct roce_mr_attr *attr)
@@ -90,6 +93,19 @@ int roce_mr_register(struct roce_pd *pd, const struct roce_mr_attr *attr, struct
                                                                 error ? NULL : *mr, .mr = attr});
 }
 
+int roce_mr_register_on_demand(struct roce_pd *pd, const struct roce_mr_attr *attr,
+                               struct roce_mr **mr)
+{
+    struct roce_call call = {ROCE_VERB_MR_REGISTER, -EINVAL, pd, .value = true, .mr = attr};
+    struct roce_mr *made = attr_valid(attr) ? roce_mr_create(pd, ROCE_MR_USER, &call.result) : NULL;
+
+    if (made) {
+        grant(made, attr);
+        call.created = *mr = made;
+    }
+    return roce_emit_call(pd->object.engine, call);
+}
+
 int roce_mr_register_dma(struct roce_pd *pd, uint32_t access, struct roce_mr **mr)
 {
     struct roce_call call = {ROCE_VERB_MR_REGISTER_DMA, -EINVAL, pd, .value = access};
@@ -110,7 +126,7 @@ static int reregister(struct roce_mr *mr, unsigned flags, struct roce_pd *pd,
     struct roce_region *region = &mr->region;
     struct roce_mr_attr merged = {mr->addr, region->length, region->iova, region->access};
 
-    if (mr->kind != ROCE_MR_USER || !flags || (flags & ~(unsigned)REREG_ALL))
+    if (!mr->pinned || !flags || (flags & ~(unsigned)REREG_ALL))
         return -EINVAL;
     if ((flags & ROCE_REREG_PD) && (!pd || pd->device != region->pd->device))
         return -EINVAL;

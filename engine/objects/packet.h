@@ -13,6 +13,7 @@ struct roce_packet {
     struct roce_device *receiver; /* referenced once the packet has arrived */
     uint32_t references;
     uint32_t length;
+    bool host_seals;
 
     /* These are filled in by the receiving port. */
     uint32_t traits;

@@ -3,23 +3,27 @@
 #include "objects/ah.h"
 #include "wire/ip.h"
 
+#include <internal/opcodes.h>
+
 static void stall(struct roce_qp *qp)
 {
     if (!roce_timer_running(&qp->stall_timer))
         roce_timer_start(&qp->stall_timer, ROCE_STALL_NS);
 }
 
-static void let_host_route(const struct roce_engine *engine, struct roce_headers *headers,
+/* Returns whether the host computes the ICRC. */
+static bool let_host_route(const struct roce_engine *engine, struct roce_headers *headers,
                            size_t length)
 {
-    struct roce_route route = {headers->source,  headers->destination, headers->dest_qp,
-                               (uint32_t)length, headers->source_port, headers->dest_port,
-                               headers->ip_id};
+    struct roce_route route = {
+        headers->source,      headers->destination, headers->dest_qp, (uint32_t)length,
+        headers->source_port, headers->dest_port,   headers->ip_id,   false};
 
     engine->host.route(engine->context, &route);
     headers->source_port = route.source_port;
     headers->dest_port = route.dest_port;
     headers->ip_id = route.ip_id;
+    return route.host_seals;
 }
 
 static void fill_path(const struct roce_qp *qp, const struct roce_ah_attr *path,
@@ -53,10 +57,17 @@ struct roce_packet *roce_transmit_prepare(struct roce_qp *qp, const struct roce_
         stall(qp);
         return NULL;
     }
-    if (engine->host.route)
-        let_host_route(engine, headers, length);
+    packet->host_seals = engine->host.route && let_host_route(engine, headers, length);
     *payload = packet->data + roce_wire_encode(headers, packet->data);
     return packet;
+}
+
+static void seal(struct roce_packet *packet)
+{
+    if (packet->host_seals)
+        memset(packet->data + packet->length - ROCE_ICRC_BYTES, 0, ROCE_ICRC_BYTES);
+    else
+        roce_wire_seal(packet->data, packet->length);
 }
 
 bool roce_transmit(struct roce_qp *qp, struct roce_packet *packet)
@@ -64,7 +75,7 @@ bool roce_transmit(struct roce_qp *qp, struct roce_packet *packet)
     struct roce_engine *engine = qp->object.engine;
     struct roce_device *device = qp->device;
 
-    roce_wire_seal(packet->data, packet->length);
+    seal(packet);
     roce_get(&qp->object);
     packet->sender = qp;
     qp->packets_at_host++;

@@ -3,6 +3,12 @@
 
 #include <string.h>
 
+/* The events that an application may write. */
+enum {
+    EVENT_USER = 18,
+    EVENT_INTERNAL,
+};
+
 struct id {
     struct roce_uv_object object; /* its user_handle is 0 until a request is accepted */
     enum roce_cm_port_space port_space;
@@ -156,6 +162,24 @@ int roce_uv_cm_get_event(const struct roce_uv_call *call)
         roce_cm_leave_backlog(event->child->core);
     roce_uv_event_consume(call->file, event);
     return 0;
+}
+
+int roce_uv_cm_write_event(const struct roce_uv_call *call)
+{
+    const struct roce_uv_write_event *in = call->in;
+    struct roce_uv_object *id = roce_uv_find(call->file, &roce_uv_id_type, in->id);
+    struct rdma_ucm_event_resp out;
+
+    /* Until its request is accepted, the library could not tell whose the event is. */
+    if (!id || !id->user_handle || (in->event != EVENT_USER && in->event != EVENT_INTERNAL))
+        return -EINVAL;
+    memset(&out, 0, sizeof(out));
+    out.uid = id->user_handle;
+    out.id = in->id;
+    out.event = in->event;
+    out.status = in->status;
+    memcpy(&out.param, &in->argument, sizeof(in->argument));
+    return roce_uv_event_add(call->file, id, NULL, &out, sizeof(out)) ? 0 : -ENOMEM;
 }
 
 int roce_uv_cm_create_id(const struct roce_uv_call *call)

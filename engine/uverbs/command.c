@@ -109,6 +109,7 @@ static const struct command cm_commands[] = {
                          CM_OUT(create_id)},
     CM(LEAVE_MCAST) = {roce_uv_cm_leave, NULL, CM_IN(destroy_id), CM_OUT(destroy_id)},
     CM(MIGRATE_ID) = {roce_uv_cm_migrate_id, "rdma_migrate_id", CM_IN(migrate_id), CM_OUT(migrate)},
+    [ROCE_UV_CM_WRITE_EVENT] = {roce_uv_cm_write_event, .in = sizeof(struct roce_uv_write_event)},
 };
 
 /* A command, taken apart. */

@@ -12,6 +12,19 @@ struct roce_uv_create_ah_resp {
     uint32_t reserved;
 };
 
+/* The command of rdma_write_cm_event and rdma_resolve_addrinfo, which they lack too. */
+enum {
+    ROCE_UV_CM_WRITE_EVENT = 24,
+};
+
+struct roce_uv_write_event {
+    uint32_t id;
+    uint32_t reserved;
+    uint32_t event;
+    uint32_t status;
+    uint64_t argument;
+};
+
 /* A handler fails with a negative errno, and then has changed nothing. */
 struct roce_uv_call {
     struct roce_uverbs *uverbs;
@@ -44,7 +57,7 @@ roce_uv_handler roce_uv_create_qp, roce_uv_create_qp_ex, roce_uv_modify_qp, roce
     roce_uv_doorbell;
 
 roce_uv_handler roce_uv_cm_create_id, roce_uv_cm_destroy_id, roce_uv_cm_migrate_id,
-    roce_uv_cm_get_event, roce_uv_cm_join, roce_uv_cm_leave;
+    roce_uv_cm_get_event, roce_uv_cm_write_event, roce_uv_cm_join, roce_uv_cm_leave;
 
 roce_uv_handler roce_uv_cm_bind, roce_uv_cm_resolve_addr, roce_uv_cm_resolve_route,
     roce_uv_cm_query_route, roce_uv_cm_listen, roce_uv_cm_connect, roce_uv_cm_accept,

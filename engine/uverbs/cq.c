@@ -55,6 +55,16 @@ static void on_overrun(void *context, enum roce_async_type type)
     roce_uv_async_event(&cq->object, type);
 }
 
+/* What the engine's queue holds came before the completion that it has lost. */
+static void on_engine_overrun(void *context, enum roce_async_type type)
+{
+    struct roce_uv_cq *cq = context;
+
+    if (!roce_uv_is_strict(cq->object.file->uverbs))
+        roce_uv_cq_publish(cq);
+    on_overrun(cq, type);
+}
+
 bool roce_uv_cq_show(struct roce_uv_cq *cq, struct roce_uv_qp *qp, const struct ib_uverbs_wc *entry)
 {
     const struct roce_qp_attr failed = {.qp_state = ROCE_QPS_ERR};
@@ -151,7 +161,8 @@ static int create_queues(struct roce_uv_cq *cq, uint32_t cqe, struct roce_cq **c
     if (error)
         return error;
 
-    struct roce_cq_attr attr = {engine_size_of(file->uverbs, cqe), cq, on_completion, on_overrun};
+    struct roce_cq_attr attr = {engine_size_of(file->uverbs, cqe), cq, on_completion,
+                                on_engine_overrun};
 
     error = roce_cq_create(file->uverbs->device, &attr, core);
     if (error)

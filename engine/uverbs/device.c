@@ -33,6 +33,16 @@ enum {
     CAPABILITY_MEM_WINDOW_TYPE_2B = 1 << 24,
 };
 
+enum {
+    ODP_SUPPORT = 1 << 0,
+    ODP_IMPLICIT = 1 << 1,
+    ODP_SEND_AND_RECEIVE = 1 << 0 | 1 << 1 | 1 << 5, /* the last is for an SRQ */
+    ODP_WRITE = 1 << 2,
+    ODP_READ_AND_ATOMIC = 1 << 3 | 1 << 4,
+    ODP_FLUSH_AND_ATOMIC_WRITE = 1 << 6 | 1 << 7,
+};
+
+#define CAPABILITY_ON_DEMAND_PAGING (1ULL << 31)
 #define CAPABILITY_FLUSH_GLOBAL (1ULL << 38)
 #define CAPABILITY_FLUSH_PERSISTENT (1ULL << 39)
 #define CAPABILITY_ATOMIC_WRITE (1ULL << 40)
@@ -103,6 +113,14 @@ int roce_uv_query_device_ex(const struct roce_uv_call *call)
     out->response_length = call->out_size;
     out->device_cap_flags_ex = CAPABILITIES | CAPABILITY_FLUSH_GLOBAL |
                                CAPABILITY_FLUSH_PERSISTENT | CAPABILITY_ATOMIC_WRITE;
+    if (call->uverbs->host.pages_on_demand) {
+        out->device_cap_flags_ex |= CAPABILITY_ON_DEMAND_PAGING;
+        out->odp_caps.general_caps = ODP_SUPPORT | ODP_IMPLICIT;
+        out->odp_caps.per_transport_caps.ud_odp_caps = ODP_SEND_AND_RECEIVE;
+        out->odp_caps.per_transport_caps.uc_odp_caps = ODP_SEND_AND_RECEIVE | ODP_WRITE;
+        out->odp_caps.per_transport_caps.rc_odp_caps =
+            ODP_SEND_AND_RECEIVE | ODP_WRITE | ODP_READ_AND_ATOMIC | ODP_FLUSH_AND_ATOMIC_WRITE;
+    }
     return roce_uv_query_device(call);
 }
 

@@ -158,9 +158,10 @@ int roce_uv_reg_mr(const struct roce_uv_call *call)
     const struct ib_uverbs_reg_mr *in = call->in;
     struct ib_uverbs_reg_mr_resp *out = call->out;
     struct roce_pd *pd = roce_uv_find_core(call->file, &roce_uv_pd_type, in->pd_handle);
+    bool on_demand = (in->access_flags & ACCESS_ON_DEMAND) && call->uverbs->host.pages_on_demand;
+    uint32_t access = in->access_flags & ~(on_demand ? ACCESS_ON_DEMAND : 0);
     struct roce_mr_attr attr;
-    int error =
-        pd ? region_attr(in->start, in->length, in->hca_va, in->access_flags, &attr) : -EINVAL;
+    int error = pd ? region_attr(in->start, in->length, in->hca_va, access, &attr) : -EINVAL;
 
     if (error)
         return error;
@@ -170,7 +171,8 @@ int roce_uv_reg_mr(const struct roce_uv_call *call)
     struct keyed *region = roce_uv_object_new(call->file, &roce_uv_mr_type);
     struct roce_mr *mr;
 
-    error = region ? roce_mr_register(pd, &attr, &mr) : -ENOMEM;
+    error = region ? (on_demand ? roce_mr_register_on_demand : roce_mr_register)(pd, &attr, &mr)
+                   : -ENOMEM;
     if (error)
         return give_up(call, region, error);
     region->range = attr;

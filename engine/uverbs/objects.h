@@ -66,6 +66,7 @@ struct roce_uv_qp {
     struct roce_uv_object object;
     enum roce_qp_type type;
     enum roce_qp_state state;
+    uint8_t path_mig_state;
     struct roce_qp_cap cap;
     struct roce_uv_ring sends;
     struct roce_uv_receives receives; /* unused with an SRQ */

@@ -3,6 +3,10 @@
 
 #include <string.h>
 
+enum {
+    ATTR_PATH_MIG_STATE = 1 << 18,
+};
+
 struct group {
     struct roce_list link;
     struct roce_gid gid;
@@ -214,6 +218,7 @@ static void start_afresh(struct roce_uv_qp *qp)
     roce_list_remove(&qp->changed);
     qp->retired = qp->released = 0;
     qp->resets++;
+    qp->path_mig_state = 0;
     roce_uv_ring_empty(&qp->sends);
     if (!qp->srq)
         roce_uv_ring_empty(&qp->receives.ring);
@@ -229,6 +234,16 @@ static void start_afresh(struct roce_uv_qp *qp)
     .max_dest_rd_atomic = (from)->max_dest_rd_atomic, .min_rnr_timer = (from)->min_rnr_timer,      \
     .timeout = (from)->timeout, .retry_cnt = (from)->retry_cnt, .rnr_retry = (from)->rnr_retry
 
+/* There is no alternate path, so as on Linux's rxe the state is only kept for a query. */
+static bool takes_migration_state(const struct roce_uv_qp *qp, const struct ib_uverbs_modify_qp *in)
+{
+    enum roce_qp_state to = in->attr_mask & ROCE_QP_STATE ? in->qp_state : qp->state;
+
+    return (in->attr_mask & ATTR_PATH_MIG_STATE) && qp->type != ROCE_QPT_UD &&
+           qp->state != ROCE_QPS_SQE &&
+           (to == ROCE_QPS_RTS || (to == qp->state && to == ROCE_QPS_SQD));
+}
+
 int roce_uv_modify_qp(const struct roce_uv_call *call)
 {
     const struct ib_uverbs_modify_qp *in = call->in;
@@ -243,8 +258,11 @@ int roce_uv_modify_qp(const struct roce_uv_call *call)
         (attr.qp_state == ROCE_QPS_ERR || attr.qp_state == ROCE_QPS_RESET))
         roce_uv_check_refusal(qp, "ibv_modify_qp or rdma_disconnect");
 
-    int error = roce_qp_modify(qp->object.core, &attr, in->attr_mask);
+    unsigned ours = takes_migration_state(qp, in) ? ATTR_PATH_MIG_STATE : 0;
+    int error = roce_qp_modify(qp->object.core, &attr, in->attr_mask & ~ours);
 
+    if (!error && ours)
+        qp->path_mig_state = in->path_mig_state;
     if (!error && qp->state == ROCE_QPS_RESET)
         start_afresh(qp);
     return error;
@@ -259,16 +277,17 @@ int roce_uv_modify_qp_ex(const struct roce_uv_call *call)
 int roce_uv_query_qp(const struct roce_uv_call *call)
 {
     const struct ib_uverbs_query_qp *in = call->in;
-    const struct roce_qp *qp = roce_uv_find_core(call->file, &roce_uv_qp_type, in->qp_handle);
+    const struct roce_uv_qp *qp = roce_uv_find(call->file, &roce_uv_qp_type, in->qp_handle);
     struct roce_qp_attr attr;
     struct roce_qp_init_attr init;
 
     if (!qp)
         return -EINVAL;
-    roce_qp_query(qp, &attr, &init);
+    roce_qp_query(qp->object.core, &attr, &init);
     *(struct ib_uverbs_query_qp_resp *)call->out = (struct ib_uverbs_query_qp_resp){
         COMMON_ATTRIBUTES(&attr),
         .dest = destination_out(&attr.ah_attr),
+        .path_mig_state = qp->path_mig_state,
         .sq_draining = attr.sq_draining,
         .sq_sig_all = init.sq_sig_all,
         .max_send_wr = init.cap.max_send_wr,

@@ -136,22 +136,22 @@ void roce_uv_each(const struct roce_uverbs *uverbs, enum roce_object_kind kind,
     }
 }
 
-struct qp_visitor {
-    void (*visit)(void *context, const struct roce_qp *qp);
+struct visitor {
+    void (*visit)(void *context, const void *object);
     void *context;
 };
 
-static void visit_qp(void *context, struct roce_uv_object *object)
+static void visit_core(void *context, struct roce_uv_object *object)
 {
-    const struct qp_visitor *visitor = context;
+    const struct visitor *visitor = context;
 
     visitor->visit(visitor->context, object->core);
 }
 
-void roce_uverbs_each_qp(const struct roce_uverbs *uverbs,
-                         void (*visit)(void *context, const struct roce_qp *qp), void *context)
+void roce_uverbs_each(const struct roce_uverbs *uverbs, enum roce_object_kind kind,
+                      void (*visit)(void *context, const void *object), void *context)
 {
-    roce_uv_each(uverbs, ROCE_OBJECT_QP, visit_qp, &(struct qp_visitor){visit, context});
+    roce_uv_each(uverbs, kind, visit_core, &(struct visitor){visit, context});
 }
 
 static void count_one(void *count, struct roce_uv_object *object)

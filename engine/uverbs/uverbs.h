@@ -36,6 +36,7 @@ enum roce_misuse {
 #define ROCE_CHECK_CQ_OVERRUN "misuse-cq-overrun"
 #define ROCE_CHECK_SEND_QUEUE_OVERRUN "misuse-send-queue-overrun"
 #define ROCE_CHECK_BUFFER_CHANGED "misuse-buffer-changed-while-posted"
+#define ROCE_CHECK_OBJECT_LEFT "misuse-object-left"
 #define ROCE_CHECK_UNACKNOWLEDGED "misuse-destroy-waits-for-acknowledgement"
 
 /* One of the application's objects. */
@@ -72,6 +73,10 @@ struct roce_uverbs_host {
     void (*misuse)(void *context, enum roce_misuse misuse, uint32_t handle, const char *text);
     int (*read_registered)(void *context, const struct roce_memory_access *access, void *bytes);
     uint32_t checked_bytes;
+
+    /* Whether the engine's memory hooks can fail cleanly for what is not mapped. The device then
+     * offers on-demand paging. */
+    bool pages_on_demand;
 
     /* Optional: makes the device as strict as hardware may be. Send queues and CQs then hold
      * exactly what was asked for, and a send slot is free only once roce_uverbs_polled has covered
@@ -161,8 +166,9 @@ const char *roce_uverbs_destructor(enum roce_object_kind kind);
  * touching their rings. Destroying them is all that then works. The other objects stay. */
 void roce_uverbs_disown(struct roce_uverbs *uverbs);
 
-/* Calls visit for each QP of the application, which it must not change. */
-void roce_uverbs_each_qp(const struct roce_uverbs *uverbs,
-                         void (*visit)(void *context, const struct roce_qp *qp), void *context);
+/* Calls visit with the engine's object behind each of the application's of a kind. It must not
+ * change them. */
+void roce_uverbs_each(const struct roce_uverbs *uverbs, enum roce_object_kind kind,
+                      void (*visit)(void *context, const void *object), void *context);
 
 #endif

@@ -113,7 +113,7 @@ def start(launcher, scratch, port):
     """Starts a command of its own, as from another shell, on this test's port."""
     started = []
 
-    def run(*program, options=()):
+    def run(*program, options=(), launcher=launcher):
         words = [*launcher, "exec", "--port", port, *options, "--", *program]
         started.append(Running(list(map(str, words)), scratch))
         return started[-1]

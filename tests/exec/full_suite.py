@@ -6,26 +6,23 @@ import sys
 from pathlib import Path
 
 import pytest
-from rdma_tools import MORE, PERFTEST, STOCK_BUFFER, by_name
+from rdma_tools import MORE, PERFTEST, by_name
 
 PYVERBS = Path("/usr/share/doc/rdma-core/tests")
-BUFFERS = pytest.mark.parametrize("env", [{}, STOCK_BUFFER], ids=["large", "stock"])
 
 
-@BUFFERS
 @pytest.mark.parametrize("name", PERFTEST)
-def test_perftest_passes(pair, name, env):
-    assert "#iterations" in pair(*PERFTEST[name], **env)
+def test_perftest_passes(pair, name):
+    assert "#iterations" in pair(*PERFTEST[name])
 
 
 @pytest.mark.parametrize("name", MORE)
 def test_another_mode_passes(pair, name):
-    assert "rocefuzz exec: the" not in pair(*MORE[name], **STOCK_BUFFER)
+    assert "rocefuzz exec: the" not in pair(*MORE[name])
 
 
-@BUFFERS
-def test_reads_of_4_mib_on_257_qps_complete(pair, env):
-    output = pair(*by_name("ib_read_bw -F -N -u 20 -q 257 -s 4194304 -n 5"), seconds=900, **env)
+def test_reads_of_4_mib_on_257_qps_complete(pair):
+    output = pair(*by_name("ib_read_bw -F -N -u 20 -q 257 -s 4194304 -n 5"), seconds=900)
     print(*re.findall(r"^ 4194304(?:\s+[\d.]+){4}", output, re.M))
     assert re.search(r"^ 4194304 +1285 ", output, re.M)
 

@@ -15,12 +15,7 @@ await() {
 }
 
 listening() {
-    [ -n "$(ss -Htln)" ] && return
-    if [ "$side" = linux ]; then
-        rdma resource show cm_id
-    else
-        "$ROCEFUZZ" resources
-    fi | grep -q LISTEN
+    [ -n "$(ss -Htln; rdma resource show cm_id state LISTEN)" ]
 }
 
 # run NAME SERVER_COMMAND CLIENT_COMMAND, once with each side as the server.

@@ -4,14 +4,11 @@
 set -u
 limit=${PAIR_SECONDS:-120}
 
-# A CM listener shows in the listing that each process keeps for `rocefuzz resources`.
 listening() {
     local pid sockets
-    sockets=$(ss -Htlnp)
+    sockets=$(ss -Htlnp; rdma resource show cm_id state LISTEN)
     for pid in $(pgrep --pgroup "$1"); do
-        [[ $sockets == *"pid=$pid,"* ]] && return
-        find "/proc/$pid/fd" -lname '/memfd:rocefuzz-resources*' -exec head -n 1 {} \; 2>/dev/null |
-            grep -q LISTEN && return
+        [[ $sockets == *"pid=$pid,"* || $sockets == *" pid $pid "* ]] && return
     done
     return 1
 }

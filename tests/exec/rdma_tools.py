@@ -1,7 +1,6 @@
 """Debian's RDMA programs, as pairs of a server's and a client's command."""
 
 LOCAL = "127.0.0.1"
-STOCK_BUFFER = {"ROCEFUZZ_RCVBUF": "212992"}
 
 
 def by_name(command):

@@ -1,7 +1,6 @@
 """The command line, and the exit statuses."""
 
 import signal
-import socket
 
 import pytest
 
@@ -25,14 +24,6 @@ def test_a_missing_program_gives_127(command, port):
     assert done.returncode == 127 and "no-such-program" in done.stderr
 
 
-def test_a_taken_port_names_the_remedy(command, port):
-    with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as holder:
-        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)
-        holder.bind(("127.0.0.1", port))
-        done = command("exec", "--port", port, "--", "true")
-    assert done.returncode == 125 and "--port" in done.stderr and "--isolate" in done.stderr
-
-
 @pytest.mark.parametrize(
     "options, complaint",
     [
@@ -44,6 +35,8 @@ def test_a_taken_port_names_the_remedy(command, port):
         ("--faults lose=5%", "none of loss"),
         ("--faults fail=ibv_reg_mr:0", "counting from 1"),
         ("--faults fail=malloc:1", "ibv_create_qp"),
+        ("--allow cq-overrun", "misuse-cq-overrun"),
+        ("--allow-file no-such-file", "No such file"),
         ("--pcap /", "is a folder"),
     ],
 )

@@ -2,19 +2,21 @@
 
 import json
 import os
+import re
 import signal
-import socket
 import stat
 import time
 from pathlib import Path
 
 import pytest
 
+RTU, DREQ, DREP = b"\x14", b"\x15", b"\x16"
+
 
 @pytest.fixture
 def cm_peer(start, compiled):
-    def run(role, cm_port=7000, address="127.0.0.1", own="127.0.0.1"):
-        peer = start(compiled("cm_peer"), role, address, cm_port, options=["--addr", own])
+    def run(role, cm_port=7000, address="127.0.0.1", own="127.0.0.1", options=()):
+        peer = start(compiled("cm_peer"), role, address, cm_port, options=["--addr", own, *options])
         peer.pid = int(peer.line())
         return peer
 
@@ -46,6 +48,21 @@ def test_a_server_that_exits_without_cleaning_up_is_disconnected(connection):
     assert client.line() == "DISCONNECTED"
 
 
+@pytest.mark.parametrize("client_address", ["127.0.0.1", "127.0.0.2"])
+def test_a_process_that_exits_sends_the_drep_that_it_owes(cm_peer, scratch, client_address):
+    server = cm_peer("listen")
+    client = cm_peer("connect", own=client_address, options=["--pcap", "drep.pcap"])
+    assert server.line() == client.line() == "ESTABLISHED"
+    client.say("disconnect")
+    assert server.line() == "DISCONNECTED" and server.finish() == 0
+    assert client.line() == "DISCONNECTED"
+    # A DREQ that went unanswered would come twice.
+    kinds = re.findall(
+        rb"(?s)\x01\x07\x02\x03.{12}\0(.)\0{6}", (scratch / "drep.pcap").read_bytes()
+    )
+    assert kinds[-3:] == [RTU, DREQ, DREP]
+
+
 def test_a_program_that_crashes_dies_of_its_own_signal(connection):
     server, client = connection()
     os.kill(server.pid, signal.SIGSEGV)
@@ -69,6 +86,26 @@ def test_a_stopped_program_holds_up_only_its_own_peers(cm_peer, connection):
     connection(7001)
     os.kill(stopped.pid, signal.SIGCONT)
     assert waiting.line() == "ESTABLISHED"
+
+
+def test_senders_that_are_killed_or_stopped_in_mid_stream_harm_no_other(command, compiled, port):
+    done = command("exec", "--port", port, "--", compiled("crowd"))
+    assert done.returncode == 0, done.stderr
+
+
+def test_a_multicast_reaches_the_members_on_every_address(start, compiled):
+    def member(address):
+        running = start(compiled("scenarios"), "group", options=["--addr", address])
+        assert running.line() == "joined"
+        return running
+
+    members = [member("127.0.0.1"), member("127.0.0.1")]
+    for late in ([], ["127.0.0.2"]):
+        members += map(member, late)
+        members[0].say("send")
+        for other in members[1:]:
+            other.say("receive")
+        assert [one.line() for one in members] == ["success"] * len(members)
 
 
 def test_a_peer_without_the_cm_gets_its_ack_and_then_an_error(start, compiled):
@@ -98,6 +135,37 @@ def test_resources_names_the_owners(connection, command):
     assert f"pid {server.pid} " not in command("resources").stdout
 
 
+def test_the_rdma_tool_lists_the_device_and_the_owners(connection, command, port):
+    def rdma(words):
+        done = command("exec", "--port", port, "--", "rdma", "-j", *words.split())
+        assert (done.returncode, done.stderr) == (0, "")
+        return [row for row in json.loads(done.stdout) if row]
+
+    server, client = connection()
+    os.kill(client.pid, signal.SIGSTOP)
+    ((link,), (device,), (counts,)) = rdma("link"), rdma("dev"), rdma("resource")
+    assert (link["ifname"], link["state"], link["netdev"]) == ("rxe0", "ACTIVE", "lo")
+    assert device["node_type"] == "ca" and (counts["qp"], counts["cm_id"]) == (2, 3)
+    (listener,) = rdma("resource show cm_id state LISTEN")
+    assert (listener["pid"], listener["comm"]) == (server.pid, "cm_peer")
+    qps = {row["pid"]: row for row in rdma("resource show qp")}
+    assert qps[server.pid]["rqpn"] == qps[client.pid]["lqpn"]
+    assert rdma(f"resource show qp link rxe0/1 lqpn {qps[client.pid]['lqpn']}") == [qps[client.pid]]
+    pds = {row["pid"]: row["pdn"] for row in rdma("resource show pd")}
+    assert pds == {pid: qp["pdn"] for pid, qp in qps.items()}
+    assert [row["users"] for row in rdma("resource show cq")] == [1] * 4
+    assert {(row["pid"], row["mrlen"]) for row in rdma("resource show mr")} == {
+        (pid, 5000) for pid in qps
+    }
+
+
+def test_rdma_core_finds_the_device_by_netlink(command, port):
+    """Without netlink, it would start from this folder."""
+    script = "rm -r $SYSFS_PATH/class/infiniband_verbs && ibv_devinfo"
+    done = command("exec", "--port", port, "--", "sh", "-c", script)
+    assert done.returncode == 0 and "PORT_ACTIVE" in done.stdout
+
+
 def wake_ups(pid):
     lines = (task.read_text().splitlines() for task in Path(f"/proc/{pid}/task").glob("*/status"))
     return sum(int(line.split()[1]) for task in lines for line in task if "ctxt_switches" in line)
@@ -113,21 +181,18 @@ def test_an_idle_connection_comes_to_rest(connection):
 
 
 def test_the_asan_build_sanitizes_the_engine_in_a_plain_program(cm_peer, build_dir):
-    if not (build_dir / "lib" / "rocefuzz" / "libroce-udp-asan.so").exists():
+    if not (build_dir / "lib" / "rocefuzz" / "libroce-engine-asan.so").exists():
         pytest.skip("this build has no sanitizer")
     maps = Path(f"/proc/{cm_peer('listen').pid}/maps").read_text()
-    assert "libroce-udp-asan.so" in maps and "libclang_rt.asan" in maps
+    assert "libroce-engine-asan.so" in maps and "libclang_rt.asan" in maps
 
 
 def test_shared_files_are_private_and_nothing_is_left(start, port):
     shell = start("sh", "-c", "echo $ROCEFUZZ_EXEC_FOLDER; read line; ibv_devinfo >/dev/null")
     folder = Path(shell.line())
     assert stat.S_IMODE(folder.stat().st_mode) == 0o700
-    with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as other_address:
-        other_address.bind(("127.0.0.2", port))  # A wildcard socket would be in the way.
     assert shell.finish() == 0 and not folder.exists()
-    with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as successor:
-        successor.bind(("127.0.0.1", port))
+    assert f"/{port}/127.0.0.1" not in Path("/proc/net/unix").read_text()
 
 
 def test_a_child_that_outlives_the_command_keeps_the_device(start):

@@ -9,9 +9,9 @@ COMPILERS = ["gcc", "gcc -fsanitize=address", "clang -fsanitize=address"]
 
 @pytest.fixture
 def scenario(command, compiled, port):
-    def run(name, *options, compiler="gcc"):
+    def run(name, *options, compiler="gcc", **env):
         return command(
-            "exec", "--port", port, *options, "--", compiled("scenarios", compiler), name
+            "exec", "--port", port, *options, "--", compiled("scenarios", compiler), name, **env
         )
 
     return run
@@ -20,7 +20,7 @@ def scenario(command, compiled, port):
 @pytest.mark.parametrize(
     "name",
     """threads fork events batches unknown-handles spin-then-wait drain srq malformed full-retried
-    acknowledged-late""".split(),
+    acknowledged-late migration-state user-event on-demand""".split(),
 )
 def test_the_device_behaves(scenario, name):
     done = scenario(name)
@@ -81,10 +81,40 @@ def test_an_allowed_misuse_is_only_reported(scenario):
     assert scenario("overrun", "--allow", "misuse-send-queue-overrun").returncode == 1
 
 
+def test_an_overrun_keeps_the_completions_that_fitted(scenario):
+    assert scenario("overrun-at-once", "--allow", "misuse-cq-overrun").returncode == 0
+
+
 def test_objects_left_at_exit_are_a_note(scenario):
     done = scenario("untidy")
     assert done.returncode == 0 and "note: " in done.stderr
     assert "ibv_destroy_qp for 1 QP" in done.stderr and "ibv_dereg_mr for 1 MR" in done.stderr
+
+
+@pytest.mark.parametrize("name", ["untidy", "closed-untidily"])
+def test_objects_left_can_fail_the_run(scenario, command, scratch, name):
+    done = scenario(
+        name, "--fail-on-leftovers", compiler=COMPILERS[2], ASAN_OPTIONS="detect_leaks=0"
+    )
+    assert done.returncode == 1 and "ibv_destroy_qp for 1 QP, made here:" in done.stderr
+    (scratch / "left.log").write_text(done.stderr)
+    buckets = json.loads(command("triage", "--json", "left.log").stdout)["buckets"]
+    assert all("misuse-object-left" in bucket["title"] for bucket in buckets)
+    assert any("make_qp" in " ".join(bucket["frames"]) for bucket in buckets)
+
+
+@pytest.mark.parametrize("name", ["echo", "fork"])
+def test_a_tidy_program_leaves_nothing(scenario, name):
+    done = scenario(name, "--fail-on-leftovers")
+    assert (done.returncode, done.stderr) == (0, "")
+
+
+@pytest.mark.parametrize("functions, status", [(["open_loop"], 1), (["open_loop", "untidy"], 0)])
+def test_a_file_allows_findings_by_their_functions(scenario, scratch, functions, status):
+    lines = ["# known", "memory-leak", *(f"misuse-object-left:{name}" for name in functions)]
+    (scratch / "allowed.txt").write_text("\r\n".join(lines), encoding="utf-16")
+    done = scenario("untidy", "--fail-on-leftovers", "--allow-file", "allowed.txt")
+    assert done.returncode == status and "allowed.txt:2: exec has no check" in done.stderr
 
 
 def test_the_nth_call_fails_and_no_other(scenario):

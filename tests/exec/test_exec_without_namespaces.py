@@ -23,8 +23,6 @@ def isolated(confined, scratch):
 @pytest.mark.parametrize("address", ["127.0.0.1", "::1"])
 def test_the_capture_is_checked_and_imported_as_it_is(isolated, command, compiled, address):
     done = isolated("--addr", address, "--pcap", "private.pcap", compiled("scenarios"), "echo")
-    if address == "::1" and "an address that the host has" in done.stderr:
-        pytest.skip("this host has no IPv6")
     assert done.returncode == 0 and "no network namespace" in done.stderr, done.stderr
     checked = command("pcap", "check", "--json", "private.pcap")
     verdict = json.loads(checked.stdout)
@@ -53,6 +51,14 @@ def test_resources_keeps_to_its_own_tree(isolated, start, compiled, build_dir):
     assert [row["src-addr"] for row in json.loads(done.stdout)["cm_ids"]] == ["127.0.0.1:7001"]
 
 
-def test_an_address_that_the_host_lacks_is_named(isolated):
-    done = isolated("--addr", "192.0.2.77", "true")
-    assert done.returncode == 125 and "--addr 192.0.2.77" in done.stderr
+def test_any_address_works_and_takes_no_port(isolated, compiled):
+    done = isolated("--addr", "192.0.2.77", compiled("scenarios"), "echo")
+    assert done.returncode == 0, done.stderr
+
+
+def test_an_isolated_job_does_not_meet_another(isolated, start, compiled, port):
+    peer = compiled("cm_peer")
+    assert start(peer, "listen", "127.0.0.1", 7000).line().isdigit()
+    client = f"mkfifo quiet; {peer} connect 127.0.0.1 7000 <>quiet"
+    script = f"{client} | {{ read pid; read event; echo $event; kill $pid; }}; rm quiet"
+    assert isolated("--port", str(port), "sh", "-c", script).stdout == "REJECTED\n"

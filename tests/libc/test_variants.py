@@ -24,6 +24,7 @@ EXEC_NEEDS_NOT = {
     "they work on a stream, which is real once it is open": "fread* __fread_* _IO_fread",
     "they run a command": "popen _IO_popen",
     "they make or examine a descriptor, and close none": "dup fgetxattr",
+    "netlink's libraries read one message at a time": "recvmmsg",
     "it calls realloc, and so ours": "reallocarray",
     "rdma-core waits for acknowledgements without a limit": "pthread_cond_*wait",
 }

@@ -11,7 +11,8 @@ import json
 import shutil
 from dataclasses import asdict, replace
 
-from measure.bench import corpus, coverage, guest, plot, programs, soak, speed, time_to_bug, triage
+from measure.bench import corpus, coverage, guest, host, plot, programs, soak, speed
+from measure.bench import time_to_bug, triage
 from measure.bench.session import FULL, QUICK, Bench, folder_for
 from measure.figures import report
 from rocefuzz.commands import options
@@ -26,6 +27,7 @@ PARTS = {
     "coverage": coverage.figures,
     "canaries": time_to_bug.from_empty_corpus,
     "rivals": time_to_bug.against_rivals,
+    "host": host.figures,
     "guest": guest.figures,
     "soak": soak.figures,
     "corpus": corpus.figures,

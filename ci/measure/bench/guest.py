@@ -23,6 +23,7 @@ _TESTS = {
 }
 _DEVICES = ("engine", "linux")
 _GUEST_SECONDS = 1200
+_GOAL_LEAD = 2
 
 
 def result_in(log: Path, column: int) -> float:
@@ -65,11 +66,12 @@ def figures(bench: Bench) -> Iterator[Figure]:
     results = bench.once("guest", lambda: _measure(len(bench.scale.seeds)))
     for test, (_, unit, more_is_better) in _TESTS.items():
         ours, linux = (median(results[test][device]) for device in _DEVICES)
+        lead = ours / linux if more_is_better else linux / ours
         yield Figure(
             f"{test} under exec",
-            f"{ours:.1f} {unit}",
+            f"{ours:.1f} {unit}, or {lead:.1f} times as fast",
             f"Linux rxe: {linux:.1f} {unit}",
-            "level",
-            ours >= linux if more_is_better else ours <= linux,
+            f"{_GOAL_LEAD} times",
+            lead >= _GOAL_LEAD,
             results[test],
         )

@@ -26,7 +26,7 @@ for round in $(seq "$1"); do
     for program in "${@:2}"; do
         command=("$program" -F -x 1 -m 4096 -n 500 -u 20)
         pair "$program.linux.$round.log" rxe0 rxe1 "${command[@]}"
-        /tmp/rocefuzz/bin/rocefuzz exec --port 14791 -- \
+        /tmp/rocefuzz/bin/rocefuzz exec -- \
             bash guest.sh --pair "$program.engine.$round.log" rxe0 rxe0 "${command[@]}"
     done
 done

@@ -21,21 +21,21 @@ from rocefuzz.support.errors import UserError
 
 _MAIN_TARGETS = ("post_send", "completer", "responder", "cm")
 _GOAL_SHARE_OF_EMPTY = 180
-_GOAL_WRITE_SHARE = 0.7
+_GOAL_WRITE_SHARE = 0.8
 _GOAL_SEND_COST = 1.5
 _EMPTY_RUNS = 2_000_000
 _ENGINE_SECONDS = 0.5
-_WRITE_BYTES = 64 << 10
+WRITE_BYTES = 64 << 10
 
 
-def _helper(preset: str, name: str) -> Path:
+def helper(preset: str, name: str) -> Path:
     """One of the programs in tests/bench."""
     return built(preset, name).root / "tests" / "bin" / name
 
 
 def _empty_job(folder: Path, seed: int) -> Job:
     flags = [f"-seed={seed}", f"-runs={_EMPTY_RUNS}", "-print_final_stats=1"]
-    return Job([_helper("asan", "bench_empty_target"), *flags], folder)
+    return Job([helper("asan", "bench_empty_target"), *flags], folder)
 
 
 def _rate(bench: Bench, make_job: Callable[[Path, int], Job], budget: float) -> float:
@@ -74,7 +74,7 @@ def of_targets(bench: Bench) -> Iterator[Figure]:
 
 
 def _engine_runs() -> list[dict[str, float]]:
-    binary = _helper("release", "bench_engine")
+    binary = helper("release", "bench_engine")
     return [json.loads(run(binary, _ENGINE_SECONDS).stdout) for _ in range(5)]
 
 
@@ -84,8 +84,8 @@ def of_engine(bench: Bench) -> Iterator[Figure]:
     share = ns["write_baseline_ns"] / ns["write_ns"]
     yield Figure(
         "RC WRITE of 64 KiB",
-        f"{_WRITE_BYTES / ns['write_ns']:.2f} GB/s, or {share:.0%}",
-        f"two copies and CRCs: {_WRITE_BYTES / ns['write_baseline_ns']:.2f} GB/s",
+        f"{WRITE_BYTES / ns['write_ns']:.2f} GB/s, or {share:.0%}",
+        f"two copies and CRCs: {WRITE_BYTES / ns['write_baseline_ns']:.2f} GB/s",
         f"{_GOAL_WRITE_SHARE:.0%}",
         share >= _GOAL_WRITE_SHARE,
         ns,

@@ -12,75 +12,120 @@ enum {
 
 #define GOODBYE_INTERVAL (100 * ROCE_MILLISECONDS)
 
+/* The message that the peer has sent last, and that the process has yet to answer. */
+enum debt {
+    OWES_NOTHING,
+    OWES_DREP,
+    OWES_SIDR_REP,
+};
+
 struct connection {
-    struct roce_list link;
-    size_t slot; /* 0 once the process has gone */
+    struct roce_list link; /* in the list of its slot */
     struct roce_gid peer;
-    uint32_t local_id; /* either is 0 until that side has spoken */
-    uint32_t remote_id;
+    /* Their numbers are the communication ids. Either is 0, and in no table, until that side has
+     * spoken. */
+    struct roce_entry local;
+    struct roce_entry remote;
     uint32_t remote_qp_num;
     bool replied;
+    enum debt debt;
+    uint64_t transaction_id; /* of the debt */
+    uint64_t service_id;
     unsigned tries;
     uint64_t next_try;
 };
 
-static struct connection *find(const struct roce_daemon *daemon, const struct connection *wanted)
+static struct connection *find(const struct roce_daemon *daemon, const struct roce_gid *peer,
+                               uint32_t local_id, uint32_t remote_id)
 {
-    ROCE_LIST_EACH (link, &daemon->connections) {
-        struct connection *known = ROCE_CONTAINER_OF(link, struct connection, link);
-        bool same = known->local_id && wanted->local_id ? known->local_id == wanted->local_id
-                                                        : known->remote_id == wanted->remote_id;
+    const struct roce_entry *at = roce_table_find(&daemon->by_local_id, local_id);
 
-        if (same && (known->remote_id || wanted->local_id) &&
-            roce_gid_equal(&known->peer, &wanted->peer))
+    for (; at; at = roce_table_next(at)) {
+        struct connection *known = ROCE_CONTAINER_OF(at, struct connection, local);
+
+        if (roce_gid_equal(&known->peer, peer))
+            return known;
+    }
+    for (at = roce_table_find(&daemon->by_remote_id, remote_id); at; at = roce_table_next(at)) {
+        struct connection *known = ROCE_CONTAINER_OF(at, struct connection, remote);
+
+        if ((!known->local.number || !local_id) && roce_gid_equal(&known->peer, peer))
             return known;
     }
     return NULL;
 }
 
-static void forget(struct connection *connection)
+static void set_id(struct roce_daemon *daemon, struct roce_table *table, struct roce_entry *entry,
+                   uint32_t id)
 {
+    if (entry->number)
+        roce_table_remove(daemon->engine, table, entry);
+    entry->number = id;
+    if (id)
+        roce_table_insert(daemon->engine, table, entry, id);
+}
+
+static void set_ids(struct roce_daemon *daemon, struct connection *connection, uint32_t local_id,
+                    uint32_t remote_id)
+{
+    set_id(daemon, &daemon->by_local_id, &connection->local, local_id);
+    set_id(daemon, &daemon->by_remote_id, &connection->remote, remote_id);
+}
+
+static void forget(struct roce_daemon *daemon, struct connection *connection)
+{
+    set_ids(daemon, connection, 0, 0);
     roce_list_remove(&connection->link);
     free(connection);
+}
+
+/* A DREQ that was sent may have been lost, so only its answer ends the matter. */
+static bool ends_connection(const struct roce_mad *mad, bool has_process)
+{
+    return mad->kind == ROCE_MAD_REJ || mad->kind == ROCE_MAD_DREP ||
+           mad->kind == ROCE_MAD_SIDR_REP || (mad->kind == ROCE_MAD_DREQ && !has_process);
 }
 
 void roce_connections_note(struct roce_daemon *daemon, size_t slot, bool sent,
                            const struct roce_headers *headers, const struct roce_mad *mad)
 {
-    const struct connection seen = {
-        .slot = slot,
-        .peer = sent ? headers->destination : headers->source,
-        .local_id = sent ? mad->local_comm_id : mad->remote_comm_id,
-        .remote_id = sent ? mad->remote_comm_id : mad->local_comm_id,
-    };
-    struct connection *known = find(daemon, &seen);
+    /* Both SIDR messages carry only the asker's id. */
+    bool own_id_first = sent != (mad->kind == ROCE_MAD_SIDR_REP);
+    const struct roce_gid *peer = sent ? &headers->destination : &headers->source;
+    uint32_t local_id = own_id_first ? mad->local_comm_id : mad->remote_comm_id;
+    uint32_t remote_id = own_id_first ? mad->remote_comm_id : mad->local_comm_id;
+    struct connection *known = find(daemon, peer, local_id, remote_id);
+    bool asks = mad->kind == ROCE_MAD_REQ || (mad->kind == ROCE_MAD_SIDR_REQ && !sent);
 
-    if (!known && slot && mad->kind == ROCE_MAD_REQ && (known = malloc(sizeof(*known)))) {
-        *known = seen;
-        roce_list_append(&daemon->connections, &known->link);
+    if (!known && slot && asks && (local_id || remote_id) && (known = calloc(1, sizeof(*known)))) {
+        known->peer = *peer;
+        set_ids(daemon, known, local_id, remote_id);
+        roce_list_append(&daemon->connections[slot], &known->link);
     }
     if (!known)
         return;
     if (!sent && (mad->kind == ROCE_MAD_REQ || mad->kind == ROCE_MAD_REP))
         known->remote_qp_num = mad->qp_num;
     if (mad->kind == ROCE_MAD_REP) {
-        known->local_id = seen.local_id;
-        known->remote_id = seen.remote_id;
+        set_ids(daemon, known, local_id, remote_id);
         known->replied = true;
     }
-    /* A DREQ that was sent may have been lost, so only its answer ends the matter. */
-    if (mad->kind == ROCE_MAD_REJ ||
-        (!sent && (mad->kind == ROCE_MAD_DREQ || mad->kind == ROCE_MAD_DREP)))
-        forget(known);
+    if (!sent && (mad->kind == ROCE_MAD_DREQ || mad->kind == ROCE_MAD_SIDR_REQ)) {
+        known->debt = mad->kind == ROCE_MAD_DREQ ? OWES_DREP : OWES_SIDR_REP;
+        known->transaction_id = mad->transaction_id;
+        known->service_id = mad->service_id;
+    }
+    if (ends_connection(mad, slot != 0))
+        forget(daemon, known);
 }
 
 void roce_connections_orphan(struct roce_daemon *daemon, size_t slot)
 {
-    ROCE_LIST_EACH (link, &daemon->connections) {
-        struct connection *connection = ROCE_CONTAINER_OF(link, struct connection, link);
+    while (!roce_list_empty(&daemon->connections[slot])) {
+        struct roce_list *first = daemon->connections[slot].next;
 
-        if (connection->slot == slot)
-            connection->slot = 0;
+        roce_list_remove(first);
+        roce_list_append(&daemon->connections[0], first);
     }
 }
 
@@ -89,15 +134,23 @@ static struct roce_mad goodbye(const struct roce_daemon *daemon,
 {
     struct roce_mad mad = {
         .kind = connection->replied ? ROCE_MAD_DREQ : ROCE_MAD_REJ,
-        .transaction_id = connection->local_id,
-        .local_comm_id = connection->local_id,
-        .remote_comm_id = connection->remote_id,
+        .transaction_id = connection->debt ? connection->transaction_id : connection->local.number,
+        .local_comm_id = connection->local.number,
+        .remote_comm_id = connection->remote.number,
+        .service_id = connection->service_id,
         .qp_num = connection->remote_qp_num,
         .status = ROCE_REJECT_CONSUMER,
     };
 
+    if (connection->debt == OWES_DREP)
+        mad.kind = ROCE_MAD_DREP;
+    if (connection->debt == OWES_SIDR_REP) {
+        mad.kind = ROCE_MAD_SIDR_REP;
+        mad.local_comm_id = connection->remote.number;
+        mad.status = ROCE_SIDR_REJECT;
+    }
     /* Whoever gives up its own request knows no id of the peer, and names itself by its GUID. */
-    if (!connection->remote_id) {
+    if (!connection->remote.number) {
         uint64_t guid = htobe64(daemon->shm->guid);
 
         mad.subject = ROCE_SUBJECT_OTHER;
@@ -108,7 +161,7 @@ static struct roce_mad goodbye(const struct roce_daemon *daemon,
     return mad;
 }
 
-static void send_goodbye(const struct roce_daemon *daemon, const struct connection *connection)
+static void send_goodbye(struct roce_daemon *daemon, const struct connection *connection)
 {
     const struct roce_mad mad = goodbye(daemon, connection);
     const struct roce_headers headers = {
@@ -133,28 +186,26 @@ static void send_goodbye(const struct roce_daemon *daemon, const struct connecti
 
     roce_mad_encode(&mad, bytes + roce_wire_encode(&headers, bytes));
     roce_wire_seal(bytes, roce_packet_length(packet));
-    roce_socket_send(daemon->sockets[0], &packet, 1);
-    roce_packet_release(packet);
+    roce_routing_send(daemon, packet);
 }
 
 uint64_t roce_connections_say_goodbye(struct roce_daemon *daemon)
 {
     uint64_t now = roce_clock();
     uint64_t next = ROCE_NEVER;
+    const struct roce_list *orphans = &daemon->connections[0];
 
-    for (struct roce_list *link = daemon->connections.next; link != &daemon->connections;) {
+    for (struct roce_list *link = orphans->next; link != orphans;) {
         struct connection *connection = ROCE_CONTAINER_OF(link, struct connection, link);
 
         link = link->next;
-        if (connection->slot)
-            continue;
         if (connection->next_try <= now) {
             send_goodbye(daemon, connection);
             connection->next_try = now + GOODBYE_INTERVAL;
             connection->tries++;
         }
-        if (!connection->replied || connection->tries == GOODBYE_TRIES)
-            forget(connection);
+        if (!connection->replied || connection->debt || connection->tries == GOODBYE_TRIES)
+            forget(daemon, connection);
         else if (connection->next_try < next)
             next = connection->next_try;
     }

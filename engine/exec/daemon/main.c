@@ -47,7 +47,7 @@ static void detach(int lease)
 static int start_daemon(struct roce_daemon *daemon, int lease)
 {
     struct sockaddr_un name;
-    socklen_t length = roce_daemon_name(&daemon->settings.address, daemon->settings.port, &name);
+    socklen_t length = roce_daemon_name(&daemon->settings, &daemon->settings.address, &name);
 
     daemon->listener = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK, 0);
     if (daemon->listener < 0)
@@ -87,7 +87,7 @@ static int take_lease(struct roce_daemon *daemon, int lease)
     int error = -ECONNREFUSED;
 
     for (int i = 0; i < TRIES && error == -ECONNREFUSED; i++) {
-        error = roce_daemon_ask(lease, &settings->address, settings->port, &message, NULL, 0);
+        error = roce_daemon_ask(lease, settings, &settings->address, &message, NULL);
         if (error != -ECONNREFUSED)
             break;
 
@@ -104,7 +104,7 @@ static int take_lease(struct roce_daemon *daemon, int lease)
     if (error == -ECONNRESET)
         return TRY_AGAIN;
     return roce_complain(EXIT_FAILURE,
-                         "UDP port %u of %s is taken by %s; choose another with --port, or use "
+                         "port %u of %s is taken by %s; choose another with --port, or use "
                          "--isolate",
                          settings->port, roce_address_text(&settings->address, text),
                          error == -EACCES ? "another user" : "a daemon that does not answer");
@@ -120,7 +120,6 @@ int main(int argc, char **argv)
     if (argc == 3 && strcmp(argv[1], "lease") == 0)
         return take_lease(&daemon, (int)strtol(argv[2], NULL, 10));
     if (argc == 2 && strcmp(argv[1], "settle") == 0)
-        return roce_daemon_ask_once(&daemon.settings.address, daemon.settings.port,
-                                    ROCE_MESSAGE_SETTLE, NULL) == -ETIMEDOUT;
+        return roce_daemon_settle(&daemon.settings) == -ETIMEDOUT;
     return roce_complain(EXIT_FAILURE, "%s is not for running by hand", argv[0]);
 }

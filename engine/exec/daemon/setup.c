@@ -1,4 +1,4 @@
-/* Taking the port, and teaching the kernel which socket gets which packet. */
+/* Making the shared memory, and on a network taking the port. */
 #include "exec/daemon/daemon.h"
 
 #include "base/core.h"
@@ -23,7 +23,7 @@ enum {
 
 #define LOCALLY_ADMINISTERED_GUID 0x0200000000000000ULL
 
-/* Returns the slot, which is the socket's place in the group. */
+/* The kernel's form of roce_slot_for. The slot is the socket's place in the group. */
 static struct sock_filter steering[] = {
     BPF_STMT(BPF_LD | BPF_W | BPF_ABS, DEST_QP_AT),
     BPF_STMT(BPF_ALU | BPF_AND | BPF_K, ROCE_MULTICAST_QPN),
@@ -62,8 +62,8 @@ static int refuse_port(const struct roce_settings *settings, int error)
     roce_address_text(&settings->address, text);
     if (error == -EADDRINUSE)
         return roce_complain(error,
-                             "UDP port %u of %s is taken, perhaps by the kernel's rdma_rxe; "
-                             "choose another with --port, or use --isolate",
+                             "UDP port %u of %s is taken, perhaps by another user or the kernel's "
+                             "rdma_rxe; choose another with --port, or use --isolate",
                              settings->port, text);
     if (error == -EADDRNOTAVAIL)
         return roce_complain(
@@ -92,7 +92,7 @@ static int take_port(struct roce_daemon *daemon)
     return 0;
 }
 
-/* An address that can be bound and is on no interface is one of loopback's many. */
+/* An address that is on no interface counts as one of loopback's many. */
 static void find_interface(struct roce_daemon *daemon)
 {
     struct ifaddrs *all;
@@ -120,7 +120,7 @@ static enum roce_mtu find_mtu(const struct roce_daemon *daemon)
     enum roce_mtu mtu = ROCE_MTU_4096;
 
     memcpy(request.ifr_name, daemon->interface, sizeof(daemon->interface));
-    if (ioctl(daemon->sockets[0], SIOCGIFMTU, &request))
+    if (ioctl(daemon->listener, SIOCGIFMTU, &request))
         return ROCE_MTU_1024;
     while (mtu > ROCE_MTU_256 && roce_mtu_bytes(mtu) + HEADERS_BYTES > (uint32_t)request.ifr_mtu)
         mtu--;
@@ -145,11 +145,7 @@ static int make_shm(struct roce_daemon *daemon)
 
 static int transmit(void *context, struct roce_packet *packet)
 {
-    struct roce_daemon *daemon = context;
-
-    if (daemon->answer)
-        return -EBUSY;
-    daemon->answer = packet;
+    roce_routing_send(context, packet);
     return 0;
 }
 
@@ -200,17 +196,18 @@ static int make_engine(struct roce_daemon *daemon)
 
 int roce_daemon_set_up(struct roce_daemon *daemon)
 {
-    int error = take_port(daemon);
+    int error = daemon->settings.uses_udp ? take_port(daemon) : 0;
 
     if (error)
         return error;
-    roce_list_init(&daemon->connections);
     for (size_t slot = 0; slot < ROCE_SLOTS; slot++)
-        daemon->members[slot] = -1;
+        roce_list_init(&daemon->connections[slot]);
     error = make_shm(daemon);
     if (!error)
         error = make_engine(daemon);
     if (!error)
         error = roce_sysfs_create(daemon);
+    if (!error && (error = roce_netlink_listen(daemon)))
+        roce_sysfs_remove(daemon);
     return error ? roce_complain(error, "cannot set up the device: %s", strerror(-error)) : 0;
 }

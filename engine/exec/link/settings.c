@@ -2,6 +2,7 @@
 
 #include "base/core.h"
 #include "shim/calls.h"
+#include "wire/ip.h"
 
 #include <arpa/inet.h>
 #include <ctype.h>
@@ -10,6 +11,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/random.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -40,6 +42,16 @@ uint64_t roce_clock(void)
 
     clock_gettime(CLOCK_MONOTONIC, &now);
     return now.tv_sec * ROCE_SECONDS + now.tv_nsec;
+}
+
+uint32_t roce_random(void)
+{
+    uint32_t number;
+
+    if (TEMP_FAILURE_RETRY(getrandom(&number, sizeof(number), 0)) == sizeof(number))
+        return number;
+    roce_complain(0, "the kernel gives no random numbers: %m");
+    abort();
 }
 
 static bool parse_number(const char *text, uint64_t least, uint64_t most, uint64_t *value)
@@ -177,7 +189,7 @@ static int parse_faults(const char *text, struct roce_faults *faults)
     return 0;
 }
 
-static bool parse_address(const char *text, struct roce_gid *gid)
+bool roce_parse_address(const char *text, struct roce_gid *gid)
 {
     struct in_addr ipv4;
 
@@ -186,6 +198,13 @@ static bool parse_address(const char *text, struct roce_gid *gid)
     else if (inet_pton(AF_INET6, text, gid->raw) != 1)
         return false;
     return !roce_gid_is_any(gid) && !roce_gid_is_multicast(gid);
+}
+
+bool roce_is_loopback(const struct roce_gid *address)
+{
+    if (roce_gid_is_ipv4(address))
+        return address->raw[ROCE_GID_IPV4_OFFSET] == IN_LOOPBACKNET;
+    return memcmp(address->raw, &in6addr_loopback, sizeof(address->raw)) == 0;
 }
 
 static int load_number(const char *variable, uint64_t least, uint64_t most, uint64_t *value)
@@ -202,18 +221,20 @@ int roce_settings_load(struct roce_settings *settings)
 {
     const char *address = getenv("ROCEFUZZ_EXEC_ADDR");
     const char *faults = getenv("ROCEFUZZ_EXEC_FAULTS");
+    const char *network = getenv("ROCEFUZZ_EXEC_NETWORK");
     uint64_t port = ROCE_UDP_PORT;
-    uint64_t private_port = 0;
     uint64_t buffer = DEFAULT_RECEIVE_BUFFER;
 
     if (load_number("ROCEFUZZ_EXEC_PORT", 1, UINT16_MAX, &port) ||
-        load_number("ROCEFUZZ_EXEC_PRIVATE_PORT", 1, UINT16_MAX, &private_port) ||
         load_number("ROCEFUZZ_RCVBUF", MIN_RECEIVE_BUFFER, INT_MAX / 2, &buffer))
         return -EINVAL;
-    *settings = (struct roce_settings){
-        .port = port, .port_is_private = port == private_port, .receive_buffer = (int)buffer};
-    if (!address || !parse_address(address, &settings->address))
+    *settings =
+        (struct roce_settings){.port = port, .user = geteuid(), .receive_buffer = (int)buffer};
+    snprintf(settings->network, sizeof(settings->network), "%s", network ? network : "");
+    settings->fail_on_leftovers = getenv("ROCEFUZZ_EXEC_FAIL_ON_LEFTOVERS");
+    if (!address || !roce_parse_address(address, &settings->address))
         return roce_complain(-EINVAL, "--addr %s: give one address of this host",
                              address ? address : "");
+    settings->uses_udp = !network && !roce_is_loopback(&settings->address);
     return faults ? parse_faults(faults, &settings->faults) : 0;
 }

@@ -4,8 +4,12 @@
 
 #include <roce/types.h>
 
+/* In the folder that ROCEFUZZ_EXEC_FOLDER names. */
+#define ROCE_NETLINK_SOCKET "/netlink"
+
 enum {
     ROCE_MAX_FAILURES = 16,
+    ROCE_NETWORK_BYTES = 20,
 };
 
 struct roce_faults {
@@ -24,13 +28,24 @@ struct roce_faults {
 struct roce_settings {
     struct roce_gid address;
     uint16_t port;
-    bool port_is_private; /* --isolate has picked it, for want of a network namespace */
-    int receive_buffer;   /* bytes, as the kernel counts them */
+    /* Devices meet through shared memory only if these two and the port are the same. */
+    uint32_t user;
+    char network[ROCE_NETWORK_BYTES]; /* --isolate names one, for want of a network namespace */
+    bool uses_udp;                    /* so other hosts and users can reach the device */
+    int receive_buffer;               /* bytes, as the kernel counts them */
+    bool fail_on_leftovers;
     struct roce_faults faults;
 };
 
 /* Fails with -EINVAL, after saying why on standard error. */
 ROCE_MUST_USE int roce_settings_load(struct roce_settings *settings);
+
+/* Takes the usual text of one host's address. */
+bool roce_parse_address(const char *text, struct roce_gid *gid);
+bool roce_is_loopback(const struct roce_gid *address);
+
+/* A number that nobody can predict. */
+uint32_t roce_random(void);
 
 /* Prints one line on standard error, and returns `error`. */
 __attribute__((format(printf, 2, 3))) int roce_complain(int error, const char *format, ...);

@@ -1,157 +1,90 @@
 #include "exec/link/shm.h"
 
-#include <errno.h>
-#include <poll.h>
-#include <stdalign.h>
-#include <stdio.h>
-#include <string.h>
+#include <fcntl.h>
 #include <sys/mman.h>
-#include <unistd.h>
 
 enum {
-    PROTOCOL_VERSION = 1,
-    ANSWER_MILLISECONDS = 10000,
+    LARGEST_PAGE = 64 << 10,
+    GROUP_BITS = 64,
 };
 
-struct passed_files {
-    alignas(struct cmsghdr) uint8_t bytes[CMSG_SPACE(ROCE_MAX_PASSED_FILES * sizeof(int))];
-};
-
-socklen_t roce_daemon_name(const struct roce_gid *address, uint16_t port, struct sockaddr_un *name)
+static void *map(int file, size_t size, off_t offset)
 {
-    char text[INET6_ADDRSTRLEN];
+    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, file, offset);
 
-    *name = (struct sockaddr_un){.sun_family = AF_UNIX};
-
-    int length = snprintf(name->sun_path + 1, sizeof(name->sun_path) - 1, "rocefuzz/%d/%s/%u",
-                          PROTOCOL_VERSION, roce_address_text(address, text), port);
-
-    return offsetof(struct sockaddr_un, sun_path) + 1 + length;
-}
-
-int roce_daemon_socket(void)
-{
-    int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
-
-    return fd < 0 ? -errno : fd;
-}
-
-bool roce_is_own_user(int fd)
-{
-    struct ucred peer;
-    socklen_t size = sizeof(peer);
-
-    return getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 && peer.uid == geteuid();
-}
-
-int roce_message_send(int fd, const struct roce_message *message, const int *files, size_t count,
-                      int flags)
-{
-    struct passed_files control = {{0}};
-    struct iovec data = {(void *)message, sizeof(*message)};
-    struct msghdr header = {.msg_iov = &data, .msg_iovlen = 1};
-
-    if (count) {
-        struct cmsghdr *rights = (void *)control.bytes;
-
-        header.msg_control = control.bytes;
-        header.msg_controllen = CMSG_SPACE(count * sizeof(int));
-        rights->cmsg_len = CMSG_LEN(count * sizeof(int));
-        rights->cmsg_level = SOL_SOCKET;
-        rights->cmsg_type = SCM_RIGHTS;
-        memcpy(CMSG_DATA(rights), files, count * sizeof(int));
-    }
-    return TEMP_FAILURE_RETRY(sendmsg(fd, &header, flags | MSG_NOSIGNAL)) < 0 ? -errno : 0;
-}
-
-int roce_message_send_packet(int fd, enum roce_message_kind kind, struct roce_packet *packet,
-                             int flags)
-{
-    struct roce_message message = {.kind = kind, .length = roce_packet_length(packet)};
-
-    if (message.length > sizeof(message.bytes))
-        return -EMSGSIZE;
-    memcpy(message.bytes, roce_packet_data(packet), message.length);
-    return roce_message_send(fd, &message, NULL, 0, flags);
-}
-
-static int receive(int fd, struct roce_message *message, int *files, size_t count)
-{
-    struct passed_files control;
-    struct iovec data = {message, sizeof(*message)};
-    struct msghdr header = {.msg_iov = &data, .msg_iovlen = 1};
-
-    if (count) {
-        header.msg_control = control.bytes;
-        header.msg_controllen = CMSG_LEN(count * sizeof(int));
-    }
-
-    ssize_t length = recvmsg(fd, &header, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
-
-    if (length < 0 && errno == EAGAIN)
-        return -EAGAIN;
-    if (length != sizeof(*message) || message->length > sizeof(message->bytes))
-        return -ECONNRESET;
-    if (!count)
-        return 0;
-
-    const struct cmsghdr *rights = CMSG_FIRSTHDR(&header);
-
-    if (header.msg_flags & MSG_CTRUNC)
-        return -EMFILE;
-    if (!rights || rights->cmsg_len != CMSG_LEN(count * sizeof(int)))
-        return -EUSERS;
-    memcpy(files, CMSG_DATA(rights), count * sizeof(int));
-    return 0;
-}
-
-int roce_message_receive(int fd, struct roce_message *message)
-{
-    return receive(fd, message, NULL, 0);
-}
-
-int roce_daemon_ask(int fd, const struct roce_gid *address, uint16_t port,
-                    struct roce_message *message, int *files, size_t count)
-{
-    struct sockaddr_un name;
-    socklen_t length = roce_daemon_name(address, port, &name);
-    struct pollfd answer = {.fd = fd, .events = POLLIN};
-
-    if (TEMP_FAILURE_RETRY(connect(fd, (struct sockaddr *)&name, length)))
-        return -errno;
-    if (!roce_is_own_user(fd))
-        return -EACCES;
-    if (roce_message_send(fd, message, NULL, 0, 0))
-        return -ECONNRESET;
-    if (TEMP_FAILURE_RETRY(poll(&answer, 1, ANSWER_MILLISECONDS)) <= 0)
-        return -ETIMEDOUT;
-    return receive(fd, message, files, count);
-}
-
-int roce_daemon_ask_once(const struct roce_gid *address, uint16_t port, enum roce_message_kind kind,
-                         int *file)
-{
-    struct roce_message message = {.kind = kind};
-    int fd = roce_daemon_socket();
-
-    if (fd < 0)
-        return fd;
-
-    int error = roce_daemon_ask(fd, address, port, &message, file, file != NULL);
-
-    close(fd);
-    return error;
+    return memory == MAP_FAILED ? NULL : memory;
 }
 
 struct roce_shm *roce_shm_map(int file)
 {
-    void *shm = mmap(NULL, sizeof(struct roce_shm), PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
-
-    return shm == MAP_FAILED ? NULL : shm;
+    return map(file, sizeof(struct roce_shm), 0);
 }
 
 void roce_shm_unmap(struct roce_shm *shm)
 {
     if (shm)
         munmap(shm, sizeof(*shm));
+}
+
+static off_t in_pages(size_t size)
+{
+    return (off_t)((size + LARGEST_PAGE - 1) / LARGEST_PAGE * LARGEST_PAGE);
+}
+
+static off_t fifo_offset(uint32_t place)
+{
+    return in_pages(sizeof(struct roce_shm)) + (place - 1) * in_pages(sizeof(struct roce_fifo));
+}
+
+struct roce_fifo *roce_shm_map_fifo(struct roce_shm *shm, int file, size_t slot, size_t sender)
+{
+    uint32_t place = shm->fifos[slot][sender];
+
+    if (!place) {
+        place = ++shm->fifo_count;
+        /* Unlike ftruncate, this cannot undo what another sender has added meanwhile. */
+        if (fallocate(file, 0, fifo_offset(place) + (off_t)sizeof(struct roce_fifo) - 1, 1))
+            return NULL;
+        shm->fifos[slot][sender] = place;
+    }
+    return map(file, sizeof(struct roce_fifo), fifo_offset(place));
+}
+
+void roce_shm_unmap_fifo(struct roce_fifo *fifo)
+{
+    if (fifo)
+        munmap(fifo, sizeof(*fifo));
+}
+
+void roce_shm_vacate(struct roce_shm *shm, int file, size_t slot)
+{
+    shm->slots[slot].generation = (shm->slots[slot].generation | 1) + 1;
+    shm->slots[slot].groups = 0;
+    for (size_t space = 0; space < 2; space++)
+        for (size_t port = 0; port < ROCE_PORTS; port++)
+            if (shm->ports[space][port] == slot) {
+                shm->listening[space][port] = false;
+                shm->ports[space][port] = 0;
+            }
+    /* The counters stay, since a sender may be in the middle of a packet. */
+    for (size_t sender = 0; sender < ROCE_SENDERS; sender++)
+        if (shm->fifos[slot][sender])
+            fallocate(file, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
+                      fifo_offset(shm->fifos[slot][sender]), ROCE_FIFO_BYTES);
+}
+
+size_t roce_slot_for(const struct roce_headers *headers, const struct roce_mad *mad)
+{
+    size_t slot = headers->dest_qp >> ROCE_QP_SLOT_SHIFT;
+
+    if (mad && mad->kind == ROCE_MAD_SIDR_REP)
+        slot = mad->local_comm_id >> ROCE_CM_SLOT_SHIFT;
+    else if (mad && mad->kind != ROCE_MAD_REQ && mad->kind != ROCE_MAD_SIDR_REQ)
+        slot = mad->remote_comm_id >> ROCE_CM_SLOT_SHIFT;
+    return slot < ROCE_SLOTS ? slot : 0;
+}
+
+uint64_t roce_group_bit(const struct roce_gid *group)
+{
+    return UINT64_C(1) << group->raw[sizeof(group->raw) - 1] % GROUP_BITS;
 }

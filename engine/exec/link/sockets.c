@@ -1,6 +1,7 @@
 #include "exec/link/sockets.h"
 
 #include "exec/link/ip_id.h"
+#include "exec/link/settings.h"
 #include "wire/ip.h"
 
 #include <arpa/inet.h>
@@ -198,7 +199,9 @@ static struct roce_packet *rebuild(struct mmsghdr *message, struct roce_headers 
 
     size_t length = roce_ip_header_length(headers) + ROCE_UDP_BYTES + message->msg_len;
 
-    if ((message->msg_hdr.msg_flags & MSG_TRUNC) || roce_packet_create(engine, length, &packet))
+    /* Anyone on this host can send from loopback, and would pass for a private device. */
+    if ((message->msg_hdr.msg_flags & MSG_TRUNC) || roce_is_loopback(&headers->source) ||
+        roce_packet_create(engine, length, &packet))
         return NULL;
     memcpy(roce_ip_encode(headers, roce_packet_data(packet), length),
            message->msg_hdr.msg_iov->iov_base, message->msg_len);
@@ -240,6 +243,16 @@ struct roce_packet *roce_packet_from(struct roce_engine *engine, const void *byt
         return NULL;
     memcpy(roce_packet_data(packet), bytes, length);
     return packet;
+}
+
+struct roce_packet *roce_packet_copy(struct roce_engine *engine, struct roce_packet *packet)
+{
+    return roce_packet_from(engine, roce_packet_data(packet), roce_packet_length(packet));
+}
+
+void roce_packet_seal(struct roce_packet *packet)
+{
+    roce_wire_seal(roce_packet_data(packet), roce_packet_length(packet));
 }
 
 bool roce_cm_packet_decode(const uint8_t *packet, size_t length, struct roce_headers *headers,

@@ -41,15 +41,20 @@ int roce_socket_set_buffer(int fd, int bytes);
 size_t roce_socket_send(int fd, struct roce_packet *const *packets, size_t count);
 
 /* Takes up to ROCE_BATCH datagrams from a socket that is bound to this address and port, and
- * returns how many. Each becomes a packet that the caller owns, or NULL if it is too large or
- * memory is short; with it comes what roce_device_receive should get as flags. One thread at a
- * time. */
+ * returns how many. Each becomes a packet that the caller owns, or NULL if it is too large, comes
+ * from loopback, or memory is short; with it comes what roce_device_receive should get as flags.
+ * One thread at a time. */
 size_t roce_socket_receive(int fd, const struct roce_gid *address, uint16_t port,
                            struct roce_engine *engine, struct roce_packet **packets,
                            unsigned *flags);
 
 /* A packet that the caller owns, or NULL. */
 struct roce_packet *roce_packet_from(struct roce_engine *engine, const void *bytes, size_t length);
+struct roce_packet *roce_packet_copy(struct roce_engine *engine, struct roce_packet *packet);
+
+/* Gives a packet its ICRC. Shared memory cannot damage one, so a process leaves that until the
+ * packet goes anywhere else. */
+void roce_packet_seal(struct roce_packet *packet);
 
 /* Whether these bytes are a well-formed packet with a CM message. */
 bool roce_cm_packet_decode(const uint8_t *packet, size_t length, struct roce_headers *headers,

@@ -19,11 +19,6 @@ static bool happens(struct roce_node *node, double probability)
     return probability > 0 && (double)(splitmix64(&node->random) >> 11) * 0x1p-53 < probability;
 }
 
-static struct roce_packet *copy_of(struct roce_node *node, struct roce_packet *packet)
-{
-    return roce_packet_from(node->engine, roce_packet_data(packet), roce_packet_length(packet));
-}
-
 static void send_on(struct roce_node *node, struct roce_packet *packet)
 {
     uint64_t delay = node->settings.faults.delay;
@@ -62,12 +57,12 @@ static void disturb(struct roce_node *node, struct roce_packet *packet)
     if (lost)
         return;
     if (duplicated)
-        send_on(node, copy_of(node, packet));
+        send_on(node, roce_packet_copy(node->engine, packet));
     if (reordered && !node->overtaken) {
-        node->overtaken = copy_of(node, packet);
+        node->overtaken = roce_packet_copy(node->engine, packet);
         node->overtaken_until = roce_clock() + REORDER_PATIENCE;
     } else {
-        send_on(node, copy_of(node, packet));
+        send_on(node, roce_packet_copy(node->engine, packet));
         release_overtaken(node);
     }
 }
@@ -78,7 +73,7 @@ void roce_faults_pass(struct roce_node *node, struct roce_packet *packet)
 
     if (faults->loss > 0 || faults->duplication > 0 || faults->reordering > 0 || faults->delay) {
         disturb(node, packet);
-        roce_tx_queues_discard(node, packet);
+        roce_packet_release(packet);
     } else {
         roce_tx_queues_add(node, packet);
     }

@@ -36,7 +36,7 @@ static int transmit(void *context, struct roce_packet *packet)
         roce_tell_daemon(node, ROCE_MESSAGE_SENT, packet);
         roce_faults_pass(node, packet);
     } else {
-        roce_tx_queues_add(node, packet);
+        roce_packet_release(packet);
     }
     return 0;
 }
@@ -86,19 +86,26 @@ static void route(void *context, struct roce_route *packet)
 {
     packet->source_port = ((struct roce_node *)context)->source_port;
     packet->ip_id = 0;
+    packet->host_seals = true;
 }
 
 /* Connecting a UDP socket asks the routing table, and sends nothing. */
 static int resolve(void *context, const struct roce_gid *destination, struct roce_gid *source)
 {
-    const struct roce_settings *settings = &((struct roce_node *)context)->settings;
+    struct roce_node *node = context;
+    const struct roce_settings *settings = &node->settings;
     struct roce_endpoint peer = roce_endpoint(destination, settings->port);
 
     *source = settings->address;
     if (roce_gid_is_ipv4(destination) != roce_gid_is_ipv4(source))
         return -EHOSTUNREACH;
-    if (roce_gid_is_multicast(destination))
+    if (roce_gid_is_multicast(destination) || roce_is_loopback(destination))
         return 0;
+    if (!settings->uses_udp) {
+        const struct roce_peer *neighbour = roce_peer_at(node, destination);
+
+        return neighbour && neighbour->shm ? 0 : -EHOSTUNREACH;
+    }
 
     int fd = roce_socket_open(source, 0, 0);
 
@@ -129,12 +136,14 @@ static void note_call(struct roce_node *node, uint32_t object, const struct roce
 {
     switch (call->verb) {
     case ROCE_VERB_MR_REGISTER:
-        node->services->watch(roce_handle(call->created), call->mr->addr, call->mr->length);
+        node->services->watch(roce_handle(call->created), call->mr->addr, call->mr->length,
+                              call->value);
         break;
     case ROCE_VERB_MR_REREGISTER:
+        node->resources_changed = true;
         if (call->value & ROCE_REREG_TRANSLATION) {
             node->services->unwatch(object);
-            node->services->watch(object, call->mr->addr, call->mr->length);
+            node->services->watch(object, call->mr->addr, call->mr->length, false);
         }
         break;
     case ROCE_VERB_MR_DEREGISTER:
@@ -146,8 +155,7 @@ static void note_call(struct roce_node *node, uint32_t object, const struct roce
     case ROCE_VERB_QP_DETACH:
         roce_group_leave(node, call->group);
         break;
-    case ROCE_VERB_QP_CREATE:
-    case ROCE_VERB_QP_DESTROY:
+    case ROCE_VERB_CQ_RESIZE:
         node->resources_changed = true;
         break;
     default:
@@ -205,14 +213,24 @@ static int write_user(void *context, uint64_t address, const void *bytes, size_t
     return copy_checked(pointer(address), bytes, length, true);
 }
 
+static void created(void *context, const struct roce_uverbs_object *object)
+{
+    struct roce_node *node = context;
+
+    node->resources_changed = true;
+    roce_leftovers_add(node, object);
+}
+
 static void destroyed(void *context, const struct roce_uverbs_object *object)
 {
-    ((struct roce_node *)context)
-        ->services->destroyed(object, roce_uverbs_noun(object->kind),
+    struct roce_node *node = context;
+
+    node->resources_changed = true;
+    roce_leftovers_remove(node, object->handle);
+    node->services->destroyed(object, roce_uverbs_noun(object->kind),
                               roce_uverbs_destructor(object->kind));
 }
 
-/* A loop would report the same mistake without end. */
 static void misuse(void *context, enum roce_misuse kind, uint32_t handle, const char *text)
 {
     static const char *const names[] = {
@@ -220,12 +238,13 @@ static void misuse(void *context, enum roce_misuse kind, uint32_t handle, const 
         [ROCE_MISUSE_SEND_QUEUE_OVERRUN] = ROCE_CHECK_SEND_QUEUE_OVERRUN,
         [ROCE_MISUSE_BUFFER_CHANGED] = ROCE_CHECK_BUFFER_CHANGED,
     };
-    struct roce_node *node = context;
+    const struct roce_node *node = context;
+    struct roce_stack call = {0};
 
     (void)handle;
-    if (!(node->misuses & 1U << kind))
-        node->services->report(names[kind], text, kind == ROCE_MISUSE_SEND_QUEUE_OVERRUN);
-    node->misuses |= 1U << kind;
+    if (kind == ROCE_MISUSE_SEND_QUEUE_OVERRUN)
+        node->services->trace_call(&call);
+    node->services->report(names[kind], text, &call);
 }
 
 static const struct roce_host engine_hooks = {
@@ -255,10 +274,12 @@ static const struct roce_uverbs_host uverbs_hooks = {
     .read_user = read_user,
     .write_user = write_user,
     .admit = roce_faults_admit,
+    .created = created,
     .destroyed = destroyed,
     .misuse = misuse,
     .read_registered = read_memory,
     .checked_bytes = CHECKED_BYTES,
+    .pages_on_demand = true,
 };
 
 int roce_node_make_engine(struct roce_node *node)

@@ -1,16 +1,14 @@
 /* The calls that the preloaded library makes, and the node's life: joining, forking, breaking. */
 #include "exec/node/node.h"
 
-#include <stdio.h>
 #include <string.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/mman.h>
-#include <sys/random.h>
 #include <unistd.h>
 
 enum {
-    LIST_BYTES = 512,
+    FIRST_SOURCE_PORT = 0xc000,
 };
 
 static struct roce_node the_node;
@@ -53,6 +51,13 @@ static void close_files(struct roce_node *node)
     for (int file = 0; file < ROCE_NODE_FILES; file++)
         close_file(node, file);
     roce_groups_close(node);
+    roce_peers_close_files(node);
+}
+
+static void drop_links(struct roce_node *node)
+{
+    roce_peers_detach(node);
+    roce_inbox_close(node);
 }
 
 void roce_node_break(struct roce_node *node)
@@ -60,35 +65,45 @@ void roce_node_break(struct roce_node *node)
     roce_complain(0, "the daemon of this address has gone, and the device with it");
     node->state = ROCE_NODE_BROKEN;
     node->shm->closed = true;
-    roce_tx_queues_flush(node);
+    drop_links(node);
     close_file(node, ROCE_NODE_DAEMON);
     close_file(node, ROCE_NODE_RECEIVER);
     roce_groups_close(node);
     roce_device_remove(node->device);
 }
 
+/* Takes a descriptor or a negative errno, and returns 0 or that. */
+static int keep_result(struct roce_node *node, enum roce_node_file file, int result)
+{
+    node->files[file] = result < 0 ? -1 : result;
+    return result < 0 ? result : 0;
+}
+
+/* The same for the result of a system call. */
 static int keep(struct roce_node *node, enum roce_node_file file, int fd)
 {
-    node->files[file] = fd;
-    return fd < 0 ? -errno : 0;
+    return keep_result(node, file, fd < 0 ? -errno : fd);
 }
 
 static int take_slot(struct roce_node *node)
 {
     struct roce_message message = {.kind = ROCE_MESSAGE_JOIN};
-    int passed[2];
-    int error = keep(node, ROCE_NODE_DAEMON, roce_daemon_socket());
+    int error = keep(node, ROCE_NODE_RESOURCES, memfd_create("rocefuzz-resources", MFD_CLOEXEC));
+    struct roce_passed_files files = {1, {node->files[ROCE_NODE_RESOURCES]}};
 
     if (!error)
-        error = roce_daemon_ask(node->files[ROCE_NODE_DAEMON], &node->settings.address,
-                                node->settings.port, &message, passed, ROCE_COUNT_OF(passed));
-    if (error)
-        return error;
+        error = keep_result(node, ROCE_NODE_DAEMON, roce_daemon_socket(0));
+    if (!error)
+        error = roce_daemon_ask(node->files[ROCE_NODE_DAEMON], &node->settings,
+                                &node->settings.address, &message, &files);
+    if (error || !files.count)
+        return error ? error : -EUSERS;
+    node->files[ROCE_NODE_SHM] = files.fds[0];
+    node->files[ROCE_NODE_RECEIVER] = files.count > 1 ? files.fds[1] : -1;
     roce_shm_unmap(node->shm);
-    node->shm = roce_shm_map(passed[0]);
-    close(passed[0]);
-    node->files[ROCE_NODE_RECEIVER] = passed[1];
-    node->slot = message.slot;
+    node->shm = roce_shm_map(files.fds[0]);
+    node->slot = message.sender;
+    node->source_port = FIRST_SOURCE_PORT + node->slot;
     return node->shm ? 0 : -ENOMEM;
 }
 
@@ -118,12 +133,13 @@ static int open_sender(struct roce_node *node)
 static int open_own_files(struct roce_node *node)
 {
     struct epoll_event daemon = {.events = EPOLLIN};
-    int error = open_sender(node);
+    int error = node->settings.uses_udp ? open_sender(node) : 0;
 
     if (!error)
-        error = keep(node, ROCE_NODE_ALARM, eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
+        error =
+            keep_result(node, ROCE_NODE_BELL, roce_bell_open(&node->shm->slots[node->slot].bell));
     if (!error)
-        error = keep(node, ROCE_NODE_RESOURCES, memfd_create("rocefuzz-resources", MFD_CLOEXEC));
+        error = keep(node, ROCE_NODE_ALARM, eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
     if (!error)
         error = keep(node, ROCE_NODE_OTHER_SOCKETS, epoll_create1(EPOLL_CLOEXEC));
     if (!error && epoll_ctl(node->files[ROCE_NODE_OTHER_SOCKETS], EPOLL_CTL_ADD,
@@ -135,17 +151,17 @@ static int open_own_files(struct roce_node *node)
 static void announce(struct roce_node *node)
 {
     struct roce_slot *slot = &node->shm->slots[node->slot];
-    int buffer =
-        roce_socket_set_buffer(node->files[ROCE_NODE_RECEIVER], node->settings.receive_buffer);
 
     slot->source_port = node->source_port;
     slot->capture = node->capture;
-    slot->waiting = 0;
-    /* The kernel frees a quarter of the buffer late, and CM packets are not counted. */
-    slot->room = buffer / 8 * 5;
+    slot->sleep = (slot->sleep | 1) + 1;
+    /* What is left in the slot's FIFOs was for an earlier generation, and will be dropped. */
+    node->inbox.incomplete = true;
+    slot->generation = node->generation = slot->generation | 1;
     /* A peer's timewait remembers the ids of an earlier process in this slot. */
-    if (getrandom(&node->next_number[ROCE_NUMBER_CM_ID], sizeof(uint32_t), GRND_NONBLOCK) < 0)
-        node->next_number[ROCE_NUMBER_CM_ID] = (uint32_t)roce_clock();
+    node->next_number[ROCE_NUMBER_CM_ID] = roce_random();
+    if (node->settings.uses_udp)
+        node->next_number[ROCE_NUMBER_QP] = roce_random();
     node->resources_due = ROCE_NEVER;
 }
 
@@ -183,10 +199,11 @@ static int join(struct roce_node *node)
 /* Put off from the fork, since most children never use the device. */
 static void leave_parent(struct roce_node *node)
 {
+    drop_links(node);
     roce_channels_renew(node);
     roce_uverbs_disown(node->uverbs);
+    roce_leftovers_disown(node);
     roce_faults_release_due(node, ROCE_NEVER);
-    roce_tx_queues_flush(node);
     /* The parent's connections end here in silence, and their timers run out at once. */
     for (uint64_t due = 0; due != ROCE_NEVER; due = roce_engine_next_deadline(node->engine)) {
         uint64_t now = roce_clock() + node->clock_offset;
@@ -195,7 +212,7 @@ static void leave_parent(struct roce_node *node)
             node->clock_offset += due - now;
         roce_engine_set_time(node->engine, due);
         while (roce_engine_step(node->engine, ROCE_WORK_ALL, 0))
-            roce_tx_queues_flush(node);
+            continue;
     }
     node->state = ROCE_NODE_APART;
 }
@@ -258,15 +275,9 @@ static void close_program_file(int fd)
 static int write_command(int fd, const void *bytes, size_t length)
 {
     struct roce_node *node = &the_node;
-    size_t ids;
     int error = enter(node, true);
 
-    if (error)
-        return leave(node, error);
-    ids = roce_engine_live_objects(node->engine, ROCE_OBJECT_CM_ID);
-    error = roce_uverbs_write(node->uverbs, fd, bytes, length);
-    node->resources_changed |= ids != roce_engine_live_objects(node->engine, ROCE_OBJECT_CM_ID);
-    return leave(node, error);
+    return leave(node, error ? error : roce_uverbs_write(node->uverbs, fd, bytes, length));
 }
 
 static int read_event(int fd, void *bytes, size_t *length)
@@ -348,24 +359,6 @@ static void after_fork(bool in_child)
     pthread_mutex_unlock(&node->lock);
 }
 
-/* The kernel would destroy them, so they are no finding. */
-static void note_leftovers(const struct roce_uverbs *uverbs)
-{
-    char list[LIST_BYTES] = "";
-    int used = 0;
-
-    for (enum roce_object_kind kind = ROCE_OBJECT_CM_ID; kind >= ROCE_OBJECT_PD; kind--) {
-        size_t count = roce_uverbs_count(uverbs, kind);
-
-        if (count)
-            used += snprintf(list + used, sizeof(list) - used, "%s%s for %zu %s%s",
-                             used ? ", " : "", roce_uverbs_destructor(kind), count,
-                             roce_uverbs_noun(kind), count > 1 ? "s" : "");
-    }
-    if (used)
-        roce_complain(0, "note: process %d exits without %s", getpid(), list);
-}
-
 static void finish(void)
 {
     struct roce_node *node = &the_node;
@@ -373,9 +366,7 @@ static void finish(void)
     roce_node_lock(node);
     if (node->state == ROCE_NODE_JOINED) {
         roce_uverbs_check_end(node->uverbs);
-        /* A child's PDs and regions may be its parent's. */
-        if (!node->is_child)
-            note_leftovers(node->uverbs);
+        roce_leftovers_report(node);
     }
     pthread_mutex_unlock(&node->lock);
     roce_progress_finish(node);
@@ -404,6 +395,7 @@ const struct roce_calls *roce_exec_start(const struct roce_services *services)
     for (int file = 0; file < ROCE_NODE_FILES; file++)
         node->files[file] = -1;
     roce_list_init(&node->channels);
+    roce_list_init(&node->origins);
     roce_list_init(&node->groups);
     roce_list_init(&node->peers);
     roce_list_init(&node->tx_queues);

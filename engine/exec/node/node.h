@@ -4,7 +4,7 @@
 
 #include "base/table.h"
 #include "exec/bridge.h"
-#include "exec/link/settings.h"
+#include "exec/link/messages.h"
 #include "exec/link/shm.h"
 
 #include <pthread.h>
@@ -19,13 +19,44 @@ enum roce_node_state {
 /* The descriptors that a node has while it is joined; otherwise they are -1. */
 enum roce_node_file {
     ROCE_NODE_DAEMON,
-    ROCE_NODE_RECEIVER,
+    ROCE_NODE_SHM,
+    ROCE_NODE_RECEIVER, /* these two only with UDP */
     ROCE_NODE_SENDER,
-    ROCE_NODE_ALARM,         /* wakes the progress thread */
-    ROCE_NODE_OTHER_SOCKETS, /* an epoll set of the daemon and the multicast groups */
+    ROCE_NODE_ALARM,         /* by which this process wakes the progress thread, */
+    ROCE_NODE_BELL,          /* and by which senders do */
+    ROCE_NODE_OTHER_SOCKETS, /* an epoll set of the daemons and the multicast groups */
     ROCE_NODE_RESOURCES,
     ROCE_NODE_CAPTURE,
     ROCE_NODE_FILES,
+};
+
+/* An address that the node has sent to, which may be its own. */
+struct roce_peer {
+    struct roce_list link;
+    struct roce_gid address;
+    struct roce_shm *shm; /* NULL unless our user has a daemon there; the next three go with it */
+    int file;
+    int daemon;
+    uint32_t sender;
+    uint64_t next_lookup;
+    struct roce_tx_queue *queues[ROCE_SLOTS];
+};
+
+/* The FIFOs that lead to the node's slot. */
+struct roce_inbox {
+    struct roce_fifo_end readers[ROCE_SENDERS];
+    bool has_sender[ROCE_SENDERS];
+    size_t count;
+    size_t turn;
+    uint32_t fifos_seen; /* of the slot's fifos_added */
+    bool incomplete;     /* one could not be mapped */
+};
+
+struct roce_group {
+    struct roce_list link;
+    struct roce_gid address;
+    int fd; /* -1 without UDP, or if the interface cannot join it */
+    uint32_t members;
 };
 
 struct roce_node {
@@ -44,6 +75,8 @@ struct roce_node {
     int files[ROCE_NODE_FILES];
     struct roce_shm *shm;
     uint32_t slot;
+    uint32_t generation;
+    uint32_t newcomers_met;
     uint16_t source_port;
     uint64_t capture; /* tells captures apart; 0 without one */
 
@@ -57,8 +90,7 @@ struct roce_node {
     struct roce_list peers;
     struct roce_list tx_queues;
     size_t unflushed;
-    uint64_t empty_since; /* the socket, although senders have taken room in it */
-    struct roce_packet *discarded;
+    struct roce_inbox inbox;
 
     struct roce_list delayed;
     struct roce_packet *overtaken;
@@ -75,9 +107,10 @@ struct roce_node {
     uint64_t lease_ban_end;
     _Atomic bool leased; /* the progress thread leaves the engine to those who poll */
     _Atomic bool has_failed_qp;
-
-    unsigned misuses; /* that were reported, as bits */
     bool resources_changed;
+
+    struct roce_list origins; /* of the objects that may become leftovers */
+    struct roce_table origins_by_handle;
     uint64_t resources_due;
 };
 
@@ -114,26 +147,37 @@ void roce_progress_unlock(struct roce_node *node);
 void roce_progress_poll(struct roce_node *node);
 void roce_progress_finish(struct roce_node *node);
 
-/* tx_queues.c: the way out. A transmit queue owns the packets that it is given. */
+/* tx_queues.c: the way out. It owns the packets that it is given; a node that is not joined drops
+ * them. */
 void roce_tx_queues_add(struct roce_node *node, struct roce_packet *packet);
-/* Releases a packet later: the engine still reads one after the transmit hook has returned. */
-void roce_tx_queues_discard(struct roce_node *node, struct roce_packet *packet);
-/* Sends what there is room for; a node that is not joined drops all. */
+/* Sends what there is room for, and wakes the receivers. */
 void roce_tx_queues_flush(struct roce_node *node);
 /* Whether the engine should pause, because a receiver that is at work cannot keep up. */
 bool roce_tx_queues_congested(const struct roce_node *node, uint64_t now);
 uint64_t roce_tx_queues_deadline(const struct roce_node *node, uint64_t now);
-/* The shared memory of an address of this host, which the node owns; or NULL. */
-struct roce_shm *roce_peer_shm(struct roce_node *node, const struct roce_gid *address);
-/* What a packet takes of a slot's room. */
-uint32_t roce_packet_cost(size_t length);
+/* Frees a peer's queues, and drops their packets. */
+void roce_tx_queues_drop(struct roce_peer *peer);
+
+/* peers.c. The node owns a peer; without memory, there is none. */
+struct roce_peer *roce_peer_at(struct roce_node *node, const struct roce_gid *address);
+bool roce_peer_takes_udp(const struct roce_node *node, const struct roce_gid *address);
+/* Makes each address on which our user has a daemon a peer. */
+void roce_peers_meet_all(struct roce_node *node);
+void roce_peers_drop_departed(struct roce_node *node);
+/* A child of a fork closes the files at once, and frees the rest if it comes to use the device. */
+void roce_peers_close_files(struct roce_node *node);
+void roce_peers_detach(struct roce_node *node);
+
+/* groups.c */
+void roce_group_join(struct roce_node *node, const struct roce_gid *gid);
+void roce_group_leave(struct roce_node *node, const struct roce_gid *gid);
+void roce_groups_close(struct roce_node *node);
 
 /* receive.c: the way in. The first returns how many packets it took. */
 size_t roce_receive(struct roce_node *node);
 void roce_receive_other_sockets(struct roce_node *node);
-void roce_group_join(struct roce_node *node, const struct roce_gid *gid);
-void roce_group_leave(struct roce_node *node, const struct roce_gid *gid);
-void roce_groups_close(struct roce_node *node);
+bool roce_inbox_is_empty(const struct roce_node *node);
+void roce_inbox_close(struct roce_node *node);
 /* Lets the daemon follow our connections, if this is a CM packet. */
 void roce_tell_daemon(struct roce_node *node, enum roce_message_kind kind,
                       struct roce_packet *packet);
@@ -149,9 +193,16 @@ int roce_faults_admit(void *context, const char *call);
 /* capture.c. Opening says why it fails. */
 ROCE_MUST_USE int roce_capture_open(struct roce_node *node);
 void roce_capture_sent(struct roce_node *node, struct roce_packet *packet);
-void roce_capture_received(struct roce_node *node, struct roce_packet *packet);
+/* The flags are those of roce_device_receive. */
+void roce_capture_received(struct roce_node *node, struct roce_packet *packet, unsigned flags);
 
-/* resources.c: keeps the listing that `rocefuzz resources` reads up to date. */
+/* leftovers.c. A child disowns its parent's. */
+void roce_leftovers_add(struct roce_node *node, const struct roce_uverbs_object *object);
+void roce_leftovers_remove(struct roce_node *node, uint32_t handle);
+void roce_leftovers_disown(struct roce_node *node);
+void roce_leftovers_report(struct roce_node *node);
+
+/* resources.c: keeps the listing of <exec/link/listing.h> up to date. */
 void roce_resources_update(struct roce_node *node, uint64_t now, bool traffic);
 
 #endif

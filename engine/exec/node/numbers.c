@@ -40,7 +40,9 @@ static int claim_counted(struct roce_node *node, enum roce_number_kind kind, uin
     if (!entry)
         return -ENOSPC;
     do {
-        uint32_t next = node->next_number[kind]++;
+        /* Whoever can guess a key can read or write its region from the network. */
+        bool secret = kind == ROCE_NUMBER_KEY && node->settings.uses_udp;
+        uint32_t next = secret ? roce_random() : node->next_number[kind]++;
 
         *number = kind == ROCE_NUMBER_KEY ? next % KEYS + 1
                                           : node->slot << ROCE_CM_SLOT_SHIFT | next % IDS_PER_SLOT;
@@ -80,8 +82,7 @@ static int claim_given_port(const struct roce_node *node, enum roce_number_kind 
     if (take_port(node, kind, port))
         return 0;
     /* Its owner may have died a moment ago. */
-    if (roce_daemon_ask_once(&node->settings.address, node->settings.port, ROCE_MESSAGE_SETTLE,
-                             NULL))
+    if (roce_daemon_settle(&node->settings))
         return -EADDRINUSE;
     return take_port(node, kind, port) ? 0 : -EADDRINUSE;
 }

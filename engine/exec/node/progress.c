@@ -82,7 +82,7 @@ bool roce_progress_round(struct roce_node *node, bool receive)
     size_t steps = run_steps(node, ready_work, now);
     bool caught_up = received < ROCE_BATCH && steps < STEPS_PER_ROUND;
 
-    /* If this process was held up, the answer that a timer waits for may be in the socket. */
+    /* If this process was held up, the answer that a timer waits for may have come. */
     if (receive && (caught_up || ++node->rounds_without_timers == MAX_ROUNDS_WITHOUT_TIMERS)) {
         node->rounds_without_timers = 0;
         steps += run_steps(node, ROCE_WORK_TIMERS, now);
@@ -196,21 +196,34 @@ static bool sleep_until(struct roce_node *node, uint64_t due, bool for_packets)
     struct pollfd watched[] = {
         {node->files[ROCE_NODE_ALARM], POLLIN, 0},
         {node->files[ROCE_NODE_OTHER_SOCKETS], POLLIN, 0},
+        {node->files[ROCE_NODE_BELL], POLLIN, 0},
         {for_packets ? node->files[ROCE_NODE_RECEIVER] : -1, POLLIN, 0},
     };
+    _Atomic uint32_t *sleep = &node->shm->slots[node->slot].sleep;
+    bool wants_bell = for_packets && due && node->state == ROCE_NODE_JOINED;
     eventfd_t rings;
 
+    /* Either we see a sender's packet here, or it sees that we sleep. */
+    if (wants_bell) {
+        ++*sleep;
+        due = roce_inbox_is_empty(node) ? due : 0;
+    }
     node->alarm_at = due;
     pthread_mutex_unlock(&node->lock);
     while (!poll_until(watched, ROCE_COUNT_OF(watched), due) && node->leased &&
            node->lease_end > due)
         due = node->lease_end;
+    if (wants_bell)
+        ++*sleep;
     if (watched[0].revents & POLLIN)
         eventfd_read(watched[0].fd, &rings);
-    /* The program has closed descriptors that were not its own. */
-    if ((watched[0].revents | watched[1].revents | watched[2].revents) & POLLNVAL) {
-        roce_complain(0, "the program has closed the device's own descriptors");
-        pthread_exit(NULL);
+    if (watched[2].revents & POLLIN)
+        roce_bell_silence(watched[2].fd);
+    for (size_t i = 0; i < ROCE_COUNT_OF(watched); i++) {
+        if (watched[i].revents & POLLNVAL) {
+            roce_complain(0, "the program has closed the device's own descriptors");
+            pthread_exit(NULL);
+        }
     }
     /* A mutex is not fair, and a busy engine would keep the program out for ever. */
     for (int i = 0; i < HANDOVER_YIELDS && node->lock_waiters; i++)

@@ -1,117 +1,160 @@
-/* The process's CM ids and QPs, as JSON in a memfd that `rocefuzz resources` finds through /proc.
- * So a stopped process is listed too, and a dead one leaves nothing behind. */
+/* Writing the process's listing. */
 #include "exec/node/node.h"
 
-#include <internal/json.h>
+#include "exec/link/listing.h"
+#include "objects/cq.h"
+#include "objects/mr.h"
+#include "objects/srq.h"
+
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 enum {
-    FORMAT_VERSION = 1,
-    ROW_BYTES = 384,
     /* A longer listing is too dear to rewrite at every change. */
-    PROMPT_ROWS = 64,
+    PROMPT_ROWS = 256,
+    PROMPT_IDS_AND_QPS = 64,
+    HANDLE_MASK = (1 << ROCE_CM_SLOT_SHIFT) - 1,
 };
 
 #define REFRESH_INTERVAL (250 * ROCE_MILLISECONDS)
 
-static void add_qp(void *out, const struct roce_qp *qp)
+static const enum roce_object_kind listed_kinds[] = {
+    ROCE_OBJECT_PD,  ROCE_OBJECT_MR, ROCE_OBJECT_CQ,
+    ROCE_OBJECT_SRQ, ROCE_OBJECT_QP, ROCE_OBJECT_CM_ID,
+};
+
+struct writer {
+    struct roce_listing *listing;
+    uint32_t slot;
+};
+
+static uint32_t number_of(const struct writer *writer, const void *object)
+{
+    return object ? writer->slot << ROCE_CM_SLOT_SHIFT | (roce_handle(object) & HANDLE_MASK) : 0;
+}
+
+static void describe_qp(const struct roce_qp *qp, struct roce_listed *row)
 {
     struct roce_qp_attr attr;
     struct roce_qp_init_attr init;
 
     roce_qp_query(qp, &attr, &init);
-    json_open(out, NULL, '{');
-    json_number(out, "lqpn", roce_qp_num(qp));
-    json_number(out, "rqpn", attr.dest_qp_num);
-    json_number(out, "type", init.qp_type);
-    json_string(out, "state", roce_qp_state_name(attr.qp_state));
-    json_number(out, "rq-psn", attr.rq_psn);
-    json_number(out, "sq-psn", attr.sq_psn);
-    json_number(out, "pdn", roce_handle(roce_qp_pd(qp)));
-    json_close(out, '}');
+    row->type = init.qp_type;
+    row->state = attr.qp_state;
+    row->qp_num = roce_qp_num(qp);
+    row->remote_qp_num = attr.dest_qp_num;
+    row->rq_psn = attr.rq_psn;
+    row->sq_psn = attr.sq_psn;
 }
 
-static void add_address(struct json *out, const char *key, const struct roce_cm_address *address)
-{
-    char text[INET6_ADDRSTRLEN];
-
-    json_open(out, key, '[');
-    json_string(out, NULL, roce_address_text(&address->ip, text));
-    json_number(out, NULL, address->port);
-    json_close(out, ']');
-}
-
-static void add_id(struct json *out, const struct roce_cm_id *id)
+static void describe_id(const struct roce_cm_id *id, struct roce_listed *row)
 {
     struct roce_cm_info info;
 
     roce_cm_query(id, &info);
-    json_open(out, NULL, '{');
-    json_number(out, "cm-idn", roce_handle(id));
-    json_number(out, "lqpn", info.qp_num);
-    json_string(out, "state", roce_cm_id_state_name(info.state));
-    json_string(out, "ps", info.port_space == ROCE_CM_PS_TCP ? "TCP" : "UDP");
-    add_address(out, "src", &info.source);
-    add_address(out, "dst", &info.destination);
-    json_close(out, '}');
+    row->type = info.port_space;
+    row->state = info.state;
+    row->qp_num = info.qp_num;
+    row->source = info.source.ip;
+    row->source_port = info.source.port;
+    row->destination = info.destination.ip;
+    row->destination_port = info.destination.port;
+    if (roce_gid_is_any(&row->destination) && roce_gid_is_ipv4(&row->source))
+        row->destination = roce_gid_from_ipv4(0);
 }
 
-/* The reader stops at the end of the line, so an older, longer listing may follow it. */
+static void add_row(void *context, const void *object)
+{
+    const struct writer *writer = context;
+    struct roce_listed *row = &writer->listing->rows[writer->listing->count++];
+    const struct roce_region *region = object;
+    const struct roce_cq *cq = object;
+    const struct roce_pd *pd = NULL;
+
+    row->kind = ((const struct roce_object *)object)->kind;
+    row->number = number_of(writer, object);
+    switch (row->kind) {
+    case ROCE_OBJECT_PD:
+        row->users = ((const struct roce_pd *)object)->users;
+        break;
+    case ROCE_OBJECT_MR:
+        pd = region->pd;
+        row->key = region->key;
+        row->iova = region->iova;
+        row->length = region->length;
+        break;
+    case ROCE_OBJECT_CQ:
+        row->users = cq->users;
+        row->length = cq->completions.capacity;
+        break;
+    case ROCE_OBJECT_SRQ:
+        pd = ((const struct roce_srq *)object)->pd;
+        break;
+    case ROCE_OBJECT_QP:
+        pd = roce_qp_pd(object);
+        describe_qp(object, row);
+        break;
+    default:
+        describe_id(object, row);
+    }
+    row->pd = number_of(writer, pd);
+}
+
 static bool write_listing(const struct roce_node *node, size_t rows)
 {
-    /* Not open_memstream: its buffer comes from the program's allocator, which may not be ours. */
-    size_t room = (rows + 1) * ROW_BYTES;
-    char *text = malloc(room);
-    struct json out = {.file = text ? fmemopen(text, room, "w") : NULL};
+    struct roce_listing *listing = calloc(1, roce_listing_size(rows));
 
-    if (!out.file) {
-        free(text);
+    if (!listing)
         return false;
-    }
-    json_open(&out, NULL, '{');
-    json_number(&out, "version", FORMAT_VERSION);
-    json_number(&out, "private_port", node->settings.port_is_private ? node->settings.port : 0);
-    json_open(&out, "qps", '[');
-    roce_uverbs_each_qp(node->uverbs, add_qp, &out);
-    json_close(&out, ']');
-    json_open(&out, "cm_ids", '[');
+    listing->version = ROCE_LISTING_VERSION;
+    memcpy(listing->network, node->settings.network, sizeof(listing->network));
+    for (size_t i = 0; i < ROCE_COUNT_OF(listed_kinds); i++)
+        if (listed_kinds[i] != ROCE_OBJECT_CM_ID)
+            roce_uverbs_each(node->uverbs, listed_kinds[i], add_row,
+                             &(struct writer){listing, node->slot});
+    /* The uverbs layer lacks the ids of requests that the program has not read. */
     for (const struct roce_cm_id *id = NULL; (id = roce_cm_next_id(node->engine, id));)
-        add_id(&out, id);
-    json_close(&out, ']');
-    json_close(&out, '}');
+        add_row(&(struct writer){listing, node->slot}, id);
+    listing->crc = roce_listing_crc(listing);
 
-    long length = ftell(out.file);
-    bool failed = ferror(out.file);
-    bool whole = fclose(out.file) == 0 && !failed &&
-                 pwrite(node->files[ROCE_NODE_RESOURCES], text, (size_t)length, 0) == length;
+    size_t size = roce_listing_size(listing->count);
+    bool whole = pwrite(node->files[ROCE_NODE_RESOURCES], listing, size, 0) == (ssize_t)size;
 
-    free(text);
+    free(listing);
     return whole;
 }
 
-/* An old listing must not pass for the present one, so a failure leaves a line that is none. */
+/* An old listing must not pass for the present one, so a failure spoils it. */
 static void rewrite(struct roce_node *node, size_t rows, uint64_t now)
 {
+    static const uint64_t spoiled;
     bool whole = write_listing(node, rows);
 
-    if (!whole && pwrite(node->files[ROCE_NODE_RESOURCES], "?\n", 2, 0) != 2 &&
+    if (!whole && pwrite(node->files[ROCE_NODE_RESOURCES], &spoiled, sizeof(spoiled), 0) < 0 &&
         node->resources_changed)
-        roce_complain(0, "cannot keep the listing for `rocefuzz resources`: %m");
+        roce_complain(0, "cannot keep the listing of this process's objects: %m");
     node->resources_changed = false;
     node->resources_due = whole ? ROCE_NEVER : now + REFRESH_INTERVAL;
 }
 
 void roce_resources_update(struct roce_node *node, uint64_t now, bool traffic)
 {
-    if (!traffic && !node->resources_changed && now < node->resources_due)
+    size_t rows = 0;
+
+    if (!node->resources_changed && now < node->resources_due) {
+        if (traffic && node->resources_due == ROCE_NEVER) /* it moves the PSNs */
+            node->resources_due = now + REFRESH_INTERVAL;
         return;
+    }
+    for (size_t i = 0; i < ROCE_COUNT_OF(listed_kinds); i++)
+        rows += roce_engine_live_objects(node->engine, listed_kinds[i]);
 
-    size_t rows = roce_engine_live_objects(node->engine, ROCE_OBJECT_QP) +
-                  roce_engine_live_objects(node->engine, ROCE_OBJECT_CM_ID);
+    size_t ids_and_qps = roce_engine_live_objects(node->engine, ROCE_OBJECT_QP) +
+                         roce_engine_live_objects(node->engine, ROCE_OBJECT_CM_ID);
 
-    if (now >= node->resources_due || (node->resources_changed && rows <= PROMPT_ROWS))
+    if (now >= node->resources_due || (rows <= PROMPT_ROWS && ids_and_qps <= PROMPT_IDS_AND_QPS))
         rewrite(node, rows, now);
-    else if (node->resources_due == ROCE_NEVER) /* traffic moves the PSNs */
+    else if (node->resources_due == ROCE_NEVER)
         node->resources_due = now + REFRESH_INTERVAL;
 }

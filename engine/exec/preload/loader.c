@@ -5,6 +5,7 @@
 #include <execinfo.h>
 #include <pthread.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -89,15 +90,22 @@ static void after_fork_in_child(void)
     after_fork(true);
 }
 
-__attribute__((destructor)) static void finish(void)
+static void finish(int status, void *unused)
 {
-    if (!roce_engine_calls || roce_inside || !roce_in_own_process())
-        return;
-
     struct roce_visit visit = roce_visit_begin();
 
+    (void)status;
+    (void)unused;
     roce_engine_calls->finish();
     roce_visit_end(visit);
+}
+
+/* The destructors of the program's libraries come after ours, and may still use the device. A
+ * handler that is added now runs after them all. */
+__attribute__((destructor)) static void finish_last(void)
+{
+    if (roce_engine_calls && !roce_inside && roce_in_own_process() && on_exit(finish, NULL))
+        finish(0, NULL);
 }
 
 static void adopt_thread(void)
@@ -130,6 +138,7 @@ static void load(void)
         .copy_from = roce_copy_from,
         .copy_to = roce_copy_to,
         .report = roce_report_misuse,
+        .trace_call = roce_trace_call,
         .fail_run = roce_fail_run,
         .has_failed = roce_has_failed,
         .destroyed = roce_note_destroyed,

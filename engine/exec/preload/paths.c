@@ -1,10 +1,8 @@
-/* Discovery: the paths of RDMA devices lead into the daemon's folder, and the ways by which
- * rdma-core would find the kernel's own devices are closed. */
+/* Discovery: the paths of RDMA devices lead into the daemon's folder. */
 #include "exec/preload/preload.h"
 
 #include <dirent.h>
 #include <fcntl.h>
-#include <linux/netlink.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -224,15 +222,6 @@ ROCE_EXPORT int __fxstatat(int version, int at, const char *path, struct stat *s
 {
     (void)version;
     return fstatat(at, path, status, flags);
-}
-
-/* With netlink, the library would list the kernel's devices and never look in sysfs. */
-ROCE_EXPORT int socket(int family, int type, int protocol)
-{
-    if (family != AF_NETLINK || protocol != NETLINK_RDMA)
-        return ROCE_NEXT(socket)(family, type, protocol);
-    errno = EPROTONOSUPPORT;
-    return -1;
 }
 
 /* The ibacm daemon knows only the kernel's devices. */

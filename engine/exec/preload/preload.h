@@ -52,16 +52,12 @@ bool roce_is_device(int fd);
 void roce_release_stream(FILE *stream);
 
 /* regions.c: the services of the same names, and their part in a fork. */
-void roce_watch(uint32_t region, uint64_t address, uint64_t length);
+void roce_watch(uint32_t region, uint64_t address, uint64_t length, bool on_demand);
 void roce_unwatch(uint32_t region);
 int roce_copy_from(const struct roce_memory_access *access, void *bytes);
 int roce_copy_to(const struct roce_memory_access *access, const void *bytes);
 void roce_regions_lock(void);
 void roce_regions_unlock(void);
-
-enum {
-    ROCE_STACK_DEPTH = 24,
-};
 
 /* A part of a region that the program has given back, and where it did so. */
 struct roce_loss {
@@ -73,16 +69,18 @@ struct roce_loss {
     void *stack[ROCE_STACK_DEPTH];
 };
 
-/* record.c. Opening fails with a negative errno; the other two are the services of these names. */
+/* record.c. Opening fails with a negative errno; the last two are the services of these names. */
 int roce_record_open(void);
+void roce_fail_run_at(const char *name, const char *stack);
 void roce_fail_run(const char *name);
 bool roce_has_failed(const char *name);
 
 /* report.c: prints a finding and fails the run. Without a loss, the program's ASan objects. */
 void roce_report(const struct roce_memory_access *access, bool writing, uint64_t region_start,
                  uint64_t region_end, const struct roce_loss *loss);
-/* The same for any other finding. If the call under way is to blame, its stack follows. */
-void roce_report_misuse(const char *name, const char *text, bool in_call);
+/* The services `report` and `trace_call`. */
+void roce_report_misuse(const char *name, const char *text, const struct roce_stack *call);
+void roce_trace_call(struct roce_stack *call);
 bool roce_is_in_rdma_core(const void *code);
 
 /* waits.c: the service `destroyed`. */

@@ -11,6 +11,7 @@
 
 enum {
     LINE_BYTES = 128,
+    SLOT_BYTES = 8192, /* for a stack; the marks take the room of the first */
 };
 
 static char *record;
@@ -51,6 +52,24 @@ void roce_fail_run(const char *name)
 {
     if (record)
         *find_mark(name) = '1';
+}
+
+/* The command gives room for stacks if it may let a finding pass by its function. */
+void roce_fail_run_at(const char *name, const char *stack)
+{
+    char text[SLOT_BYTES];
+
+    snprintf(text, sizeof(text), "+%s\n%s", name, stack);
+    for (size_t at = SLOT_BYTES; at < record_size; at += SLOT_BYTES) {
+        char unused = '\0';
+
+        if (__atomic_compare_exchange_n(record + at, &unused, '+', false, __ATOMIC_RELAXED,
+                                        __ATOMIC_RELAXED))
+            memcpy(record + at, text, strlen(text));
+        if (strcmp(record + at, text) == 0)
+            return;
+    }
+    roce_fail_run(name);
 }
 
 bool roce_has_failed(const char *name)

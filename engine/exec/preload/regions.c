@@ -10,6 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 enum {
@@ -36,6 +37,7 @@ struct region {
     uint64_t end;
     struct roce_loss *losses;
     bool reported;
+    bool on_demand; /* it then has no range, since its memory may come and go */
     struct link links[];
 };
 
@@ -221,10 +223,10 @@ ROCE_EXPORT void *mremap(void *start, size_t old_length, size_t length, int flag
     return moved;
 }
 
-void roce_watch(uint32_t handle, uint64_t address, uint64_t length)
+void roce_watch(uint32_t handle, uint64_t address, uint64_t length, bool on_demand)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    size_t count = length ? granules(address, address + length) : 0;
+    size_t count = length && !on_demand ? granules(address, address + length) : 0;
     struct region *region = __libc_malloc(sizeof(*region) + count * sizeof(struct link));
 
     if (!region)
@@ -234,7 +236,8 @@ void roce_watch(uint32_t handle, uint64_t address, uint64_t length)
     *region = (struct region){.next = by_handle[handle % BUCKETS],
                               .handle = handle,
                               .start = address,
-                              .end = address + length};
+                              .end = on_demand ? address : address + length,
+                              .on_demand = on_demand};
     by_handle[handle % BUCKETS] = region;
     for (size_t i = 0; i < count; i++) {
         struct link **head = bucket(address, i);
@@ -293,10 +296,19 @@ static void *memory_of(const struct roce_memory_access *access)
     return (void *)(uintptr_t)access->address; /* NOLINT(performance-no-int-to-ptr) */
 }
 
-static int check(const struct roce_memory_access *access, bool writing)
+/* The kernel pages it in, or fails where the process would crash. */
+static int copy_on_demand(const struct roce_memory_access *access, void *bytes, bool writing)
 {
-    struct region *region = *find_region(access->region);
+    struct iovec ours = {bytes, access->length};
+    struct iovec theirs = {memory_of(access), access->length};
+    ssize_t copied =
+        (writing ? process_vm_writev : process_vm_readv)(getpid(), &ours, 1, &theirs, 1, 0);
 
+    return copied == access->length ? 0 : -EFAULT;
+}
+
+static int check(struct region *region, const struct roce_memory_access *access, bool writing)
+{
     if (!region)
         return 0;
 
@@ -317,9 +329,11 @@ int roce_copy_from(const struct roce_memory_access *access, void *bytes)
 {
     roce_regions_lock();
 
-    int error = check(access, false);
+    struct region *region = *find_region(access->region);
+    bool on_demand = region && region->on_demand;
+    int error = on_demand ? copy_on_demand(access, bytes, false) : check(region, access, false);
 
-    if (!error)
+    if (!error && !on_demand)
         memcpy(bytes, memory_of(access), access->length);
     roce_regions_unlock();
     return error;
@@ -333,9 +347,12 @@ int roce_copy_to(const struct roce_memory_access *access, const void *bytes)
 
     roce_regions_lock();
 
-    int error = check(access, true);
+    struct region *region = *find_region(access->region);
+    bool on_demand = region && region->on_demand;
+    int error =
+        on_demand ? copy_on_demand(access, (void *)bytes, true) : check(region, access, true);
 
-    if (!error) {
+    if (!error && !on_demand) {
         memcpy(memory_of(access), bytes, body);
         atomic_thread_fence(memory_order_release);
         memcpy((char *)memory_of(access) + body, (const char *)bytes + body, tail);

@@ -47,12 +47,14 @@ static void report(const char *how_long)
 {
     struct roce_visit visit = roce_visit_begin();
     char text[TEXT_BYTES];
+    struct roce_stack call;
 
     snprintf(text, sizeof(text),
              "%s %s: %s #%u has given %u events, and another number was acknowledged",
              destroyed.call, how_long, destroyed.noun, destroyed.object.handle,
              destroyed.object.events);
-    roce_report_misuse(ROCE_CHECK_UNACKNOWLEDGED, text, true);
+    roce_trace_call(&call);
+    roce_report_misuse(ROCE_CHECK_UNACKNOWLEDGED, text, &call);
     destroyed.call = NULL;
     roce_visit_end(visit);
 }

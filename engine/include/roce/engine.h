@@ -42,6 +42,9 @@ struct roce_route {
     uint16_t source_port;
     uint16_t dest_port;
     uint16_t ip_id;
+    /* If the host sets this, the ICRC is left for it to compute with roce_wire_seal, as with a
+     * NIC's checksum offload. */
+    bool host_seals;
 };
 
 /* Each hook gets the context that was given to roce_engine_create. Only yield and refill may call

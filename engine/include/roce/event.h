@@ -43,7 +43,7 @@ enum roce_verb {
     ROCE_VERB_DEVICE_REMOVE,   /* device */
     ROCE_VERB_PD_ALLOC,        /* device */
     ROCE_VERB_PD_DEALLOC,      /* PD */
-    ROCE_VERB_MR_REGISTER,     /* PD: mr */
+    ROCE_VERB_MR_REGISTER,     /* PD: mr, value is whether it is paged on demand */
     ROCE_VERB_MR_REGISTER_DMA, /* PD: value is the access */
     ROCE_VERB_MR_REREGISTER,   /* MR: mr, pd, value is the flags */
     ROCE_VERB_MR_ALLOC,        /* PD: value is max_pages */

@@ -24,6 +24,10 @@ struct roce_mr_attr {
 ROCE_MUST_USE int roce_mr_register(struct roce_pd *pd, const struct roce_mr_attr *attr,
                                    struct roce_mr **mr);
 
+/* The same for on-demand paging: it pins nothing, and cannot be registered again. */
+ROCE_MUST_USE int roce_mr_register_on_demand(struct roce_pd *pd, const struct roce_mr_attr *attr,
+                                             struct roce_mr **mr);
+
 /* A region that covers all application memory, and pins none. Fails as roce_mr_register does, and
  * for the flags MW_BIND and ZERO_BASED. */
 ROCE_MUST_USE int roce_mr_register_dma(struct roce_pd *pd, uint32_t access, struct roce_mr **mr);

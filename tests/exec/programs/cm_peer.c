@@ -1,5 +1,5 @@
 /* usage: cm_peer listen|connect ADDRESS PORT. Prints its PID and then each CM event, until its
- * standard input ends; it then exits without cleaning up. */
+ * standard input ends; it then exits without cleaning up. A line of input makes it disconnect. */
 #include "support.h"
 
 #include <arpa/inet.h>
@@ -15,8 +15,9 @@
 static void give_qp(struct rdma_cm_id *id)
 {
     struct ibv_qp_init_attr init = {.cap = {1, 1, 1, 1, 0}, .qp_type = IBV_QPT_RC};
+    static char memory[MESSAGE_BYTES];
 
-    EXPECT(!rdma_create_qp(id, NULL, &init));
+    EXPECT(!rdma_create_qp(id, NULL, &init) && ibv_reg_mr(id->pd, memory, sizeof(memory), 0));
 }
 
 static void handle(const struct rdma_cm_event *event)
@@ -60,13 +61,17 @@ int main(int argc, char **argv)
     setvbuf(stdout, NULL, _IOLBF, 0);
     start(id, argv);
     printf("%d\n", getpid());
-    for (struct pollfd ready[] = {{channel->fd, POLLIN, 0}, {STDIN_FILENO, POLLIN, 0}};
-         !ready[1].revents; poll(ready, 2, -1)) {
+    for (struct pollfd ready[] = {{channel->fd, POLLIN, 0}, {STDIN_FILENO, POLLIN, 0}};;
+         poll(ready, 2, -1)) {
+        char line[32];
+
+        if (ready[1].revents && !fgets(line, sizeof(line), stdin))
+            return 0;
+        EXPECT(!ready[1].revents || !rdma_disconnect(id));
         while (!rdma_get_cm_event(channel, &event)) {
             handle(event);
             rdma_ack_cm_event(event);
         }
         EXPECT(errno == EAGAIN);
     }
-    return 0;
 }

@@ -187,6 +187,55 @@ static void overrun(struct loop *loop)
     EXPECT(!ibv_dereg_mr(mr));
 }
 
+/* A list is posted at once, so the engine completes it all before the program could poll. */
+static void overrun_at_once(struct loop *loop)
+{
+    struct ibv_send_wr list[4] = {{0}};
+    struct ibv_send_wr *bad;
+    struct ibv_wc wc[4];
+
+    for (int i = 0; i < 4; i++)
+        list[i] = (struct ibv_send_wr){i, i < 3 ? &list[i + 1] : NULL, .opcode = IBV_WR_RDMA_WRITE};
+    EXPECT(!ibv_resize_cq(loop->cq, 3) && !ibv_post_send(loop->qp, list, &bad));
+    expect_async(loop, IBV_EVENT_CQ_ERR);
+    EXPECT(ibv_poll_cq(loop->cq, 4, wc) == 3 && wc[2].wr_id == 2 && !wc[2].status);
+}
+
+static void migration_state(struct loop *loop)
+{
+    struct ibv_qp_attr attr = {.path_mig_state = IBV_MIG_REARM};
+    struct ibv_qp_init_attr init;
+
+    EXPECT(!ibv_modify_qp(loop->qp, &attr, IBV_QP_PATH_MIG_STATE));
+    attr = (struct ibv_qp_attr){.qp_state = IBV_QPS_ERR};
+    EXPECT(ibv_modify_qp(loop->qp, &attr, IBV_QP_STATE | IBV_QP_PATH_MIG_STATE) == EINVAL);
+    EXPECT(!ibv_query_qp(loop->qp, &attr, IBV_QP_PATH_MIG_STATE, &init));
+    EXPECT(attr.path_mig_state == IBV_MIG_REARM);
+}
+
+/* The command that rdma_write_cm_event writes, from rdma-core 61 on. */
+static void user_event(struct loop *loop)
+{
+    struct rdma_event_channel *channel = rdma_create_event_channel();
+    struct rdma_cm_event *event;
+    struct rdma_cm_id *id;
+    struct {
+        uint32_t command;
+        uint16_t in, out;
+        uint32_t id, reserved, event, status;
+        uint64_t argument;
+    } command = {24, 24, 0, .event = 18, .status = 7, .argument = 1};
+
+    EXPECT(channel && !rdma_create_id(channel, &id, NULL, RDMA_PS_TCP));
+    /* The library hides the id's handle, which is among the next few after the QP's. */
+    for (command.id = loop->qp->handle; write(channel->fd, &command, sizeof(command)) < 0;)
+        EXPECT(errno == EINVAL && ++command.id < loop->qp->handle + 8);
+    EXPECT(!rdma_get_cm_event(channel, &event) && event->id == id);
+    EXPECT(event->event == command.event && event->status == 7);
+    EXPECT(!rdma_ack_cm_event(event) && !rdma_destroy_id(id));
+    rdma_destroy_event_channel(channel);
+}
+
 static void shared_queue(struct loop *outer)
 {
     struct loop loop = *outer;
@@ -279,6 +328,25 @@ static void unmapped(struct loop *loop)
     use_and_expect(loop, share(loop, spare), mr, false);
 }
 
+/* The region follows its addresses through munmap and mmap, and a hole only fails the request. */
+static void on_demand(struct loop *loop)
+{
+    const int access = IBV_ACCESS_ON_DEMAND | IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE;
+    const int flags = MAP_PRIVATE | MAP_ANONYMOUS;
+    char *memory = mmap(NULL, MESSAGE_BYTES, PROT_NONE, flags, -1, 0);
+    struct ibv_mr *mr = ibv_reg_mr(loop->pd, memory, MESSAGE_BYTES, access);
+    struct ibv_mr *source = share(loop, memset(spare, 'x', MESSAGE_BYTES));
+    struct ibv_device_attr_ex device;
+
+    EXPECT(mr && !ibv_query_device_ex(loop->context, NULL, &device));
+    EXPECT(device.odp_caps.per_transport_caps.rc_odp_caps & IBV_ODP_SUPPORT_WRITE);
+    EXPECT(!munmap(memory, MESSAGE_BYTES));
+    EXPECT(mmap(memory, MESSAGE_BYTES, PROT_READ | PROT_WRITE, flags, -1, 0) == memory);
+    EXPECT(!post(loop, IBV_WR_RDMA_WRITE, source, mr, 1) && !next_completion(loop).status);
+    EXPECT(!memcmp(memory, spare, MESSAGE_BYTES) && !mprotect(memory, MESSAGE_BYTES, PROT_NONE));
+    use_and_expect(loop, source, mr, false);
+}
+
 static void freed_unused(struct loop *loop)
 {
     struct ibv_mr *stale = share_and_free(loop);
@@ -364,6 +432,12 @@ static void untidy(struct loop *loop)
     exit(0);
 }
 
+static void closed_untidily(struct loop *loop)
+{
+    EXPECT(!ibv_close_device(loop->context));
+    exit(0);
+}
+
 /* Prints its QP's number and reads the peer's. Then "send" sends, and "receive" takes a message
  * and dies at once. */
 static void remote(struct loop *outer)
@@ -385,6 +459,41 @@ static void remote(struct loop *outer)
     if (!feof(stdin))
         EXPECT(next_completion(&loop).status == IBV_WC_SUCCESS);
     _exit(0);
+}
+
+/* Joins a group. Each line of input then awaits one datagram, which "send" sends first. */
+static void group(struct loop *outer)
+{
+    const union ibv_gid gid = {.raw = {[10] = 0xff, 0xff, 239, 1, 2, 3}};
+    struct loop loop = open_datagram_qp(outer);
+    struct ibv_mr *source = share(&loop, calloc(1, MESSAGE_BYTES));
+    struct ibv_mr *mr = share(&loop, spare);
+    char line[32];
+
+    for (int i = 0; i < QUEUE_DEPTH; i++)
+        post_receive(&loop, mr, i);
+    EXPECT(!ibv_attach_mcast(loop.qp, &gid, 0));
+    puts("joined");
+    while (fgets(line, sizeof(line), stdin)) {
+        struct ibv_wc wc;
+
+        if (strcmp(line, "send\n") == 0)
+            post_datagram(&loop, source, address_of(&loop, &gid), 0xffffff);
+        while ((wc = next_completion(&loop)).opcode != IBV_WC_RECV)
+            continue;
+        puts(ibv_wc_status_str(wc.status));
+    }
+    _exit(0);
+}
+
+static void keys(struct loop *loop)
+{
+    for (int i = 0; i < 4; i++) {
+        struct ibv_mr *mr = share(loop, spare);
+
+        printf("%u\n", mr->rkey);
+        EXPECT(!ibv_dereg_mr(mr));
+    }
 }
 
 /* As a daemon may, it gives up its environment and the right to open files. */
@@ -410,6 +519,10 @@ int main(int argc, char **argv)
         {"drain", drain},
         {"overrun", overrun},
         {"overrun-confined", overrun_confined},
+        {"overrun-at-once", overrun_at_once},
+        {"migration-state", migration_state},
+        {"user-event", user_event},
+        {"on-demand", on_demand},
         {"srq", shared_queue},
         {"malformed", malformed},
         {"five-calls", five_calls},
@@ -417,12 +530,15 @@ int main(int argc, char **argv)
         {"unmapped", unmapped},
         {"freed-unused", freed_unused},
         {"remote", remote},
+        {"group", group},
+        {"keys", keys},
         {"changed", changed},
         {"full", full},
         {"full-retried", full_retried},
         {"unacknowledged", unacknowledged},
         {"acknowledged-late", acknowledged_late},
         {"untidy", untidy},
+        {"closed-untidily", closed_untidily},
     };
 
     setvbuf(stdout, NULL, _IOLBF, 0);

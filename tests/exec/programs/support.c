@@ -89,6 +89,47 @@ struct loop open_loop(void)
     return loop;
 }
 
+struct loop open_datagram_qp(const struct loop *loop)
+{
+    struct loop own = {loop->context, loop->pd,
+                       .cq = ibv_create_cq(loop->context, 2 * QUEUE_DEPTH, NULL, NULL, 0)};
+    struct ibv_qp_init_attr init = {.send_cq = own.cq,
+                                    .recv_cq = own.cq,
+                                    .cap = {QUEUE_DEPTH, QUEUE_DEPTH, 1, 1, 0},
+                                    .qp_type = IBV_QPT_UD,
+                                    .sq_sig_all = 1};
+    struct ibv_qp_attr attr = {.qp_state = IBV_QPS_INIT, .port_num = 1};
+
+    own.qp = ibv_create_qp(own.pd, &init);
+    EXPECT(own.qp && !ibv_modify_qp(own.qp, &attr,
+                                    IBV_QP_STATE | IBV_QP_PORT | IBV_QP_PKEY_INDEX | IBV_QP_QKEY));
+    attr.qp_state = IBV_QPS_RTR;
+    EXPECT(!ibv_modify_qp(own.qp, &attr, IBV_QP_STATE));
+    attr.qp_state = IBV_QPS_RTS;
+    EXPECT(!ibv_modify_qp(own.qp, &attr, IBV_QP_STATE | IBV_QP_SQ_PSN));
+    return own;
+}
+
+void post_datagram(const struct loop *loop, const struct ibv_mr *mr, struct ibv_ah *ah,
+                   uint32_t qp_num)
+{
+    struct ibv_sge sge = {(uintptr_t)mr->addr, DATAGRAM_BYTES, mr->lkey};
+    struct ibv_send_wr wr = {
+        .sg_list = &sge, .num_sge = 1, .opcode = IBV_WR_SEND, .wr.ud = {ah, qp_num, 0}};
+    struct ibv_send_wr *bad;
+
+    EXPECT(!ibv_post_send(loop->qp, &wr, &bad));
+}
+
+struct ibv_ah *address_of(const struct loop *loop, const union ibv_gid *gid)
+{
+    struct ibv_ah *ah = ibv_create_ah(
+        loop->pd, &(struct ibv_ah_attr){.grh.dgid = *gid, .is_global = 1, .port_num = 1});
+
+    EXPECT(ah);
+    return ah;
+}
+
 void close_loop(struct loop *loop)
 {
     EXPECT(!ibv_destroy_qp(loop->qp));

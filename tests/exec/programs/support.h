@@ -8,6 +8,7 @@
 enum {
     MESSAGE_BYTES = 5000,
     QUEUE_DEPTH = 7,
+    DATAGRAM_BYTES = 4096,
 };
 
 /* Ends the program with status 3 unless the condition holds. */
@@ -28,6 +29,11 @@ struct ibv_context *open_device(void);
 void make_qp(struct loop *loop, int cqe, struct ibv_srq *srq);
 void connect_qp(struct ibv_qp *qp, uint32_t peer);
 struct loop open_loop(void);
+/* A UD QP in RTS, with the loop's PD and a CQ of its own. */
+struct loop open_datagram_qp(const struct loop *loop);
+void post_datagram(const struct loop *loop, const struct ibv_mr *mr, struct ibv_ah *ah,
+                   uint32_t qp_num);
+struct ibv_ah *address_of(const struct loop *loop, const union ibv_gid *gid);
 void close_loop(struct loop *loop);
 
 struct ibv_mr *share(const struct loop *loop, void *memory);

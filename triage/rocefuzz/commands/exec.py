@@ -3,8 +3,8 @@
     rocefuzz exec -- rping -s -a 127.0.0.1 -C 3 &
     rocefuzz exec -- rping -c -a 127.0.0.1 -C 3 -v
 
-The exit status is the program's. It is 1 if the program exited 0 but used registered memory that it
-had given back, and 125 if the device could not be set up or the capture could not be written.
+The exit status is the program's. It is 1 if the program exited 0 but failed one of the device's
+checks, and 125 if the device could not be set up or the capture could not be written.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ import tempfile
 from pathlib import Path
 
 from rocefuzz.exec import capture, daemon, network, program, record
-from rocefuzz.support import console, layout
+from rocefuzz.support import allowances, console, layout
 from rocefuzz.support.errors import FOUND, SetupError, UserError
 
 TAKES_REST = True
@@ -51,7 +51,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="IP",
         type=_address,
         default=os.environ.get("ROCEFUZZ_EXEC_ADDR", _DEFAULT_ADDRESS),
-        help=f"the device's address (default: {_DEFAULT_ADDRESS})",
+        help="the device's address; one that is not loopback opens it to the network"
+        f" (default: {_DEFAULT_ADDRESS})",
     )
     parser.add_argument(
         "--port", metavar="N", type=_port, help="the UDP port of all peers (default: 4791)"
@@ -66,14 +67,25 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="such as loss=5%%,dup=1%%,reorder=1%%,delay=2ms,seed=1,fail=ibv_reg_mr:3",
     )
     parser.add_argument(
-        "--allow",
-        metavar="CHECK",
-        action="append",
-        default=[],
-        choices=record.CHECKS,
-        help="report this check's findings, but do not fail for them",
+        "--fail-on-leftovers",
+        action="store_true",
+        help="make it a finding if a process exits without destroying its objects",
     )
+    allowances.add_flags(parser, "report this check's findings, but do not fail for them")
     parser.add_argument("words", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
+
+
+def _allowances(args: argparse.Namespace) -> list[allowances.Allowance]:
+    """A file may also serve `fuzz`, which has more checks."""
+    given = allowances.given(args)
+    for one in given:
+        if one.check in record.CHECKS:
+            continue
+        complaint = f"{one.origin}: exec has no check {one.check}"
+        if one.origin == "--allow":
+            raise UserError(f"{complaint}; it has {', '.join(record.CHECKS)}")
+        console.note(f"rocefuzz exec: {complaint}, and skips this line")
+    return given
 
 
 def _libraries() -> Path:
@@ -87,12 +99,10 @@ def _isolate(args: argparse.Namespace, env: dict[str, str]) -> None:
     if network.can_isolate():
         network.isolate(args.addr)
         return
-    port = args.port or network.free_port(args.addr)
-    if not args.port:
-        env["ROCEFUZZ_EXEC_PORT"] = env[network.PRIVATE_PORT] = str(port)
+    env[network.VARIABLE] = os.urandom(8).hex()
     console.note(
-        f"rocefuzz exec: this system allows no network namespace, so --isolate uses UDP port {port}"
-        " for RDMA, and the program's own TCP and UDP ports stay shared",
+        "rocefuzz exec: this system allows no network namespace, so --isolate separates only RDMA,"
+        " and the program's own TCP and UDP ports stay shared",
     )
 
 
@@ -105,6 +115,8 @@ def _settings(args: argparse.Namespace) -> dict[str, str]:
         env["ROCEFUZZ_EXEC_FAULTS"] = args.faults
     if args.pcap:
         env[capture.VARIABLE] = os.path.abspath(args.pcap)
+    if args.fail_on_leftovers:
+        env["ROCEFUZZ_EXEC_FAIL_ON_LEFTOVERS"] = "1"
     if args.isolate:
         _isolate(args, env)
     return env
@@ -139,15 +151,16 @@ def run(args: argparse.Namespace) -> int:
     )
     if not command:
         raise UserError("name a program, as in `rocefuzz exec -- ibv_devinfo`")
+    allowed = _allowances(args)
     libraries = _libraries()
     env = _settings(args)
     with daemon.lease(libraries / "rocefuzz-daemon", env) as lease:
         if args.pcap:
             capture.start(args.pcap, command)
-        with record.create(lease.folder) as marks:
+        with record.create(lease.folder, any(one.function for one in allowed)) as marks:
             env[record.VARIABLE] = marks.path
             status = program.run(command, _interposed(env, libraries, lease.folder))
-            failures = [name for name in marks.marked() if name not in args.allow]
+            failures = marks.failures(allowed)
     record.pass_on(failures)
     findings = [name for name in failures if name in record.CHECKS]
     if findings:

@@ -6,98 +6,71 @@ The lines and the JSON fields are those of `rdma resource show cm_id` and `rdma 
 from __future__ import annotations
 
 import argparse
-import contextlib
+import ipaddress
 import json
 import os
 from pathlib import Path
 from typing import Any, Dict, Iterator
 
-from rocefuzz.exec import network
+from rocefuzz.exec import listing, network
 from rocefuzz.support.errors import NOTHING_FOUND, UserError
 
 Row = Dict[str, Any]
 
 _VERSION = 1
-_LISTING = "/memfd:rocefuzz-resources"
+#: It holds the listings of its processes too.
+_DAEMON = "rocefuzz-daemon"
 _QP_TYPES = {2: "RC", 3: "UC", 4: "UD"}
 _LINK: Row = {"ifname": "rxe0", "port": 1}
-_TRIES = 1000
+_QP_STATES = "RESET INIT RTR RTS SQD SQE ERR".split()
+_PORT_SPACES = {0x106: ("TCP", "RC"), 0x111: ("UDP", "UD")}
+_ID_STATES = """IDLE ADDR_QUERY ADDR_RESOLVED ROUTE_QUERY ROUTE_RESOLVED CONNECT DISCONNECT
+    ADDR_BOUND LISTEN DEVICE_REMOVAL DESTROYING""".split()
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print one JSON object")
 
 
-def _read_listing(path: Path) -> Row | None:
-    """The process rewrites it in place, so it counts only when two readings agree.
-
-    Gives None before the first is written, and raises ValueError if it is no listing.
-    """
-    earlier = None
-    for _ in range(_TRIES):
-        with path.open("rb") as file:
-            line = file.readline()
-        if not line:
-            return None
-        if line == earlier:
-            with contextlib.suppress(ValueError):
-                listing = json.loads(line)
-                if isinstance(listing, dict) and listing.get("version") == _VERSION:
-                    return listing
-        earlier = line
-    raise ValueError(path)
-
-
-def _find_listing(process: Path) -> Row | None:
-    for descriptor in (process / "fd").iterdir():
-        with contextlib.suppress(FileNotFoundError):
-            if os.readlink(descriptor).startswith(_LISTING):
-                return _read_listing(descriptor)
-    return None
-
-
-def _private_port() -> int:
-    """Without namespaces, that is what sets an isolated tree apart. It is 0 in any other."""
-    port = os.environ.get("ROCEFUZZ_EXEC_PORT", "")
-    return int(port) if port.isdigit() and port == os.environ.get(network.PRIVATE_PORT) else 0
-
-
-def _listings(unreadable: list[int]) -> Iterator[tuple[Row, Row]]:
-    """Each process's PID and name, and what it has. Under `exec`, only those of our network."""
+def _objects(unreadable: list[int]) -> Iterator[tuple[listing.Row, Row]]:
+    """Each object, and its process's PID and name. Under `exec`, only those of our network."""
     namespace = os.readlink("/proc/self/ns/net") if "ROCEFUZZ_EXEC_FOLDER" in os.environ else None
     for pid in sorted(int(name) for name in os.listdir("/proc") if name.isdigit()):
         process = Path("/proc", str(pid))
         try:
             if namespace and os.readlink(process / "ns" / "net") != namespace:
                 continue
-            listing = _find_listing(process)
             name = (process / "comm").read_bytes()[:-1].decode(errors="backslashreplace")
+            found = listing.of_process(process) if name != _DAEMON else None
         except (FileNotFoundError, ProcessLookupError, PermissionError):
             continue  # It has ended, or is another user's.
         except ValueError:
             unreadable.append(pid)
             continue
-        if listing and (not namespace or listing.get("private_port", 0) == _private_port()):
-            yield {"pid": pid, "comm": name}, listing
+        if found and (not namespace or found.network == os.environ.get(network.VARIABLE, "")):
+            yield from ((row, {"pid": pid, "comm": name}) for row in found.rows)
 
 
-def _endpoint(address: str, port: int) -> str:
-    return f"[{address}]:{port}" if ":" in address else f"{address}:{port}"
+def _endpoint(gid: bytes, port: int) -> str:
+    address = ipaddress.IPv6Address(gid)
+    return f"{address.ipv4_mapped}:{port}" if address.ipv4_mapped else f"[{address}]:{port}"
 
 
-def _cm_id(found: Row, owner: Row) -> Row:
-    row: Row = {**_LINK, "cm-idn": found["cm-idn"]}
-    if found["lqpn"]:
-        row.update({"lqpn": found["lqpn"], "qp-type": "RC" if found["ps"] == "TCP" else "UD"})
-    source, destination = found["src"], found["dst"]
-    if destination == ["::", 0] and ":" not in source[0]:
-        destination = ["0.0.0.0", 0]
-    ends = {"src-addr": _endpoint(*source), "dst-addr": _endpoint(*destination)}
-    return {**row, "state": found["state"], "ps": found["ps"], **owner, **ends}
+def _cm_id(found: listing.Row, owner: Row) -> Row:
+    space, qp_type = _PORT_SPACES[found.type]
+    row: Row = {**_LINK, "cm-idn": found.number}
+    if found.qp_num:
+        row.update({"lqpn": found.qp_num, "qp-type": qp_type})
+    row.update({"state": _ID_STATES[found.state], "ps": space, **owner})
+    row["src-addr"] = _endpoint(found.source, found.source_port)
+    row["dst-addr"] = _endpoint(found.destination, found.destination_port)
+    return row
 
 
-def _qp(found: Row, owner: Row) -> Row:
-    row = {**_LINK, **found, "type": _QP_TYPES[found["type"]], **owner}
+def _qp(found: listing.Row, owner: Row) -> Row:
+    row: Row = {**_LINK, "lqpn": found.qp_num, "rqpn": found.remote_qp_num}
+    row.update({"type": _QP_TYPES[found.type], "state": _QP_STATES[found.state]})
+    row.update({"rq-psn": found.rq_psn, "sq-psn": found.sq_psn, "pdn": found.pd, **owner})
     if row["type"] == "UD":
         del row["rqpn"], row["rq-psn"]
     return row
@@ -111,9 +84,9 @@ def _line(row: Row) -> str:
 
 def run(args: argparse.Namespace) -> int:
     unreadable: list[int] = []
-    listings = list(_listings(unreadable))
-    cm_ids = [_cm_id(found, owner) for owner, listing in listings for found in listing["cm_ids"]]
-    qps = [_qp(found, owner) for owner, listing in listings for found in listing["qps"]]
+    objects = list(_objects(unreadable))
+    cm_ids = [_cm_id(found, owner) for found, owner in objects if found.kind == listing.CM_ID]
+    qps = [_qp(found, owner) for found, owner in objects if found.kind == listing.QP]
     if args.json:
         print(json.dumps({"version": _VERSION, "cm_ids": cm_ids, "qps": qps}, indent=2))
     else:

@@ -17,7 +17,9 @@ _SILENCE_SECONDS = 60
 _SHOWN_LINES = 6
 #: What a program does on purpose, to see how a device takes it.
 _MISUSES = ("buffer-changed-while-posted", "cq-overrun", "send-queue-overrun")
-_INHERITED_SETTINGS = tuple(f"ROCEFUZZ_EXEC_{name}" for name in ("ADDR", "PORT", "FAULTS", "PCAP"))
+_INHERITED_SETTINGS = tuple(
+    f"ROCEFUZZ_EXEC_{name}" for name in ("ADDR", "PORT", "FAULTS", "PCAP", "FAIL_ON_LEFTOVERS")
+)
 
 
 def _run(command: Sequence[str], env: Mapping[str, str], deadline: Deadline) -> tuple[Output, str]:

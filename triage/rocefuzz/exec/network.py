@@ -11,12 +11,10 @@ import struct
 from pathlib import Path
 from typing import Union
 
-from rocefuzz.support.errors import SetupError
-
 Address = Union[ipaddress.IPv4Address, ipaddress.IPv6Address]
 
-#: The variable that names the port which stands in for a namespace.
-PRIVATE_PORT = "ROCEFUZZ_EXEC_PRIVATE_PORT"
+#: Where there are no namespaces, this names the network. Devices of other names are out of reach.
+VARIABLE = "ROCEFUZZ_EXEC_NETWORK"
 
 _CLONE_NEWUSER = 0x10000000
 _CLONE_NEWNET = 0x40000000
@@ -80,16 +78,3 @@ def isolate(address: Address) -> None:
         request = struct.pack("16sIi", address.packed, _IPV6_PREFIX, socket.if_nametoindex("lo"))
     with socket.socket(_family(address), socket.SOCK_DGRAM) as control:
         fcntl.ioctl(control, _SIOCSIFADDR, request)
-
-
-def free_port(address: Address) -> int:
-    """A UDP port of `address` that nobody has just now."""
-    with socket.socket(_family(address), socket.SOCK_DGRAM) as probe:
-        try:
-            probe.bind((str(address), 0))
-        except OSError as error:
-            raise SetupError(
-                f"--addr {address}: {error.strerror}; this system allows no network namespace, so"
-                " --isolate needs an address that the host has"
-            ) from error
-        return int(probe.getsockname()[1])
