@@ -60,7 +60,7 @@ def _rate(bench: Bench, name: str) -> dict[str, float]:
     seconds, runs, seed = 0.0, 0, bench.scale.seeds[0]
     # rping has mistakes, and a process ends at the first that it finds.
     while seconds < bench.scale.rate_seconds:
-        job = OURS.job(target, folder / "fuzzer", seed + runs)
+        job = OURS.job(target, folder / f"fuzzer-{seconds}", seed + runs)
         seconds += run_within(bench.scale.rate_seconds - seconds, [job], bench.deadline).cpu_seconds
         runs += run_count(job.log())
     return {"runs": runs / seconds, "forks": 1 / forks}
