@@ -33,6 +33,24 @@ def test_a_mistake_on_an_error_path_is_one_finding(programs, request, build, mis
     assert title in only_finding(programs.repro(NO_PD))
 
 
+@pytest.mark.parametrize(
+    "mistake, check",
+    [("block", "memory-leak:lose_a_block"), ("hang", "misuse-wait-for-ended-server")],
+)
+def test_a_finding_is_told_with_its_fault_and_can_be_passed_over(
+    programs, built_cases, mistake, check
+):
+    programs.make_client(built_cases, f"errs-after-a-fault {mistake}")
+    told = programs.repro(NO_PD).stderr
+    assert told.startswith("In the client: ") and "ILL" not in told and "fuzzers/" not in told
+    assert (
+        "In the client, ibv_alloc_pd fails with ENOMEM\n    at errs_after_a_fault, cases.c:" in told
+    )
+    allowed = programs.repro(NO_PD, flags=["--allow", check, "--trace"])
+    assert allowed.returncode == 0 and "allowed: " in allowed.stdout
+    assert " - finding " not in allowed.stdout
+
+
 def test_an_endless_loop_is_named_by_the_call_that_never_returns(programs, plain_cases):
     programs.make_client(plain_cases, "errs-after-a-fault loop")
     result = programs.repro(NO_PD, flags=["--timeout", "2"])
