@@ -2,6 +2,7 @@
 #include "verbs/story.h"
 
 #include "verbs/files.h"
+#include "verbs/text.h"
 
 #include <libdeflate.h>
 #include <string.h>
@@ -63,12 +64,19 @@ enum manner {
     AS_A_WAIT
 };
 
-/* rdma-core has longer names for some calls, such as ibv_reg_mr_iova2. */
-static const char *name_of(const struct rf_vb_stack *stack, const char *call)
+/* rdma-core has longer names for some calls, such as ibv_reg_mr_iova2. Some calls make others. */
+static const char *name_of(const struct rf_vb_task *task, const struct rf_vb_stack *stack,
+                           const char *call)
 {
+    static char both[RF_VB_TEXT_BYTES];
     const char *name = rf_vb_stack_call(stack, call);
 
-    return rf_vb_after(name, call) ? call : name;
+    if (rf_vb_after(name, call))
+        return call;
+    if (!task->command || !rf_vb_same(task->command, call))
+        return name;
+    snprintf(both, sizeof(both), "%s (%s)", name, call);
+    return both;
 }
 
 __attribute__((format(printf, 4, 0))) static void tell(struct rf_vb_task *task, enum manner manner,
@@ -85,8 +93,8 @@ __attribute__((format(printf, 4, 0))) static void tell(struct rf_vb_task *task, 
 
     int saved_errno = errno;
 
-    compose(manner == AS_A_WAIT ? "app waits in " : "app ", name_of(&stack, call), format, values,
-            &stack);
+    compose(manner == AS_A_WAIT ? "app waits in " : "app ", name_of(task, &stack, call), format,
+            values, &stack);
 
     uint32_t digest = libdeflate_crc32(0, line, strlen(line));
 

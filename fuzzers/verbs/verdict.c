@@ -24,7 +24,9 @@ static const char *run_for(struct rf_vb_history *history, struct rf_run *run,
 
     const char *cut = rf_program_run(run, program, rf_target.partner);
 
-    if (!cut && history->client_never_ended && !history->hang_was_passed_over)
+    if (!cut && history->hang_was_passed_over)
+        return "it ends in a hang that is allowed or muted";
+    if (!cut && history->client_never_ended)
         return "a client was still asleep after 4 days of virtual time";
     return cut ? rf_vb_explain_cut(cut) : NULL;
 }

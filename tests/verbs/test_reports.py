@@ -124,6 +124,11 @@ def test_an_allowed_hang_ends_its_run_and_nothing_else(repro):
     assert done.returncode == 0 and len(done.stdout.splitlines()) == 1, done.stdout
 
 
+def test_an_allowed_hang_in_every_run_is_no_pass(run):
+    done = run("never-armed", "fuzz", "-j1", "--allow=misuse-deadlock", "--", "-runs=40")
+    assert done.returncode == 2 and "No verdict" in done.stdout, done.stdout + done.stderr
+
+
 def test_a_check_that_does_not_exist_cannot_be_allowed(repro):
     done = repro("busy", "--allow=object-left")
     assert done.returncode == 2 and "misuse-object-left" in done.stderr

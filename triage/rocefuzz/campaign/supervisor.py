@@ -181,6 +181,9 @@ class Supervisor:
             outcome = again if again.died else outcome
         with fuzzed.lock:
             fuzzed.stats.crashes += 1
+        self._keep(fuzzed, outcome, data)
+
+    def _keep(self, fuzzed: FuzzedTarget, outcome: Outcome, data: bytes | None) -> None:
         for record in bucket_replay.keep(
             self._store, self._runner(fuzzed, self._end), outcome, data
         ):
@@ -219,3 +222,7 @@ class Supervisor:
         runner = self._runner(fuzzed, Deadline(min(_MINIMIZE_SECONDS, self._span / 2), end))
         result = bucket_replay.minimize_bucket(self._store, record, runner, self._catalog)
         self.news.append(f"bucket {record.id}: {result}")
+        # The search will go past what these replays have met, and so would never tell of it.
+        for one in list(fuzzed.target.passes_over.values()):
+            if one.bucket not in self._store.seen and one.data is not None:
+                self._keep(fuzzed, Outcome(one.log, {one.bucket: one.report}), one.data)

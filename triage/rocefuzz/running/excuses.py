@@ -72,11 +72,12 @@ class Excuses:
 
 @dataclass(frozen=True)
 class Excused:
-    """A finding that a target passes over, with the log in which it first came."""
+    """A finding that a target passes over, with the log and the input with which it first came."""
 
     bucket: str
     report: Report
     log: str = field(repr=False)
+    data: bytes | None = None
 
 
 def _key(name: str, text: str) -> str:

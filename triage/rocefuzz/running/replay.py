@@ -95,7 +95,7 @@ class Ending:
         return bool(_EXECUTED.search(self.logs()[-1]))
 
 
-def failure(target: Target, log: str, status: int | None) -> Outcome:
+def failure(target: Target, log: str, status: int | None, data: bytes | None = None) -> Outcome:
     """The outcome of a run that failed. Raises SetupError if the input is not to blame."""
     sanitizers.check_setup(target.path, log)
     raw_log, log = log, symbolizer.shared().symbolize(log)
@@ -105,16 +105,16 @@ def failure(target: Target, log: str, status: int | None) -> Outcome:
     for report in reports:
         findings.setdefault(bucket_id(report), report)
     outcome = Outcome(log, findings)
-    return replace(outcome, excused_keys=_teach(target, outcome, raw_log))
+    return replace(outcome, excused_keys=_teach(target, outcome, raw_log, data))
 
 
-def _teach(target: Target, outcome: Outcome, raw_log: str) -> frozenset[str]:
+def _teach(target: Target, outcome: Outcome, raw_log: str, data: bytes | None) -> frozenset[str]:
     """Has the target pass over the excused findings from now on, and returns their keys."""
     excused = {id for id, one in outcome.findings.items() if target.excuses.word_for(id, one)}
     excused.discard(target.stops_at)
     found = excuses.keys_in(raw_log) if excused and target.sides else ()
     taught = {
-        key: Excused(bucket, outcome.findings[bucket], outcome.log)
+        key: Excused(bucket, outcome.findings[bucket], outcome.log, data)
         for key, bucket in found
         if bucket in excused
     }
@@ -128,7 +128,9 @@ def _with_passed_over(outcome: Outcome, target: Target) -> Outcome:
     passed = {one.bucket: one for one in known if one and one.bucket not in outcome.findings}
     findings = {**outcome.findings, **{bucket: one.report for bucket, one in passed.items()}}
     log = _PASSED_OVER.sub("", outcome.log)
-    return replace(outcome, log=log, findings=findings, passed_over=passed)
+    # A hang ends its run. A campaign counts that as cut short, but a replay has its verdict.
+    cut_short = "" if outcome.cut_short.endswith("allowed or muted") else outcome.cut_short
+    return replace(outcome, log=log, findings=findings, passed_over=passed, cut_short=cut_short)
 
 
 def _silent_death(log: str, status: int | None) -> Report:
@@ -233,7 +235,8 @@ class Runner:
             ending = self._fewest_that_fail(paths, ending)
         outcomes = [_survival(log, ending.run_time) for log in ending.logs()]
         if ending.status != 0 or not ending.got_through():
-            outcomes[-1] = failure(self.target, outcomes[-1].log or ending.log, ending.status)
+            log, data = outcomes[-1].log or ending.log, Path(paths[len(outcomes) - 1]).read_bytes()
+            outcomes[-1] = failure(self.target, log, ending.status, data)
             if any(report.kind == "timeout" for report in outcomes[-1].findings.values()):
                 outcomes[-1] = self._with_its_loop(outcomes[-1], paths[len(outcomes) - 1])
             if outcomes[-1].excused_keys - known:
