@@ -1,5 +1,6 @@
 #include "cm/agent.h"
 
+#include "cm/id.h"
 #include "cm/transitions.h"
 #include "objects/cq.h"
 #include "objects/device.h"
@@ -83,42 +84,51 @@ void roce_cm_agent_send(struct roce_cm *cm, const struct roce_ah_attr *to, uint1
 {
     struct buffer *buffer =
         cm->waiting_count < MAX_WAITING ? buffer_create(cm, ROCE_MAD_BYTES, send_done) : NULL;
+    uint8_t unsent[ROCE_MAD_BYTES];
+    uint8_t *bytes = buffer ? buffer->bytes : unsent;
 
+    roce_mad_encode(mad, bytes);
+    roce_emit(cm->device->object.engine,
+              &(struct roce_event){ROCE_EVENT_CM_SEND, cm->device->object.handle,
+                                   .cm_send = {bytes, to, pkey_index, !buffer}});
     if (!buffer)
         return;
     buffer->to = *to;
     buffer->pkey_index = pkey_index;
     cm->waiting_count++;
-    roce_mad_encode(mad, buffer->bytes);
     roce_list_append(&cm->waiting, &buffer->link);
     post_waiting_sends(cm);
 }
 
-static bool read_arrival(const struct buffer *buffer, const struct roce_wc *wc,
-                         struct roce_cm_arrival *arrival)
+static bool take_message(const struct buffer *buffer, uint16_t pkey_index)
 {
-    arrival->cm = buffer->cm;
-    arrival->pkey_index = wc->pkey_index;
-    return wc->status == ROCE_WC_SUCCESS && wc->byte_len == RECEIVE_BYTES &&
-           !roce_ah_attr_from_grh(buffer->cm->device, buffer->bytes, &arrival->sender) &&
-           !roce_mad_decode(buffer->bytes + ROCE_GRH_BYTES, ROCE_MAD_BYTES, &arrival->mad);
+    const struct roce_device *device = buffer->cm->device;
+    struct roce_cm_arrival arrival = {.cm = buffer->cm, .pkey_index = pkey_index};
+
+    roce_cm_begin(device->object.engine,
+                  &(struct roce_cm_cause){ROCE_CM_CAUSE_MESSAGE, pkey_index, .device = device,
+                                          .datagram = buffer->bytes});
+    bool well_formed =
+        !roce_ah_attr_from_grh(device, buffer->bytes, &arrival.sender) &&
+        !roce_mad_decode(buffer->bytes + ROCE_GRH_BYTES, ROCE_MAD_BYTES, &arrival.mad);
+    if (well_formed)
+        roce_cm_receive(&arrival);
+    roce_cm_end(device->object.engine, 0);
+    return well_formed;
 }
 
 static void receive_done(struct roce_cq *cq, const struct roce_wc *wc)
 {
     struct buffer *buffer = ROCE_CONTAINER_OF(wc->cqe, struct buffer, cqe);
     const struct roce_object *device = &buffer->cm->device->object;
-    struct roce_cm_arrival arrival;
-    bool well_formed = read_arrival(buffer, wc, &arrival);
 
     (void)cq;
     buffer->cm->receives--;
-    buffer_free(buffer);
-    if (well_formed)
-        roce_cm_receive(&arrival);
-    else
+    if (wc->status != ROCE_WC_SUCCESS || wc->byte_len != RECEIVE_BYTES ||
+        !take_message(buffer, wc->pkey_index))
         roce_emit_step(device->engine, device->handle, ROCE_ROLE_CM, ROCE_CM_IDLE, 0,
                        ROCE_OUTCOME_MALFORMED);
+    buffer_free(buffer);
 }
 
 /* Buffers are made as messages come, so a device that gets none pays for none. */

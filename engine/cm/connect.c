@@ -74,7 +74,7 @@ static int connect_id(struct roce_cm_id *id, struct roce_cm_param offer)
 
 int roce_cm_connect(struct roce_cm_id *id, const struct roce_cm_param *param)
 {
-    int error = roce_cm_call_begin(id);
+    int error = roce_cm_call_begin(id, ROCE_CM_CALL(CONNECT, .param = param));
 
     return roce_cm_call_end(id, error ? error : connect_id(id, *param));
 }
@@ -122,7 +122,7 @@ static int accept_id(struct roce_cm_id *id, const struct roce_cm_param *param)
 
 int roce_cm_accept(struct roce_cm_id *id, const struct roce_cm_param *param)
 {
-    int error = roce_cm_call_begin(id);
+    int error = roce_cm_call_begin(id, ROCE_CM_CALL(ACCEPT, .param = param));
 
     return roce_cm_call_end(id, error ? error : accept_id(id, param));
 }
@@ -146,7 +146,7 @@ int roce_cm_reject(struct roce_cm_id *id, uint16_t reason, const void *private_d
 {
     const struct roce_cm_param data = {.private_data = private_data,
                                        .private_data_len = private_data_len};
-    int error = roce_cm_call_begin(id);
+    int error = roce_cm_call_begin(id, ROCE_CM_CALL(REJECT, .value = reason, .param = &data));
 
     return roce_cm_call_end(id, error ? error : reject_id(id, reason, &data));
 }
@@ -161,7 +161,7 @@ static int establish_id(struct roce_cm_id *id)
 
 int roce_cm_establish(struct roce_cm_id *id)
 {
-    int error = roce_cm_call_begin(id);
+    int error = roce_cm_call_begin(id, ROCE_CM_CALL(ESTABLISH));
 
     return roce_cm_call_end(id, error ? error : establish_id(id));
 }
@@ -180,7 +180,7 @@ static int notify_id(struct roce_cm_id *id)
 
 int roce_cm_notify(struct roce_cm_id *id)
 {
-    int error = roce_cm_call_begin(id);
+    int error = roce_cm_call_begin(id, ROCE_CM_CALL(NOTIFY));
 
     return roce_cm_call_end(id, error ? error : notify_id(id));
 }
@@ -199,7 +199,7 @@ static int disconnect_id(struct roce_cm_id *id)
 
 int roce_cm_disconnect(struct roce_cm_id *id)
 {
-    int error = roce_cm_call_begin(id);
+    int error = roce_cm_call_begin(id, ROCE_CM_CALL(DISCONNECT));
 
     return roce_cm_call_end(id, error ? error : disconnect_id(id));
 }

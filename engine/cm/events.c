@@ -57,8 +57,8 @@ static void wake_application(struct roce_cm_id *id, enum roce_cm_event_type type
 {
     struct roce_engine *engine = id->object.engine;
 
-    roce_emit(engine,
-              &(struct roce_event){ROCE_EVENT_CM_EVENT, id->object.handle, .cm = {type, status}});
+    roce_emit(engine, &(struct roce_event){ROCE_EVENT_CM_EVENT, id->object.handle,
+                                           .cm = {type, status, id, NULL}});
     roce_task_wake(&id->delivery);
     roce_yield(engine);
 }
@@ -85,6 +85,14 @@ static struct roce_cm_notice *oldest_notice(const struct roce_cm_id *id)
     return ROCE_CONTAINER_OF(id->notices.next, struct roce_cm_notice, link);
 }
 
+static void call_handler(struct roce_cm_id *id, const struct roce_cm_event *event)
+{
+    roce_emit(id->object.engine,
+              &(struct roce_event){ROCE_EVENT_CM_HANDLER, id->object.handle,
+                                   .cm = {event->type, event->status, id, event}});
+    id->handler(id, event);
+}
+
 /* The id of a connect request becomes the application's. */
 static void announce(struct roce_cm_id *id, struct roce_cm_event *event)
 {
@@ -95,7 +103,7 @@ static void announce(struct roce_cm_id *id, struct roce_cm_event *event)
     id->context = listener->context;
     event->listener = listener;
     roce_get(&listener->object);
-    id->handler(id, event);
+    call_handler(id, event);
     roce_put(&listener->object);
 }
 
@@ -109,11 +117,11 @@ static bool deliver_event(struct roce_object *owner)
         if (id->unannounced)
             announce(id, &notice->event);
         else
-            id->handler(id, &notice->event);
+            call_handler(id, &notice->event);
         roce_free(owner->engine, notice);
     } else if (id->removal_untold) {
         id->removal_untold = false;
-        id->handler(id, &(struct roce_cm_event){.type = ROCE_CM_EVENT_DEVICE_REMOVAL});
+        call_handler(id, &(struct roce_cm_event){.type = ROCE_CM_EVENT_DEVICE_REMOVAL});
     }
     return id->removal_untold || !roce_list_empty(&id->notices);
 }

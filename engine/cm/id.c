@@ -33,14 +33,39 @@ void roce_cm_id_enter(struct roce_cm_id *id, enum roce_cm_id_state state)
     roce_cm_emit_state(&id->object, before, state);
 }
 
-int roce_cm_call_begin(struct roce_cm_id *id)
+static void emit_work(const struct roce_engine *engine, enum roce_event_type type, int result)
+{
+    const struct roce_cm_cause *cause = engine->cm_ids->cause;
+
+    roce_emit(engine,
+              &(struct roce_event){type, roce_handle(cause->id), .cm_work = {cause, result}});
+}
+
+void roce_cm_begin(struct roce_engine *engine, const struct roce_cm_cause *cause)
+{
+    if (engine->cm_ids->causes++)
+        return;
+    engine->cm_ids->cause = cause;
+    emit_work(engine, ROCE_EVENT_CM_BEGIN, 0);
+}
+
+int roce_cm_end(struct roce_engine *engine, int result)
+{
+    if (!--engine->cm_ids->causes)
+        emit_work(engine, ROCE_EVENT_CM_END, result);
+    return result;
+}
+
+int roce_cm_call_begin(struct roce_cm_id *id, const struct roce_cm_cause *cause)
 {
     roce_lock(id->object.engine);
+    roce_cm_begin(id->object.engine, cause);
     return id->state == ROCE_CM_ID_DEVICE_REMOVAL ? -ENODEV : 0;
 }
 
 int roce_cm_call_end(struct roce_cm_id *id, int result)
 {
+    roce_cm_end(id->object.engine, result);
     roce_unlock(id->object.engine);
     return result;
 }
@@ -87,16 +112,21 @@ struct roce_cm_id *roce_cm_id_create(struct roce_engine *engine, enum roce_cm_po
 int roce_cm_create_id(struct roce_engine *engine, enum roce_cm_port_space port_space,
                       roce_cm_handler *handler, void *context, struct roce_cm_id **id)
 {
-    if (!handler || (port_space != ROCE_CM_PS_TCP && port_space != ROCE_CM_PS_UDP))
+    struct roce_cm_cause cause = {ROCE_CM_CAUSE_CREATE_ID, .value = port_space};
+
+    if (!handler)
         return -EINVAL;
+    roce_cm_begin(engine, &cause);
+    if (port_space != ROCE_CM_PS_TCP && port_space != ROCE_CM_PS_UDP)
+        return roce_cm_end(engine, -EINVAL);
     struct roce_cm_id *made = roce_cm_id_create(engine, port_space);
     if (!made)
-        return -ENOMEM;
+        return roce_cm_end(engine, -ENOMEM);
     made->handler = handler;
     made->context = context;
     roce_cm_id_take_owner(made);
-    *id = made;
-    return 0;
+    cause.id = *id = made;
+    return roce_cm_end(engine, 0);
 }
 
 void roce_cm_destroy_id(struct roce_cm_id *id)
@@ -104,6 +134,7 @@ void roce_cm_destroy_id(struct roce_cm_id *id)
     struct roce_engine *engine = id->object.engine;
 
     roce_lock(engine);
+    roce_cm_begin(engine, ROCE_CM_CALL(DESTROY_ID));
     roce_cm_id_enter(id, ROCE_CM_ID_DESTROYING);
     roce_list_remove(&id->link);
     roce_cm_resolve_cancel(id);
@@ -118,6 +149,7 @@ void roce_cm_destroy_id(struct roce_cm_id *id)
     /* A connection that kept its reference would keep the id until the device goes. */
     if (id->connection || !roce_list_empty(&id->listeners))
         roce_check_cm_id_still_held(engine, id->object.handle);
+    roce_cm_end(engine, 0);
     roce_object_kill(&id->object);
     roce_unlock(engine);
 }
@@ -146,7 +178,7 @@ static bool option_allowed(const struct roce_cm_id *id, enum roce_cm_option opti
     }
 }
 
-int roce_cm_set_option(struct roce_cm_id *id, enum roce_cm_option option, uint32_t value)
+static int set_option(struct roce_cm_id *id, enum roce_cm_option option, uint32_t value)
 {
     if (id->state == ROCE_CM_ID_DEVICE_REMOVAL)
         return -ENODEV;
@@ -155,6 +187,12 @@ int roce_cm_set_option(struct roce_cm_id *id, enum roce_cm_option option, uint32
         return -EINVAL;
     id->options[option] = value;
     return 0;
+}
+
+int roce_cm_set_option(struct roce_cm_id *id, enum roce_cm_option option, uint32_t value)
+{
+    roce_cm_begin(id->object.engine, ROCE_CM_CALL(SET_OPTION, .value = value, .option = option));
+    return roce_cm_end(id->object.engine, set_option(id, option, value));
 }
 
 void roce_cm_query(const struct roce_cm_id *id, struct roce_cm_info *info)

@@ -22,6 +22,8 @@ struct roce_cm_ids {
     struct roce_table remote_ids; /* the same connections, by what their peers call them */
     struct roce_table remote_qps;
     struct roce_table ports[ROCE_CM_PORT_SPACES];
+    const struct roce_cm_cause *cause; /* the outermost of those that have begun */
+    unsigned causes;
 };
 
 struct roce_cm_port;
@@ -72,9 +74,17 @@ void roce_cm_id_take_owner(struct roce_cm_id *id);
 void roce_cm_id_set_device(struct roce_cm_id *id, struct roce_device *device);
 void roce_cm_emit_state(const struct roce_object *object, unsigned from, unsigned to);
 
-/* These two frame a call of the API, and need no lock. The first takes it, and fails with -ENODEV;
- * the second drops it, after which the id may be gone, and returns `result`. */
-ROCE_MUST_USE int roce_cm_call_begin(struct roce_cm_id *id);
+/* These two tell the event stream of a call, message or timer, unless it is part of another. No
+ * hand-off may come between them, and the cause must last. The second returns `result`. */
+void roce_cm_begin(struct roce_engine *engine, const struct roce_cm_cause *cause);
+int roce_cm_end(struct roce_engine *engine, int result);
+
+/* The cause that is a call on `id`, with further members. It lasts as long as its block. */
+#define ROCE_CM_CALL(...) (&(struct roce_cm_cause){.type = ROCE_CM_CAUSE_##__VA_ARGS__, .id = id})
+
+/* The same two for a call that needs the lock. The first takes it, and fails with -ENODEV; the
+ * second drops it, after which the id may be gone. */
+ROCE_MUST_USE int roce_cm_call_begin(struct roce_cm_id *id, const struct roce_cm_cause *cause);
 int roce_cm_call_end(struct roce_cm_id *id, int result);
 
 /* events.c */

@@ -67,6 +67,8 @@ void roce_cm_device_remove(struct roce_device *device)
 {
     if (!device->cm)
         return;
+    roce_cm_begin(device->object.engine,
+                  &(struct roce_cm_cause){ROCE_CM_CAUSE_DEVICE_REMOVAL, .device = device});
     destroy_connections(device->cm);
     destroy_unseen_requests(device);
     ROCE_LIST_EACH (link, &device->object.engine->cm_ids->ids) {
@@ -78,5 +80,6 @@ void roce_cm_device_remove(struct roce_device *device)
         roce_cm_id_enter(id, ROCE_CM_ID_DEVICE_REMOVAL);
         roce_cm_tell_removal(id);
     }
+    roce_cm_end(device->object.engine, 0);
     roce_cm_agent_stop(device->cm);
 }

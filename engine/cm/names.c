@@ -6,6 +6,7 @@
 #define ID_STATE(name) ROCE_NAMED(ROCE_CM_ID_, name)
 #define STATE(name) ROCE_NAMED(ROCE_CM_, name)
 #define EVENT(name) ROCE_NAMED(ROCE_CM_EVENT_, name)
+#define CAUSE(name) ROCE_NAMED(ROCE_CM_CAUSE_, name)
 
 const char *roce_cm_id_state_name(enum roce_cm_id_state state)
 {
@@ -39,6 +40,20 @@ const char *roce_cm_event_name(enum roce_cm_event_type type)
         EVENT(UNREACHABLE),     EVENT(REJECTED),         EVENT(ESTABLISHED),
         EVENT(DISCONNECTED),    EVENT(DEVICE_REMOVAL),   EVENT(MULTICAST_JOIN),
         EVENT(TIMEWAIT_EXIT),
+    };
+
+    return ROCE_NAME_IN(names, type);
+}
+
+const char *roce_cm_cause_name(enum roce_cm_cause_type type)
+{
+    static const char *const names[] = {
+        CAUSE(CREATE_ID),    CAUSE(DESTROY_ID),     CAUSE(SET_OPTION), CAUSE(BIND),
+        CAUSE(RESOLVE_ADDR), CAUSE(RESOLVE_ROUTE),  CAUSE(LISTEN),     CAUSE(LEAVE_BACKLOG),
+        CAUSE(ATTACH_QP),    CAUSE(DETACH_QP),      CAUSE(CONNECT),    CAUSE(ACCEPT),
+        CAUSE(REJECT),       CAUSE(ESTABLISH),      CAUSE(NOTIFY),     CAUSE(DISCONNECT),
+        CAUSE(JOIN),         CAUSE(LEAVE),          CAUSE(MESSAGE),    CAUSE(TIMEOUT),
+        CAUSE(RESOLUTION),   CAUSE(DEVICE_REMOVAL),
     };
 
     return ROCE_NAME_IN(names, type);

@@ -144,7 +144,7 @@ static int attach_qp(struct roce_cm_id *id, struct roce_qp *qp)
 
 int roce_cm_attach_qp(struct roce_cm_id *id, struct roce_qp *qp)
 {
-    int error = roce_cm_call_begin(id);
+    int error = roce_cm_call_begin(id, ROCE_CM_CALL(ATTACH_QP, .qp = qp));
 
     return roce_cm_call_end(id, error ? error : attach_qp(id, qp));
 }
@@ -154,8 +154,9 @@ void roce_cm_detach_qp(struct roce_cm_id *id)
     if (!id->qp)
         return;
     roce_lock(id->object.engine);
+    roce_cm_begin(id->object.engine, ROCE_CM_CALL(DETACH_QP));
     roce_cm_groups_detach_qp(id);
     id->qp->cm_users--;
     id->qp = NULL;
-    roce_unlock(id->object.engine);
+    roce_cm_call_end(id, 0);
 }

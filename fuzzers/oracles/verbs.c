@@ -54,10 +54,8 @@ static bool is_excused(const struct rf_model *model, const struct roce_call *cal
     if (call->result == -ENOMEM)
         return faults & MODEL_BIT(RF_FAULT_ALLOCATION);
     /* The send queue has drained only once its last completion is handed over. */
-    if (call->result == -EINVAL && call->verb == ROCE_VERB_QP_MODIFY)
-        return query(model->qp).sq_draining && !model->qp->attr.sq_draining;
-    /* No event says which QP a CM id drives. */
-    return call->result == -EBUSY && call->verb == ROCE_VERB_QP_DESTROY && model->node->cm_used;
+    return call->result == -EINVAL && call->verb == ROCE_VERB_QP_MODIFY &&
+           query(model->qp).sq_draining && !model->qp->attr.sq_draining;
 }
 
 static void expect_value(const struct rf_model *model, const struct model_object *object,

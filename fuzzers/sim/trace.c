@@ -32,6 +32,7 @@ static bool is_left_out(const struct rf_event *event)
 
     return inner->type == ROCE_EVENT_PACKET_OUT || inner->type == ROCE_EVENT_PACKET_TAKEN ||
            inner->type == ROCE_EVENT_RELEASE || inner->type == ROCE_EVENT_POLL_EMPTY ||
+           (inner->type >= ROCE_EVENT_CM_BEGIN && inner->type <= ROCE_EVENT_CM_HANDLER) ||
            (inner->type == ROCE_EVENT_FREE && inner->kind == ROCE_OBJECT_PACKET) ||
            (inner->type == ROCE_EVENT_STEP && inner->step.role == ROCE_ROLE_PORT &&
             inner->step.outcome == ROCE_OUTCOME_OK);

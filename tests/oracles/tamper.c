@@ -1,11 +1,11 @@
 #include "oracles/tamper.h"
 
-#include "oracles/model/model.h"
 #include "sim/registry.h"
 
+#include <roce/mad.h>
 #include <string.h>
 
-static const char *const oracle_names[] = {"completions", "data", "progress", "verbs"};
+static const char *const oracle_names[] = {"cm-oracle", "completions", "data", "progress", "verbs"};
 
 enum {
     ORACLES = COUNT_OF(oracle_names)
@@ -13,10 +13,20 @@ enum {
 
 struct tamperer {
     const struct mistake *mistake; /* NULL during set-up */
-    struct rf_model_reader reader;
+    void *oracle;
 };
 
 static const struct rf_plugin *oracle_under_test;
+
+void hide(struct forgery *forgery)
+{
+    forgery->deliveries = 0;
+}
+
+void repeat(struct forgery *forgery)
+{
+    forgery->deliveries = 2;
+}
 
 static const uint8_t *copy_bytes(struct forgery *forgery, const uint8_t *bytes, size_t length)
 {
@@ -51,6 +61,14 @@ static void copy_engine_event(struct forgery *forgery)
     } else if (engine->type == ROCE_EVENT_CALL && engine->call.verb == ROCE_VERB_QP_MODIFY) {
         forgery->attr = *engine->call.qp;
         engine->call.qp = &forgery->attr;
+    } else if (engine->type == ROCE_EVENT_CM_BEGIN || engine->type == ROCE_EVENT_CM_END) {
+        forgery->cause = *engine->cm_work.cause;
+        engine->cm_work.cause = &forgery->cause;
+    } else if (engine->type == ROCE_EVENT_CM_SEND) {
+        engine->cm_send.mad = copy_bytes(forgery, engine->cm_send.mad, ROCE_MAD_BYTES);
+    } else if (engine->type == ROCE_EVENT_CM_HANDLER) {
+        forgery->cm_event = *engine->cm.event;
+        engine->cm.event = &forgery->cm_event;
     }
 }
 
@@ -75,12 +93,14 @@ static void observe(struct rf_run *run, void *state, const struct rf_event *even
     struct tamperer *tamperer = state;
     struct forgery forgery = {.event = *event, .deliveries = 1};
 
+    if (!tamperer->oracle)
+        tamperer->oracle = rf_scratch(run, oracle_under_test->state_size);
     if (is_chosen(tamperer->mistake, event)) {
         (event->type == RF_EVENT_ENGINE ? copy_engine_event : copy_memory_event)(&forgery);
         tamperer->mistake->forge(&forgery);
     }
     for (unsigned i = 0; i < forgery.deliveries; i++)
-        oracle_under_test->observe(run, &tamperer->reader, &forgery.event);
+        oracle_under_test->observe(run, tamperer->oracle, &forgery.event);
 }
 
 static const struct rf_plugin tamperer_plugin = {
@@ -119,8 +139,9 @@ static void play_and_close(struct fixture *fixture)
     fixture_close(fixture);
 }
 
-void expect_mistake_caught(const struct mistake *mistake)
+static void test_mistake_is_caught(void **state)
 {
+    const struct mistake *mistake = *state;
     const struct rf_plugin *plugins[] = {rf_plugin_find("model"), &tamperer_plugin};
     struct fixture *fixture = open_watched((struct fixture_options){0});
 
@@ -132,4 +153,11 @@ void expect_mistake_caught(const struct mistake *mistake)
     fixture = fixture_open(&(struct fixture_options){.plugins = plugins, .plugin_count = 2});
     ((struct tamperer *)rf_state_of(fixture->run, &tamperer_plugin))->mistake = mistake;
     expect_finding(fixture, mistake->check, play_and_close);
+}
+
+struct CMUnitTest test_of_mistake(const struct mistake *mistake)
+{
+    return (struct CMUnitTest){.name = mistake->description,
+                               .test_func = test_mistake_is_caught,
+                               .initial_state = (void *)mistake};
 }

@@ -5,6 +5,8 @@
 
 #include "support/fixture.h"
 
+#include <roce/cm.h>
+
 /* Sets of events: the engine's, and the simulator's. */
 #define ENGINE(name) (UINT64_C(1) << ROCE_EVENT_##name)
 #define SIMULATOR(name) (UINT64_C(1) << 32 << RF_EVENT_##name)
@@ -24,9 +26,15 @@ struct forgery {
     struct roce_qp_attr attr;
     struct roce_rdma_wr request;
     struct roce_sge sge;
-    uint8_t bytes[TAMPER_MAX_BYTES]; /* of a packet or a memory access */
+    struct roce_cm_cause cause;
+    struct roce_cm_event cm_event;
+    struct roce_cm_address address;  /* for a test to point the cause at */
+    uint8_t bytes[TAMPER_MAX_BYTES]; /* of a packet, a CM message or a memory access */
     unsigned deliveries;             /* starts as 1 */
 };
+
+void hide(struct forgery *forgery);
+void repeat(struct forgery *forgery);
 
 struct mistake {
     const char *description;
@@ -37,10 +45,11 @@ struct mistake {
     void (*forge)(struct forgery *forgery); /* gets each of these events on that node */
 };
 
-/* Plays the scenario twice: as it is, where no oracle may object, and with the mistake. */
-void expect_mistake_caught(const struct mistake *mistake);
+/* A test that plays the scenario twice: as it is, where no oracle may object, and with the mistake.
+ */
+struct CMUnitTest test_of_mistake(const struct mistake *mistake);
 
-/* A pair whose events reach all four oracles unchanged. */
+/* A pair whose events reach all oracles but the wire's unchanged. */
 struct fixture *open_watched(struct fixture_options options);
 
 #endif

@@ -7,16 +7,6 @@ enum {
     UNKNOWN_KEY = 0x7fffff00,
 };
 
-static void hide(struct forgery *f)
-{
-    f->deliveries = 0;
-}
-
-static void repeat(struct forgery *f)
-{
-    f->deliveries = 2;
-}
-
 static void skip_a_request(struct forgery *f)
 {
     f->engine.send.sequence++;
@@ -240,11 +230,6 @@ static const struct mistake mistakes[] = {
      ENGINE(CALL), hide_deallocation},
 };
 
-static void test_mistake_is_caught(void **state)
-{
-    expect_mistake_caught(*state);
-}
-
 static void test_a_forgotten_object_is_caught(void **state)
 {
     struct fixture *f = open_watched((struct fixture_options){0});
@@ -278,8 +263,6 @@ int main(void)
     };
 
     for (size_t i = 0; i < COUNT_OF(mistakes); i++)
-        tests[2 + i] = (struct CMUnitTest){.name = mistakes[i].description,
-                                           .test_func = test_mistake_is_caught,
-                                           .initial_state = (void *)&mistakes[i]};
+        tests[2 + i] = test_of_mistake(&mistakes[i]);
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -253,10 +253,57 @@ void roce_cm_query(const struct roce_cm_id *id, struct roce_cm_info *info);
 struct roce_cm_id *roce_cm_next_id(const struct roce_engine *engine,
                                    const struct roce_cm_id *previous);
 
+/* What the CM works on between ROCE_EVENT_CM_BEGIN and ROCE_EVENT_CM_END. Beside each type stand
+ * the members that it fills; a call also fills `id`. */
+enum roce_cm_cause_type {
+    ROCE_CM_CAUSE_CREATE_ID,     /* value is the port space; id only once it is made */
+    ROCE_CM_CAUSE_DESTROY_ID,    /* none */
+    ROCE_CM_CAUSE_SET_OPTION,    /* option, value */
+    ROCE_CM_CAUSE_BIND,          /* source */
+    ROCE_CM_CAUSE_RESOLVE_ADDR,  /* source, destination, value is the timeout */
+    ROCE_CM_CAUSE_RESOLVE_ROUTE, /* none */
+    ROCE_CM_CAUSE_LISTEN,        /* value is the backlog */
+    ROCE_CM_CAUSE_LEAVE_BACKLOG, /* none */
+    ROCE_CM_CAUSE_ATTACH_QP,     /* qp */
+    ROCE_CM_CAUSE_DETACH_QP,     /* none */
+    ROCE_CM_CAUSE_CONNECT,       /* param */
+    ROCE_CM_CAUSE_ACCEPT,        /* param */
+    ROCE_CM_CAUSE_REJECT,        /* param has the data, value is the reason */
+    ROCE_CM_CAUSE_ESTABLISH,     /* none, as for the next two */
+    ROCE_CM_CAUSE_NOTIFY,
+    ROCE_CM_CAUSE_DISCONNECT,
+    ROCE_CM_CAUSE_JOIN,           /* group, join_context, value is send_only */
+    ROCE_CM_CAUSE_LEAVE,          /* group */
+    ROCE_CM_CAUSE_MESSAGE,        /* device, datagram, value is the P_Key index */
+    ROCE_CM_CAUSE_TIMEOUT,        /* value is the connection's communication id */
+    ROCE_CM_CAUSE_RESOLUTION,     /* id: an attempt to resolve its address */
+    ROCE_CM_CAUSE_DEVICE_REMOVAL, /* device */
+};
+
+struct roce_cm_cause {
+    enum roce_cm_cause_type type;
+    uint32_t value;
+    const struct roce_cm_id *id;
+    union {
+        enum roce_cm_option option;
+        const struct roce_cm_address *source;
+        const struct roce_cm_param *param;
+        const struct roce_qp *qp;
+        const struct roce_gid *group;
+        const struct roce_device *device;
+    };
+    union {
+        const struct roce_cm_address *destination;
+        const void *join_context;
+        const uint8_t *datagram; /* a GRH, and a MAD */
+    };
+};
+
 /* Names for traces, such as "ADDR_BOUND", in static storage. An unknown value gives "unknown". A
  * ROCE_EVENT_CM_STATE holds the first kind of state for an id, and the second for a connection. */
 const char *roce_cm_id_state_name(enum roce_cm_id_state state);
 const char *roce_cm_state_name(enum roce_cm_state state);
 const char *roce_cm_event_name(enum roce_cm_event_type type);
+const char *roce_cm_cause_name(enum roce_cm_cause_type type);
 
 #endif

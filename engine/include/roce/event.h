@@ -10,6 +10,9 @@
 #include <roce/memory.h>
 #include <roce/queues.h>
 
+struct roce_cm_cause; /* both of <roce/cm.h> */
+struct roce_cm_event;
+
 /* Beside each type stand the member that it fills, and what `object` names. */
 enum roce_event_type {
     ROCE_EVENT_CALL,         /* call: a verb has returned */
@@ -35,6 +38,10 @@ enum roce_event_type {
     ROCE_EVENT_POLL_EMPTY,   /* CQ: a poll found nothing more */
     ROCE_EVENT_NOTIFY_HANDLER, /* CQ: its on_completion is about to be called */
     ROCE_EVENT_ASYNC_HANDLER,  /* async, CQ, SRQ or QP: its on_event is about to be called */
+    ROCE_EVENT_CM_BEGIN,   /* cm_work, CM id or none: the CM starts on a call, message or timer */
+    ROCE_EVENT_CM_END,     /* cm_work, the same: it is done. No other work comes between the two */
+    ROCE_EVENT_CM_SEND,    /* cm_send, device: the CM hands a message to QP1 */
+    ROCE_EVENT_CM_HANDLER, /* cm, CM id: its handler is about to be called */
 };
 
 /* Beside each verb stand the call's target, and the arguments that it fills. */
@@ -183,7 +190,19 @@ struct roce_event {
         struct {
             unsigned type; /* of <roce/cm.h> */
             int status;
+            const struct roce_cm_id *id;
+            const struct roce_cm_event *event; /* only for a handler */
         } cm;
+        struct {
+            const struct roce_cm_cause *cause;
+            int result; /* of a call, at its end */
+        } cm_work;
+        struct {
+            const uint8_t *mad; /* ROCE_MAD_BYTES */
+            const struct roce_ah_attr *to;
+            uint16_t pkey_index;
+            bool lost; /* there was no memory or no room for it */
+        } cm_send;
         enum roce_timer_kind timer;
         enum roce_object_kind kind;
     };

@@ -1,6 +1,8 @@
 /* What each verb that succeeds does to the model. */
 #include "oracles/model/internal.h"
 
+#include <roce/cm.h>
+
 static struct model_object *create_in_pd(struct rf_model *model, const struct roce_call *call,
                                          enum roce_object_kind kind, size_t size)
 {
@@ -187,6 +189,20 @@ static void detach(struct model_qp *qp, const struct roce_gid *gid)
 
     if (*link)
         *link = (*link)->next;
+}
+
+void rf_model_cm_called(const struct rf_model *model, uint32_t id, const struct roce_cm_cause *call)
+{
+    bool lets_go = call->type == ROCE_CM_CAUSE_DETACH_QP || call->type == ROCE_CM_CAUSE_DESTROY_ID;
+
+    if (!lets_go && call->type != ROCE_CM_CAUSE_ATTACH_QP)
+        return;
+    for (struct model_object *o = model->node->live[ROCE_OBJECT_QP]; o; o = o->next) {
+        struct model_qp *qp = (struct model_qp *)o;
+
+        if (lets_go ? qp->cm_id == id : o->real == call->qp)
+            qp->cm_id = lets_go ? 0 : id;
+    }
 }
 
 void rf_model_called(struct rf_model *model, const struct roce_call *call)

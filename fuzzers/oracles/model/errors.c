@@ -213,7 +213,7 @@ uint32_t rf_model_call_errors(const struct rf_model *model, const struct roce_ca
     case ROCE_VERB_SRQ_DESTROY:
         return error_if(model->object->users > 0, EBUSY);
     case ROCE_VERB_QP_DESTROY:
-        return error_if(model->qp->groups != NULL, EBUSY);
+        return error_if(model->qp->groups || model->qp->cm_id, EBUSY);
     case ROCE_VERB_MR_REREGISTER:
         return reregister_errors(model, call);
     case ROCE_VERB_QP_MODIFY:

@@ -77,6 +77,8 @@ void rf_model_access_revoked(struct model_node *node);
 
 /* calls.c */
 void rf_model_called(struct rf_model *model, const struct roce_call *call);
+void rf_model_cm_called(const struct rf_model *model, uint32_t id,
+                        const struct roce_cm_cause *call);
 
 /* memory.c */
 void rf_model_memory_changed(struct rf_model *model, const struct rf_event *event);

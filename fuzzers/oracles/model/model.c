@@ -184,8 +184,8 @@ static void apply_engine_event(struct rf_model *model, const struct roce_event *
 {
     if (event->type == ROCE_EVENT_CALL)
         rf_model_called(model, &event->call);
-    else if (event->type == ROCE_EVENT_CM_STATE)
-        model->node->cm_used = true;
+    else if (event->type == ROCE_EVENT_CM_END && !event->cm_work.result)
+        rf_model_cm_called(model, event->object, event->cm_work.cause);
     else if (model->object)
         apply_to_object(model, event);
 }

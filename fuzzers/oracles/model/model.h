@@ -1,4 +1,4 @@
-/* The model of the verbs objects, which all five oracles share.
+/* The model of the verbs objects, which all oracles but the CM's share.
  *
  * It is built from the event stream alone, and judges nothing. From each cause (a call, a packet
  * that a QP takes, a timer) it works out what the engine must and may do next; the oracles compare
@@ -21,7 +21,6 @@ struct model_node {
     struct model_buffer *buffers;
     /* rf_fault: those since the last call returned, at each depth, because calls can nest. */
     uint32_t faults[RF_MAX_YIELD_DEPTH + 1];
-    bool cm_used;
     struct model_qp *unexplained; /* the QP whose state has changed with no cause so far */
     struct model_plan *plan;      /* NULL unless the model sees memory */
 };
@@ -116,6 +115,11 @@ struct model_qp *rf_model_qp_of(const struct rf_model *model, const struct roce_
 
 /* The completion that flushes the receive which the QP holds. */
 struct roce_wc rf_model_flushed_receive(const struct model_qp *qp);
+
+/* Whether a packet's form and ICRC let it pass a port. */
+bool rf_model_packet_is_intact(const struct rf_packet *packet);
+
+bool rf_model_pkeys_match(uint16_t a, uint16_t b);
 
 /* Which of a packet's P_Key and Q_Key is not the QP's, in static storage; or NULL. */
 const char *rf_model_key_mismatch(const struct model_qp *qp, const struct rf_packet *packet);

@@ -307,6 +307,7 @@ struct model_qp {
     struct model_cq *recv_cq;
     struct model_srq *srq;
     struct model_group *groups;
+    uint32_t cm_id; /* the handle of the id that it is attached to, or 0 */
 
     struct roce_qp_attr attr;        /* as it was set, but qp_state and sq_draining are current */
     struct model_expected states;    /* roce_qp_state: those that it enters by itself */

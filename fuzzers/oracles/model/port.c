@@ -33,7 +33,7 @@ static bool ip_header_is_valid(const struct rf_packet *packet)
 }
 
 /* An opcode that nobody knows passes, for the responder to refuse. */
-static bool is_intact(const struct rf_packet *packet)
+bool rf_model_packet_is_intact(const struct rf_packet *packet)
 {
     size_t least = (size_t)packet->ip_header_length + RF_UDP_BYTES + RF_BTH_BYTES + packet->pad +
                    RF_ICRC_BYTES;
@@ -70,12 +70,15 @@ static bool is_addressed(struct model_qp *qp, const struct rf_packet *packet)
            same_address(packet->destination, &device->attr.gids[path->sgid_index]);
 }
 
+/* Two limited members of a partition cannot talk to each other (10.9.3). */
+bool rf_model_pkeys_match(uint16_t a, uint16_t b)
+{
+    return !((a ^ b) & ~PKEY_FULL_MEMBER) && (a | b) & PKEY_FULL_MEMBER;
+}
+
 const char *rf_model_key_mismatch(const struct model_qp *qp, const struct rf_packet *packet)
 {
-    uint16_t own = qp->object.device->attr.pkeys[qp->attr.pkey_index];
-
-    /* Two limited members of a partition cannot talk to each other (10.9.3). */
-    if ((own ^ packet->pkey) & ~PKEY_FULL_MEMBER || !((own | packet->pkey) & PKEY_FULL_MEMBER))
+    if (!rf_model_pkeys_match(qp->object.device->attr.pkeys[qp->attr.pkey_index], packet->pkey))
         return "its P_Key does not match";
     if (packet->traits & RF_HAS_DETH && packet->qkey != qp->attr.qkey)
         return "its Q_Key does not match";
@@ -94,7 +97,8 @@ void rf_model_packet_arrived(struct rf_model *model, const struct model_device *
     const struct rf_packet *packet = &model->packet;
 
     /* The wire oracle has checked the form of the engines' own packets. */
-    if ((model->forged && !is_intact(packet)) || packet->dest_port != device->attr.udp_port)
+    if ((model->forged && !rf_model_packet_is_intact(packet)) ||
+        packet->dest_port != device->attr.udp_port)
         return;
     for (struct model_object *o = model->node->live[ROCE_OBJECT_QP]; o; o = o->next) {
         struct model_qp *qp = (struct model_qp *)o;

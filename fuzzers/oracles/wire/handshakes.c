@@ -97,8 +97,11 @@ static bool is_own_request(const struct rf_cm_message *old, const struct rf_cm_m
     return old->kind == RF_CM_REQ && same_sender(old, message);
 }
 
+/* Linux rejects a stale REP, but keeps its own request open, and may take that REP's retry. */
 static bool is_own_rejection(const struct rf_cm_message *old, const struct rf_cm_message *message)
 {
+    if (old->responds_to == RF_CM_REP && old->reason == REASON_STALE)
+        return false;
     return old->kind == RF_CM_REJ && old->remote_id == message->remote_id &&
            old->transaction == message->transaction && same_sender(old, message);
 }
