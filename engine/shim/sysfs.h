@@ -2,7 +2,7 @@
 #ifndef ROCE_SHIM_SYSFS_H
 #define ROCE_SHIM_SYSFS_H
 
-#include <roce/engine.h>
+#include "shim/profiles.h"
 
 #define ROCE_SHIM_VERBS_NODE "/dev/infiniband/uverbs0"
 #define ROCE_SHIM_CM_NODE "/dev/infiniband/rdma_cm"
@@ -10,7 +10,7 @@
 enum {
     ROCE_SHIM_PATH_BYTES = 128,
     ROCE_SHIM_TEXT_BYTES = 48,
-    ROCE_SHIM_MAX_FILES = 20 + 3 * ROCE_MAX_GIDS + ROCE_MAX_PKEYS,
+    ROCE_SHIM_MAX_FILES = 24 + 3 * ROCE_MAX_GIDS + ROCE_MAX_PKEYS,
 };
 
 /* The files of one folder follow each other. */
@@ -24,7 +24,7 @@ struct roce_shim_sysfs {
 };
 
 /* Lists the files of a device that is on this network interface. */
-void roce_shim_sysfs_fill(struct roce_shim_sysfs *sysfs, const struct roce_device_attr *device,
-                          const char *interface);
+void roce_shim_sysfs_fill(struct roce_shim_sysfs *sysfs, const struct roce_profile *profile,
+                          const struct roce_device_attr *device, const char *interface);
 
 #endif

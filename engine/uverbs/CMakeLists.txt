@@ -1,4 +1,4 @@
-file(GLOB uverbs_sources CONFIGURE_DEPENDS *.c)
+file(GLOB uverbs_sources CONFIGURE_DEPENDS *.c ../shim/profiles.c)
 
 function(rocefuzz_add_uverbs name core)
   add_library(${name} STATIC ${ARGN} ${uverbs_sources})

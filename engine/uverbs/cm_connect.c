@@ -81,15 +81,20 @@ int roce_uv_cm_resolve_route(const struct roce_uv_call *call)
     return id ? roce_cm_resolve_route(id) : -EINVAL;
 }
 
-static void path_out(const struct roce_cm_info *info, struct ib_user_path_rec *out)
+static void path_out(const struct roce_uverbs *uverbs, const struct roce_cm_info *info,
+                     struct ib_user_path_rec *out)
 {
     const struct roce_cm_path *path = &info->path;
+    struct roce_gid sgid = roce_uv_gid_out(uverbs, &info->source.ip);
+    struct roce_gid dgid = roce_uv_gid_out(uverbs, &info->destination.ip);
 
-    memcpy(out->sgid, info->source.ip.raw, sizeof(out->sgid));
-    memcpy(out->dgid, info->destination.ip.raw, sizeof(out->dgid));
+    memcpy(out->sgid, sgid.raw, sizeof(out->sgid));
+    memcpy(out->dgid, dgid.raw, sizeof(out->dgid));
     out->pkey = ROCE_BIG_ENDIAN(16, roce_device_attr(info->device)->pkeys[0]);
     if (!info->path_count)
         return;
+    out->slid = ROCE_BIG_ENDIAN(16, roce_uv_lid_out(uverbs, &info->source.ip));
+    out->dlid = ROCE_BIG_ENDIAN(16, roce_uv_lid_out(uverbs, &info->destination.ip));
     out->flow_label = ROCE_BIG_ENDIAN(32, path->ah_attr.flow_label);
     out->hop_limit = path->ah_attr.hop_limit;
     out->traffic_class = path->ah_attr.traffic_class;
@@ -118,7 +123,7 @@ int roce_uv_cm_query_route(const struct roce_uv_call *call)
         out->node_guid = ROCE_BIG_ENDIAN(64, roce_device_attr(info.device)->guid);
         out->port_num = ROCE_UV_PORT;
         out->num_paths = info.path_count;
-        path_out(&info, &out->ib_route[0]);
+        path_out(call->uverbs, &info, &out->ib_route[0]);
     }
     return 0;
 }

@@ -85,7 +85,7 @@ static void describe(const struct id *id, const struct roce_cm_event *event,
 
         ud->qp_num = param->qp_num;
         ud->qkey = param->qkey;
-        ud->ah_attr = roce_uv_address_out(&event->ah_attr);
+        ud->ah_attr = roce_uv_address_out(id->object.file->uverbs, &event->ah_attr);
         ud->private_data_len = copy_private_data(ud->private_data, param);
     } else {
         struct rdma_ucm_conn_param *conn = &out->param.conn;

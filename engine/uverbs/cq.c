@@ -1,8 +1,6 @@
 /* Completion queues. The engine's CQ holds a completion only until it is published to the ring. */
 #include "uverbs/objects.h"
 
-#include "base/bytes.h"
-
 enum {
     MAX_STRICT_BACKLOG = 8192,
 };
@@ -78,33 +76,18 @@ bool roce_uv_cq_show(struct roce_uv_cq *cq, struct roce_uv_qp *qp, const struct 
     return false;
 }
 
-struct ib_uverbs_wc roce_uv_cq_entry(const struct roce_wc *wc)
-{
-    bool immediate = wc->wc_flags & ROCE_WC_WITH_IMM;
-
-    return (struct ib_uverbs_wc){
-        .wr_id = wc->wr_id,
-        .status = wc->status,
-        .opcode = wc->opcode,
-        .byte_len = wc->byte_len,
-        .ex.imm_data = immediate ? ROCE_BIG_ENDIAN(32, wc->imm_data) : wc->invalidated_rkey,
-        .qp_num = wc->qp_num,
-        .src_qp = wc->src_qp,
-        .wc_flags = wc->wc_flags,
-        .pkey_index = wc->pkey_index,
-    };
-}
-
 void roce_uv_cq_publish(struct roce_uv_cq *cq)
 {
     bool strict = roce_uv_is_strict(cq->object.file->uverbs);
     struct roce_wc wc;
 
     while (roce_cq_take(cq->object.core, &wc)) {
+        if (strict)
+            continue;
+
         struct ib_uverbs_wc entry = roce_uv_cq_entry(&wc);
 
-        if (!strict)
-            roce_uv_cq_show(cq, roce_qp_context(wc.qp), &entry);
+        roce_uv_cq_show(cq, roce_qp_context(wc.qp), &entry);
     }
     if (strict)
         roce_uv_strict_publish(cq);
@@ -135,33 +118,30 @@ int roce_uv_create_channel(const struct roce_uv_call *call)
     return error;
 }
 
-static int create_ring(const struct roce_uv_file *file, uint32_t cqe, struct roce_uv_ring *ring)
+static int create_ring(const struct roce_uv_file *file, uint32_t cqe, uint32_t *size,
+                       struct roce_uv_ring *ring)
 {
-    if (cqe < 1 || cqe > ROCE_UV_MAX_CQE)
+    if (cqe < 1 || roce_uv_queue_size(file->uverbs, ROCE_UV_COMPLETION_QUEUE, cqe, size))
         return -EINVAL;
-    return roce_uv_ring_create(file, roce_uv_ring_capacity(cqe), sizeof(struct ib_uverbs_wc), ring);
-}
-
-static uint32_t size_of(const struct roce_uverbs *uverbs, uint32_t cqe)
-{
-    return roce_uv_is_strict(uverbs) ? cqe : roce_uv_ring_capacity(cqe);
+    return roce_uv_ring_create(file, roce_uv_ring_capacity(*size), sizeof(struct ib_uverbs_wc),
+                               ring);
 }
 
 /* A strict device's host publishes after each piece of work, so the engine's queue can be short. */
-static uint32_t engine_size_of(const struct roce_uverbs *uverbs, uint32_t cqe)
+static uint32_t engine_size_of(const struct roce_uverbs *uverbs, uint32_t size)
 {
-    return roce_uv_is_strict(uverbs) ? roce_min(cqe, MAX_STRICT_BACKLOG) : size_of(uverbs, cqe);
+    return roce_uv_is_strict(uverbs) ? roce_min(size, MAX_STRICT_BACKLOG) : size;
 }
 
 static int create_queues(struct roce_uv_cq *cq, uint32_t cqe, struct roce_cq **core)
 {
     const struct roce_uv_file *file = cq->object.file;
-    int error = create_ring(file, cqe, &cq->ring);
+    int error = create_ring(file, cqe, &cq->size, &cq->ring);
 
     if (error)
         return error;
 
-    struct roce_cq_attr attr = {engine_size_of(file->uverbs, cqe), cq, on_completion,
+    struct roce_cq_attr attr = {engine_size_of(file->uverbs, cq->size), cq, on_completion,
                                 on_engine_overrun};
 
     error = roce_cq_create(file->uverbs->device, &attr, core);
@@ -176,7 +156,7 @@ static int create(const struct roce_uv_call *call, const struct ib_uverbs_ex_cre
     struct rxe_create_cq_resp *driver_out = call->driver_out;
     struct roce_uv_file *channel = roce_uv_file_find(call->uverbs, in->comp_channel);
 
-    if (in->comp_vector || in->comp_mask)
+    if (in->comp_vector >= call->uverbs->profile->completion_vectors || in->comp_mask)
         return -EINVAL;
     if (in->flags)
         return -EOPNOTSUPP;
@@ -199,7 +179,7 @@ static int create(const struct roce_uv_call *call, const struct ib_uverbs_ex_cre
     if (channel)
         channel->references++;
     out->cq_handle = roce_uv_object_add(&cq->object, core);
-    out->cqe = cq->size = size_of(call->uverbs, in->cqe);
+    out->cqe = cq->size;
     driver_out->mi = roce_uv_ring_info(&cq->ring);
     return 0;
 }
@@ -225,16 +205,16 @@ int roce_uv_resize_cq(const struct roce_uv_call *call)
     const struct ib_uverbs_resize_cq *in = call->in;
     struct roce_uv_cq *cq = roce_uv_find(call->file, &roce_uv_cq_type, in->cq_handle);
     struct roce_uv_ring ring;
-    int error = cq ? create_ring(call->file, in->cqe, &ring) : -EINVAL;
+    uint32_t size;
+    int error = cq ? create_ring(call->file, in->cqe, &size, &ring) : -EINVAL;
 
     if (error)
         return error;
 
     uint32_t count = roce_uv_ring_count(&cq->ring);
 
-    error = count > in->cqe
-                ? -EINVAL
-                : roce_cq_resize(cq->object.core, engine_size_of(call->uverbs, in->cqe));
+    error = count > in->cqe ? -EINVAL
+                            : roce_cq_resize(cq->object.core, engine_size_of(call->uverbs, size));
     if (error) {
         roce_uv_ring_free(call->file, &ring);
         return error;
@@ -244,7 +224,7 @@ int roce_uv_resize_cq(const struct roce_uv_call *call)
                           sizeof(struct ib_uverbs_wc));
     roce_uv_ring_free(call->file, &cq->ring);
     cq->ring = ring;
-    ((struct ib_uverbs_resize_cq_resp *)call->out)->cqe = cq->size = size_of(call->uverbs, in->cqe);
+    ((struct ib_uverbs_resize_cq_resp *)call->out)->cqe = cq->size = size;
     ((struct rxe_resize_cq_resp *)call->driver_out)->mi = roce_uv_ring_info(&ring);
     return 0;
 }
@@ -257,6 +237,13 @@ int roce_uv_arm_cq(const struct roce_uv_call *call)
     if (!cq)
         return -EINVAL;
     call->uverbs->waits++;
+    if (call->uverbs->profile->notifies_on_arming && !in->solicited_only &&
+        roce_uv_ring_count(&cq->ring)) {
+        cq->armed = false;
+        cq->notify = true;
+        roce_uv_cq_changed(cq);
+        return 0;
+    }
     cq->solicited_only = in->solicited_only && (cq->solicited_only || !cq->armed);
     cq->armed = true;
     roce_cq_arm(cq->object.core, in->solicited_only);

@@ -4,9 +4,6 @@
 #include "base/bytes.h"
 
 enum {
-    SOFTWARE_VENDOR = 0xffffff,
-    MAX_OBJECTS = 1 << 19, /* memory is the real limit */
-    MAX_QPS = (1 << 16) - 1,
     MAX_GROUPS = 8192,
     ATOMIC_HCA = 1,
     ACK_DELAY = 15,
@@ -14,9 +11,9 @@ enum {
     PORT_CM_SUPPORTED = 1 << 16,
     PORT_ACTIVE = 4,
     PHYSICAL_LINK_UP = 5,
+    LINK_LAYER_INFINIBAND = 1,
     LINK_LAYER_ETHERNET = 2,
-    WIDTH_1X = 1,
-    SPEED_10_GBPS = 8,
+    SUBNET_MANAGERS_LID = 0xbfff,
     PORT_GRH_REQUIRED = 1 << 0,
 };
 
@@ -47,10 +44,38 @@ enum {
 #define CAPABILITY_FLUSH_PERSISTENT (1ULL << 39)
 #define CAPABILITY_ATOMIC_WRITE (1ULL << 40)
 
-#define CAPABILITIES                                                                               \
-    (CAPABILITY_BAD_PKEY_CNTR | CAPABILITY_BAD_QKEY_CNTR | CAPABILITY_UD_AV_PORT_ENFORCE |         \
-     CAPABILITY_SYS_IMAGE_GUID | CAPABILITY_RC_RNR_NAK_GEN | CAPABILITY_SRQ_RESIZE |               \
-     CAPABILITY_MEM_WINDOW | CAPABILITY_MEM_MGT_EXTENSIONS | CAPABILITY_MEM_WINDOW_TYPE_2B)
+static uint32_t capabilities(const struct roce_profile *profile)
+{
+    uint32_t windows = CAPABILITY_MEM_WINDOW | CAPABILITY_MEM_WINDOW_TYPE_2B;
+
+    return CAPABILITY_BAD_PKEY_CNTR | CAPABILITY_BAD_QKEY_CNTR | CAPABILITY_UD_AV_PORT_ENFORCE |
+           CAPABILITY_SYS_IMAGE_GUID | CAPABILITY_RC_RNR_NAK_GEN | CAPABILITY_SRQ_RESIZE |
+           CAPABILITY_MEM_MGT_EXTENSIONS | (profile->limits[ROCE_LIMIT_MW] ? windows : 0);
+}
+
+int roce_uv_queue_size(const struct roce_uverbs *uverbs, enum roce_uv_queue queue, uint32_t wanted,
+                       uint32_t *size)
+{
+    static const enum roce_limit limits[] = {[ROCE_UV_SEND_QUEUE] = ROCE_LIMIT_QP_WR,
+                                             [ROCE_UV_RECEIVE_QUEUE] = ROCE_LIMIT_QP_WR,
+                                             [ROCE_UV_SHARED_QUEUE] = ROCE_LIMIT_SRQ_WR,
+                                             [ROCE_UV_COMPLETION_QUEUE] = ROCE_LIMIT_CQE};
+    enum roce_rounding rounding = uverbs->profile->rounding;
+    uint32_t limit = roce_uv_limit(uverbs, limits[queue]);
+
+    if (wanted > limit)
+        return -EINVAL;
+    if (rounding == ROCE_ROUND_USUAL && roce_uv_is_strict(uverbs) &&
+        (queue == ROCE_UV_SEND_QUEUE || queue == ROCE_UV_COMPLETION_QUEUE))
+        rounding = ROCE_ROUND_NOTHING;
+    if (rounding == ROCE_ROUND_NOTHING || !wanted)
+        *size = wanted;
+    else if (rounding == ROCE_ROUND_AS_MLX5 && limits[queue] == ROCE_LIMIT_QP_WR)
+        *size = roce_min(roce_uv_ring_capacity(wanted - 1) + 1, limit);
+    else
+        *size = roce_min(roce_uv_ring_capacity(wanted), limit);
+    return 0;
+}
 
 int roce_uv_get_context(const struct roce_uv_call *call)
 {
@@ -61,41 +86,44 @@ int roce_uv_get_context(const struct roce_uv_call *call)
         return error;
     call->file->async->references++;
     out->async_fd = call->file->async->fd;
-    out->num_comp_vectors = 1;
+    out->num_comp_vectors = call->uverbs->profile->completion_vectors;
     return 0;
 }
 
 int roce_uv_query_device(const struct roce_uv_call *call)
 {
     const struct roce_device_attr *attr = roce_device_attr(call->uverbs->device);
+    const struct roce_profile *profile = call->uverbs->profile;
+    const uint32_t *limits = profile->limits;
 
     *(struct ib_uverbs_query_device_resp *)call->out = (struct ib_uverbs_query_device_resp){
         .node_guid = ROCE_BIG_ENDIAN(64, attr->guid),
         .sys_image_guid = ROCE_BIG_ENDIAN(64, attr->guid),
         .max_mr_size = UINT64_MAX,
         .page_size_cap = (uint32_t)-ROCE_MIN_PAGE_SIZE,
-        .vendor_id = SOFTWARE_VENDOR,
-        .max_qp = MAX_QPS,
-        .max_qp_wr = ROCE_UV_MAX_WR,
-        .device_cap_flags = CAPABILITIES,
-        .max_sge = ROCE_MAX_SGE,
-        .max_sge_rd = ROCE_MAX_SGE,
-        .max_cq = MAX_OBJECTS,
-        .max_cqe = ROCE_UV_MAX_CQE,
-        .max_mr = MAX_OBJECTS,
-        .max_pd = MAX_OBJECTS,
-        .max_qp_rd_atom = ROCE_MAX_RD_ATOMIC,
-        .max_res_rd_atom = MAX_QPS * ROCE_MAX_RD_ATOMIC,
-        .max_qp_init_rd_atom = ROCE_MAX_RD_ATOMIC,
-        .atomic_cap = ATOMIC_HCA,
-        .max_mw = MAX_OBJECTS,
+        .vendor_id = profile->vendor_id,
+        .vendor_part_id = profile->part_id,
+        .max_qp = limits[ROCE_LIMIT_QP],
+        .max_qp_wr = limits[ROCE_LIMIT_QP_WR],
+        .device_cap_flags = capabilities(profile),
+        .max_sge = limits[ROCE_LIMIT_SGE],
+        .max_sge_rd = roce_min(limits[ROCE_LIMIT_SGE_RD], limits[ROCE_LIMIT_SGE]),
+        .max_cq = limits[ROCE_LIMIT_CQ],
+        .max_cqe = limits[ROCE_LIMIT_CQE],
+        .max_mr = limits[ROCE_LIMIT_MR],
+        .max_pd = limits[ROCE_LIMIT_PD],
+        .max_qp_rd_atom = limits[ROCE_LIMIT_RD_ATOM],
+        .max_res_rd_atom = limits[ROCE_LIMIT_QP] * limits[ROCE_LIMIT_RD_ATOM],
+        .max_qp_init_rd_atom = limits[ROCE_LIMIT_RD_ATOM],
+        .atomic_cap = profile->lacks_atomics ? 0 : ATOMIC_HCA,
+        .max_mw = limits[ROCE_LIMIT_MW],
         .max_mcast_grp = MAX_GROUPS,
         .max_mcast_qp_attach = ROCE_MAX_GROUP_QPS,
         .max_total_mcast_qp_attach = MAX_GROUPS * ROCE_MAX_GROUP_QPS,
-        .max_ah = MAX_OBJECTS,
-        .max_srq = MAX_OBJECTS,
-        .max_srq_wr = ROCE_UV_MAX_WR,
-        .max_srq_sge = ROCE_MAX_SGE,
+        .max_ah = limits[ROCE_LIMIT_AH],
+        .max_srq = limits[ROCE_LIMIT_SRQ],
+        .max_srq_wr = limits[ROCE_LIMIT_SRQ_WR],
+        .max_srq_sge = limits[ROCE_LIMIT_SGE],
         .max_pkeys = attr->pkey_count,
         .local_ca_ack_delay = ACK_DELAY,
         .phys_port_cnt = 1,
@@ -111,7 +139,7 @@ int roce_uv_query_device_ex(const struct roce_uv_call *call)
     if (in->comp_mask || in->reserved)
         return -EINVAL;
     out->response_length = call->out_size;
-    out->device_cap_flags_ex = CAPABILITIES | CAPABILITY_FLUSH_GLOBAL |
+    out->device_cap_flags_ex = capabilities(call->uverbs->profile) | CAPABILITY_FLUSH_GLOBAL |
                                CAPABILITY_FLUSH_PERSISTENT | CAPABILITY_ATOMIC_WRITE;
     if (call->uverbs->host.pages_on_demand) {
         out->device_cap_flags_ex |= CAPABILITY_ON_DEMAND_PAGING;
@@ -128,6 +156,7 @@ int roce_uv_query_port(const struct roce_uv_call *call)
 {
     const struct ib_uverbs_query_port *in = call->in;
     const struct roce_device *device = call->uverbs->device;
+    const struct roce_profile *profile = call->uverbs->profile;
 
     if (in->port_num != ROCE_UV_PORT)
         return -EINVAL;
@@ -138,15 +167,17 @@ int roce_uv_query_port(const struct roce_uv_call *call)
         .qkey_viol_cntr = roce_device_counter(device, ROCE_COUNTER_BAD_QKEY),
         .gid_tbl_len = ROCE_MAX_GIDS,
         .pkey_tbl_len = roce_device_attr(device)->pkey_count,
+        .lid = roce_uv_lid_out(call->uverbs, &roce_device_attr(device)->gids[0]),
+        .sm_lid = profile->infiniband ? SUBNET_MANAGERS_LID : 0,
         .state = PORT_ACTIVE,
         .max_mtu = ROCE_MTU_4096,
         .active_mtu = roce_device_attr(device)->mtu,
         .max_vl_num = 1,
-        .active_width = WIDTH_1X,
-        .active_speed = SPEED_10_GBPS,
+        .active_width = profile->width,
+        .active_speed = profile->speed,
         .phys_state = PHYSICAL_LINK_UP,
-        .link_layer = LINK_LAYER_ETHERNET,
-        .flags = PORT_GRH_REQUIRED,
+        .link_layer = profile->infiniband ? LINK_LAYER_INFINIBAND : LINK_LAYER_ETHERNET,
+        .flags = profile->infiniband ? 0 : PORT_GRH_REQUIRED,
     };
     return 0;
 }

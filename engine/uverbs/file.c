@@ -74,9 +74,23 @@ void roce_uv_file_put(struct roce_uv_file *file)
         roce_free(file->uverbs->engine, file);
 }
 
+static bool has_room_for(const struct roce_uverbs *uverbs, enum roce_object_kind kind)
+{
+    static const enum roce_limit limits[] = {
+        [ROCE_OBJECT_PD] = ROCE_LIMIT_PD, [ROCE_OBJECT_MR] = ROCE_LIMIT_MR,
+        [ROCE_OBJECT_MW] = ROCE_LIMIT_MW, [ROCE_OBJECT_AH] = ROCE_LIMIT_AH,
+        [ROCE_OBJECT_CQ] = ROCE_LIMIT_CQ, [ROCE_OBJECT_SRQ] = ROCE_LIMIT_SRQ,
+        [ROCE_OBJECT_QP] = ROCE_LIMIT_QP};
+
+    return kind == ROCE_OBJECT_CM_ID ||
+           uverbs->counts[kind] < uverbs->profile->limits[limits[kind]];
+}
+
 void *roce_uv_object_new(struct roce_uv_file *file, const struct roce_uv_type *type)
 {
-    struct roce_uv_object *object = roce_alloc_zeroed(file->uverbs->engine, type->size);
+    struct roce_uv_object *object = has_room_for(file->uverbs, type->kind)
+                                        ? roce_alloc_zeroed(file->uverbs->engine, type->size)
+                                        : NULL;
 
     if (object) {
         object->type = type;
@@ -90,6 +104,7 @@ uint32_t roce_uv_object_add(struct roce_uv_object *object, void *core)
     struct roce_uverbs *uverbs = object->file->uverbs;
 
     object->core = core;
+    uverbs->counts[object->type->kind]++;
     roce_table_insert(uverbs->engine, &uverbs->objects, &object->entry, roce_handle(core));
     roce_list_append(&object->file->objects, &object->link);
     /* An id may be a connect request's, which the application has yet to hear of. */
@@ -156,6 +171,7 @@ static void free_object(struct roce_uv_object *object)
 {
     struct roce_uverbs *uverbs = object->file->uverbs;
 
+    uverbs->counts[object->type->kind]--;
     roce_table_remove(uverbs->engine, &uverbs->objects, &object->entry);
     roce_list_remove(&object->link);
     roce_free(uverbs->engine, object);

@@ -16,6 +16,7 @@ struct roce_uverbs {
     struct roce_device *device;
     struct roce_uverbs_host host;
     void *context;
+    const struct roce_profile *profile;
 
     struct roce_list file_list;
     struct roce_table files;   /* by descriptor */
@@ -23,6 +24,7 @@ struct roce_uverbs {
     struct roce_table keys;    /* regions and windows, by the upper 24 bits of their key */
     struct roce_table joins;   /* memberships of CM ids in multicast groups */
     uint32_t last_join;
+    uint32_t counts[ROCE_OBJECT_CM_ID + 1]; /* of objects, by kind */
 
     struct roce_list changed_qps; /* what the next publication covers */
     struct roce_list changed_cqs;
@@ -85,7 +87,8 @@ ROCE_MUST_USE int roce_uv_channel_open(struct roce_uverbs *uverbs, enum roce_fil
 /* Drops a reference; NULL is ignored. */
 void roce_uv_file_put(struct roce_uv_file *file);
 
-/* A zeroed object that is in no table yet, for roce_uv_object_add or roce_free; or NULL. */
+/* A zeroed object that is in no table yet, for roce_uv_object_add or roce_free; or NULL, also if
+ * the device has as many of its kind as it can. */
 void *roce_uv_object_new(struct roce_uv_file *file, const struct roce_uv_type *type);
 /* Gives the object to its file, and returns its handle. */
 uint32_t roce_uv_object_add(struct roce_uv_object *object, void *core);

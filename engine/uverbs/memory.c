@@ -1,10 +1,6 @@
 /* Protection domains, regions, windows and address handles. */
 #include "uverbs/objects.h"
 
-#include "wire/ip.h"
-
-#include <string.h>
-
 enum {
     KEY_INDEX_SHIFT = 8,
     ACCESS_ON_DEMAND = 1 << 6,
@@ -104,9 +100,10 @@ void *roce_uv_find_key(const struct roce_uv_file *file, const struct roce_uv_typ
 bool roce_uv_translate(const struct roce_uv_file *file, const struct roce_sge *entry,
                        struct roce_memory_access *access)
 {
-    const struct keyed *region = find_keyed(file, &roce_uv_mr_type, entry->lkey);
+    uint32_t key = roce_uv_lkey(file->uverbs, entry->lkey);
+    const struct keyed *region = find_keyed(file, &roce_uv_mr_type, key);
 
-    if (!region || roce_mr_key(region->object.core) != entry->lkey)
+    if (!region || roce_mr_key(region->object.core) != key)
         return false;
 
     uint64_t offset = entry->addr - region->range.iova;
@@ -176,8 +173,9 @@ int roce_uv_reg_mr(const struct roce_uv_call *call)
     if (error)
         return give_up(call, region, error);
     region->range = attr;
-    out->lkey = out->rkey = roce_mr_key(mr);
-    out->mr_handle = add_keyed(region, mr, out->lkey);
+    out->rkey = roce_mr_key(mr);
+    out->lkey = roce_uv_lkey(call->uverbs, out->rkey);
+    out->mr_handle = add_keyed(region, mr, out->rkey);
     return 0;
 }
 
@@ -195,7 +193,8 @@ int roce_uv_rereg_mr(const struct roce_uv_call *call)
 
     int error = region_attr(in->start, in->length, in->hca_va, in->access_flags, &attr);
 
-    out->lkey = out->rkey = roce_mr_key(mr);
+    out->rkey = roce_mr_key(mr);
+    out->lkey = roce_uv_lkey(call->uverbs, out->rkey);
     if (!error)
         error = roce_mr_reregister(mr, in->flags, pd, &attr);
     if (!error && (in->flags & ROCE_REREG_TRANSLATION))
@@ -216,6 +215,8 @@ int roce_uv_alloc_mw(const struct roce_uv_call *call)
     struct ib_uverbs_alloc_mw_resp *out = call->out;
     struct roce_pd *pd = roce_uv_find_core(call->file, &roce_uv_pd_type, in->pd_handle);
 
+    if (!roce_uv_limit(call->uverbs, ROCE_LIMIT_MW))
+        return -EOPNOTSUPP;
     if (!pd)
         return -EINVAL;
 
@@ -237,35 +238,6 @@ int roce_uv_dealloc_mw(const struct roce_uv_call *call)
     return roce_uv_destroy(call->file, &roce_uv_mw_type, in->mw_handle, NULL);
 }
 
-int roce_uv_address_in(const struct ib_uverbs_ah_attr *in, struct roce_ah_attr *attr)
-{
-    if (!in->is_global || in->port_num != ROCE_UV_PORT)
-        return -EINVAL;
-    *attr = (struct roce_ah_attr){
-        .flow_label = in->grh.flow_label & ROCE_FLOW_LABEL_MASK, /* as Linux takes any */
-        .sgid_index = in->grh.sgid_index,
-        .hop_limit = in->grh.hop_limit,
-        .traffic_class = in->grh.traffic_class,
-    };
-    memcpy(attr->dgid.raw, in->grh.dgid, sizeof(attr->dgid.raw));
-    return 0;
-}
-
-struct ib_uverbs_ah_attr roce_uv_address_out(const struct roce_ah_attr *attr)
-{
-    struct ib_uverbs_ah_attr out = {
-        .grh.flow_label = attr->flow_label,
-        .grh.sgid_index = attr->sgid_index,
-        .grh.hop_limit = attr->hop_limit,
-        .grh.traffic_class = attr->traffic_class,
-        .is_global = !roce_gid_is_any(&attr->dgid),
-        .port_num = ROCE_UV_PORT,
-    };
-
-    memcpy(out.grh.dgid, attr->dgid.raw, sizeof(out.grh.dgid));
-    return out;
-}
-
 int roce_uv_create_ah(const struct roce_uv_call *call)
 {
     const struct ib_uverbs_create_ah *in = call->in;
@@ -274,7 +246,7 @@ int roce_uv_create_ah(const struct roce_uv_call *call)
     struct roce_pd *pd = roce_uv_find_core(call->file, &roce_uv_pd_type, in->pd_handle);
     struct roce_ah_attr attr;
 
-    if (!pd || roce_uv_address_in(&in->attr, &attr))
+    if (!pd || roce_uv_address_in(call->uverbs, &in->attr, &attr))
         return -EINVAL;
 
     struct roce_uv_object *object = roce_uv_object_new(call->file, &roce_uv_ah_type);

@@ -4,12 +4,6 @@
 
 #include "uverbs/command.h"
 
-enum {
-    /* A ring has one slot more than it holds, so these are below the engine's limits. */
-    ROCE_UV_MAX_WR = (1 << 16) - 1,
-    ROCE_UV_MAX_CQE = (1 << 20) - 1,
-};
-
 extern const struct roce_uv_type roce_uv_pd_type, roce_uv_mr_type, roce_uv_mw_type, roce_uv_ah_type,
     roce_uv_cq_type, roce_uv_srq_type, roce_uv_qp_type, roce_uv_id_type;
 
@@ -53,6 +47,7 @@ struct roce_uv_refusal {
 
 struct roce_uv_receives {
     struct roce_uv_ring ring;
+    uint32_t size;
     uint32_t max_sge;
     bool refilling;
 };
@@ -68,6 +63,8 @@ struct roce_uv_qp {
     enum roce_qp_state state;
     uint8_t path_mig_state;
     struct roce_qp_cap cap;
+    struct ib_uverbs_qp_dest destination; /* as the application gave it */
+    uint32_t peer;                        /* its number */
     struct roce_uv_ring sends;
     struct roce_uv_receives receives; /* unused with an SRQ */
     struct roce_uv_srq *srq;
@@ -88,6 +85,37 @@ static inline bool roce_uv_is_strict(const struct roce_uverbs *uverbs)
     return uverbs->host.hold != NULL;
 }
 
+static inline uint32_t roce_uv_limit(const struct roce_uverbs *uverbs, enum roce_limit limit)
+{
+    return uverbs->profile->limits[limit];
+}
+
+/* The room in a slot of the send ring, for scatter entries or inline data. */
+static inline uint32_t roce_uv_list_bytes(const struct roce_qp_cap *cap)
+{
+    uint32_t list = cap->max_send_sge * sizeof(struct rxe_sge);
+
+    return list > cap->max_inline_data ? list : cap->max_inline_data;
+}
+
+/* From an lkey of the application's to the engine's key, or back. */
+static inline uint32_t roce_uv_lkey(const struct roce_uverbs *uverbs, uint32_t key)
+{
+    return key ^ uverbs->profile->lkey_mask;
+}
+
+enum roce_uv_queue {
+    ROCE_UV_SEND_QUEUE,
+    ROCE_UV_RECEIVE_QUEUE,
+    ROCE_UV_SHARED_QUEUE,
+    ROCE_UV_COMPLETION_QUEUE,
+};
+
+/* How many entries a queue gets for which `wanted` were asked. Fails with -EINVAL beyond the limit.
+ */
+ROCE_MUST_USE int roce_uv_queue_size(const struct roce_uverbs *uverbs, enum roce_uv_queue queue,
+                                     uint32_t wanted, uint32_t *size);
+
 /* Fills in the region and the address of a scatter entry; false unless its key covers it. */
 bool roce_uv_translate(const struct roce_uv_file *file, const struct roce_sge *entry,
                        struct roce_memory_access *access);
@@ -96,13 +124,20 @@ bool roce_uv_translate(const struct roce_uv_file *file, const struct roce_sge *e
 void *roce_uv_find_key(const struct roce_uv_file *file, const struct roce_uv_type *type,
                        uint32_t key);
 
-/* RoCE addresses are always global. The first fails with -EINVAL otherwise, or for another port. */
-ROCE_MUST_USE int roce_uv_address_in(const struct ib_uverbs_ah_attr *in, struct roce_ah_attr *attr);
-struct ib_uverbs_ah_attr roce_uv_address_out(const struct roce_ah_attr *attr);
+/* addresses.c: between the addresses that the profile shows, and the engine's. The first fails with
+ * -EINVAL for another port, an empty GID, or a RoCE address that is not global. */
+ROCE_MUST_USE int roce_uv_address_in(const struct roce_uverbs *uverbs,
+                                     const struct ib_uverbs_ah_attr *in, struct roce_ah_attr *attr);
+struct ib_uverbs_ah_attr roce_uv_address_out(const struct roce_uverbs *uverbs,
+                                             const struct roce_ah_attr *attr);
+struct roce_gid roce_uv_gid_out(const struct roce_uverbs *uverbs, const struct roce_gid *address);
+uint16_t roce_uv_lid_out(const struct roce_uverbs *uverbs, const struct roce_gid *address);
+
+/* completion.c */
+struct ib_uverbs_wc roce_uv_cq_entry(const struct roce_wc *wc);
 
 void roce_uv_cq_changed(struct roce_uv_cq *cq);
 void roce_uv_cq_publish(struct roce_uv_cq *cq);
-struct ib_uverbs_wc roce_uv_cq_entry(const struct roce_wc *wc);
 /* Puts a completion in the ring, or loses it and returns false. */
 bool roce_uv_cq_show(struct roce_uv_cq *cq, struct roce_uv_qp *qp,
                      const struct ib_uverbs_wc *entry);
@@ -130,7 +165,7 @@ void roce_uv_check_refusal(struct roce_uv_qp *qp, const char *call);
 void roce_uv_report_overrun(const struct roce_uv_cq *cq);
 
 /* Fails with the host's error. */
-ROCE_MUST_USE int roce_uv_receives_create(const struct roce_uv_file *file, uint32_t capacity,
+ROCE_MUST_USE int roce_uv_receives_create(const struct roce_uv_file *file, uint32_t size,
                                           uint32_t max_sge, struct roce_uv_receives *queue);
 
 /* Frees the slots of the send requests that have retired. */

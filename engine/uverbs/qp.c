@@ -54,31 +54,30 @@ static int release_qp(struct roce_uv_object *object, bool force)
 const struct roce_uv_type roce_uv_qp_type = {ROCE_OBJECT_QP, sizeof(struct roce_uv_qp), release_qp,
                                              true};
 
-/* Rounds the sizes up to what the rings will hold. */
-static int choose_sizes(const struct ib_uverbs_ex_create_qp *in, struct roce_qp_cap *cap)
+/* Rounds the sizes up as the device does. */
+static int choose_sizes(const struct roce_uverbs *uverbs, const struct ib_uverbs_ex_create_qp *in,
+                        struct roce_qp_cap *cap)
 {
-    uint32_t recv_wr = in->is_srq ? 0 : in->max_recv_wr;
-    uint32_t recv_sge = in->is_srq ? 0 : in->max_recv_sge;
+    uint32_t max_sge = roce_uv_limit(uverbs, ROCE_LIMIT_SGE);
+    uint32_t max_inline = roce_uv_limit(uverbs, ROCE_LIMIT_INLINE_DATA);
 
-    if (in->max_send_wr > ROCE_UV_MAX_WR || recv_wr > ROCE_UV_MAX_WR ||
-        in->max_send_sge > ROCE_MAX_SGE || recv_sge > ROCE_MAX_SGE ||
-        in->max_inline_data > ROCE_MAX_INLINE)
+    /* The provider writes one scatter entry without looking at the limit. */
+    *cap = (struct roce_qp_cap){.max_send_sge = in->max_send_sge ? in->max_send_sge : 1,
+                                .max_recv_sge = in->is_srq ? 0 : in->max_recv_sge,
+                                .max_inline_data = in->max_inline_data};
+    if (cap->max_send_sge > max_sge || cap->max_recv_sge > max_sge ||
+        cap->max_inline_data > max_inline ||
+        roce_uv_queue_size(uverbs, ROCE_UV_SEND_QUEUE, in->max_send_wr, &cap->max_send_wr) ||
+        roce_uv_queue_size(uverbs, ROCE_UV_RECEIVE_QUEUE, in->is_srq ? 0 : in->max_recv_wr,
+                           &cap->max_recv_wr))
         return -EINVAL;
+    /* As in Linux, the room for inline data serves as scatter entries too, and the reverse. */
+    if (uverbs->profile->rounding != ROCE_ROUND_NOTHING) {
+        uint32_t room = roce_uv_list_bytes(cap);
 
-    /* The provider writes one scatter entry without looking at the limit. As in Linux, the room
-     * for inline data serves as scatter entries too. */
-    uint32_t room = roce_min(in->max_inline_data / sizeof(struct rxe_sge), ROCE_MAX_SGE);
-    uint32_t wanted = in->max_send_sge ? in->max_send_sge : 1;
-    uint32_t send_sge = wanted > room ? wanted : room;
-    uint32_t list_bytes = send_sge * sizeof(struct rxe_sge);
-
-    *cap = (struct roce_qp_cap){
-        .max_send_wr = roce_uv_ring_capacity(in->max_send_wr),
-        .max_recv_wr = roce_uv_ring_capacity(recv_wr),
-        .max_send_sge = send_sge,
-        .max_recv_sge = recv_sge,
-        .max_inline_data = in->max_inline_data > list_bytes ? in->max_inline_data : list_bytes,
-    };
+        cap->max_send_sge = roce_min(room / sizeof(struct rxe_sge), max_sge);
+        cap->max_inline_data = roce_min(room, max_inline);
+    }
     return 0;
 }
 
@@ -87,16 +86,14 @@ static int create_queues(struct roce_uv_qp *qp, struct roce_pd *pd, struct roce_
 {
     const struct roce_uv_file *file = qp->object.file;
     const struct roce_qp_cap *cap = &init->cap;
-    uint32_t capacity = roce_uv_ring_capacity(cap->max_send_wr);
-    int error = roce_uv_ring_create(file, capacity,
-                                    sizeof(struct rxe_send_wqe) + cap->max_inline_data, &qp->sends);
+    size_t slot = sizeof(struct rxe_send_wqe) + roce_uv_list_bytes(cap);
+    int error = roce_uv_ring_create_for(file, cap->max_send_wr, slot, &qp->sends);
 
     if (error)
         return error;
-    qp->sends.unusable = capacity - cap->max_send_wr;
-    roce_uv_ring_release(&qp->sends, 0);
     if (file->uverbs->host.misuse) {
-        qp->checksums = roce_alloc(file->uverbs->engine, (capacity + 1) * sizeof(*qp->checksums));
+        qp->checksums =
+            roce_alloc(file->uverbs->engine, (qp->sends.capacity + 1) * sizeof(*qp->checksums));
         error = qp->checksums ? 0 : -ENOMEM;
     }
     if (!error && !init->srq)
@@ -139,11 +136,10 @@ static int create(const struct roce_uv_call *call, const struct ib_uverbs_ex_cre
         .on_event = roce_uv_async_event,
     };
 
-    if (choose_sizes(in, &init.cap))
+    if (choose_sizes(call->uverbs, in, &init.cap))
         return -EINVAL;
-    if (roce_uv_is_strict(call->uverbs))
-        init.cap.max_send_wr = in->max_send_wr;
-    if (in->qp_type > ROCE_QPT_UD || in->comp_mask || in->create_flags)
+    if (in->qp_type > ROCE_QPT_UD || in->comp_mask || in->create_flags ||
+        (in->qp_type == ROCE_QPT_UC && call->uverbs->profile->lacks_uc))
         return -EOPNOTSUPP;
     if (!pd || (in->is_srq && !srq))
         return -EINVAL;
@@ -183,33 +179,37 @@ int roce_uv_create_qp_ex(const struct roce_uv_call *call)
     return create(call, call->in);
 }
 
-static int destination_in(const struct ib_uverbs_qp_dest *in, struct roce_ah_attr *attr)
+static int destination_in(const struct roce_uverbs *uverbs, const struct ib_uverbs_qp_dest *in,
+                          struct roce_ah_attr *attr)
 {
     struct ib_uverbs_ah_attr address = {
         .grh.flow_label = in->flow_label,
         .grh.sgid_index = in->sgid_index,
         .grh.hop_limit = in->hop_limit,
         .grh.traffic_class = in->traffic_class,
+        .dlid = in->dlid,
         .is_global = in->is_global,
         .port_num = in->port_num,
     };
 
     memcpy(address.grh.dgid, in->dgid, sizeof(in->dgid));
-    return roce_uv_address_in(&address, attr);
+    return roce_uv_address_in(uverbs, &address, attr);
 }
 
-static struct ib_uverbs_qp_dest destination_out(const struct roce_ah_attr *attr)
+static struct ib_uverbs_qp_dest destination_out(const struct roce_uv_qp *qp,
+                                                const struct roce_ah_attr *attr)
 {
     struct ib_uverbs_qp_dest out = {
         .flow_label = attr->flow_label,
-        .sgid_index = attr->sgid_index,
+        .dlid = qp->destination.dlid,
+        .sgid_index = qp->destination.sgid_index,
         .hop_limit = attr->hop_limit,
         .traffic_class = attr->traffic_class,
-        .is_global = !roce_gid_is_any(&attr->dgid),
+        .is_global = qp->destination.is_global,
         .port_num = ROCE_UV_PORT,
     };
 
-    memcpy(out.dgid, attr->dgid.raw, sizeof(out.dgid));
+    memcpy(out.dgid, qp->destination.dgid, sizeof(out.dgid));
     return out;
 }
 
@@ -219,6 +219,7 @@ static void start_afresh(struct roce_uv_qp *qp)
     qp->retired = qp->released = 0;
     qp->resets++;
     qp->path_mig_state = 0;
+    qp->destination = (struct ib_uverbs_qp_dest){0};
     roce_uv_ring_empty(&qp->sends);
     if (!qp->srq)
         roce_uv_ring_empty(&qp->receives.ring);
@@ -244,6 +245,15 @@ static bool takes_migration_state(const struct roce_uv_qp *qp, const struct ib_u
            (to == ROCE_QPS_RTS || (to == qp->state && to == ROCE_QPS_SQD));
 }
 
+static bool asks_for_too_many_reads(const struct roce_uv_call *call)
+{
+    const struct ib_uverbs_modify_qp *in = call->in;
+    uint32_t limit = roce_uv_limit(call->uverbs, ROCE_LIMIT_RD_ATOM);
+
+    return ((in->attr_mask & ROCE_QP_MAX_QP_RD_ATOMIC) && in->max_rd_atomic > limit) ||
+           ((in->attr_mask & ROCE_QP_MAX_DEST_RD_ATOMIC) && in->max_dest_rd_atomic > limit);
+}
+
 int roce_uv_modify_qp(const struct roce_uv_call *call)
 {
     const struct ib_uverbs_modify_qp *in = call->in;
@@ -251,7 +261,8 @@ int roce_uv_modify_qp(const struct roce_uv_call *call)
     struct roce_qp_attr attr = {COMMON_ATTRIBUTES(in),
                                 .en_sqd_async_notify = in->en_sqd_async_notify};
 
-    if (!qp || ((in->attr_mask & ROCE_QP_AV) && destination_in(&in->dest, &attr.ah_attr)))
+    if (!qp || asks_for_too_many_reads(call) ||
+        ((in->attr_mask & ROCE_QP_AV) && destination_in(call->uverbs, &in->dest, &attr.ah_attr)))
         return -EINVAL;
 
     if ((in->attr_mask & ROCE_QP_STATE) &&
@@ -261,11 +272,17 @@ int roce_uv_modify_qp(const struct roce_uv_call *call)
     unsigned ours = takes_migration_state(qp, in) ? ATTR_PATH_MIG_STATE : 0;
     int error = roce_qp_modify(qp->object.core, &attr, in->attr_mask & ~ours);
 
-    if (!error && ours)
+    if (error)
+        return error;
+    if (ours)
         qp->path_mig_state = in->path_mig_state;
-    if (!error && qp->state == ROCE_QPS_RESET)
+    if (in->attr_mask & ROCE_QP_AV)
+        qp->destination = in->dest;
+    if (in->attr_mask & ROCE_QP_DEST_QPN)
+        qp->peer = in->dest_qp_num;
+    if (qp->state == ROCE_QPS_RESET)
         start_afresh(qp);
-    return error;
+    return 0;
 }
 
 int roce_uv_modify_qp_ex(const struct roce_uv_call *call)
@@ -286,7 +303,7 @@ int roce_uv_query_qp(const struct roce_uv_call *call)
     roce_qp_query(qp->object.core, &attr, &init);
     *(struct ib_uverbs_query_qp_resp *)call->out = (struct ib_uverbs_query_qp_resp){
         COMMON_ATTRIBUTES(&attr),
-        .dest = destination_out(&attr.ah_attr),
+        .dest = destination_out(qp, &attr.ah_attr),
         .path_mig_state = qp->path_mig_state,
         .sq_draining = attr.sq_draining,
         .sq_sig_all = init.sq_sig_all,
@@ -311,7 +328,7 @@ int roce_uv_cm_init_qp_attr(const struct roce_uv_call *call)
         return error;
     *(struct ib_uverbs_qp_attr *)call->out = (struct ib_uverbs_qp_attr){
         COMMON_ATTRIBUTES(&attr),
-        .ah_attr = roce_uv_address_out(&attr.ah_attr),
+        .ah_attr = roce_uv_address_out(call->uverbs, &attr.ah_attr),
         .qp_attr_mask = mask,
     };
     return 0;

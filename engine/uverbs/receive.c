@@ -6,17 +6,17 @@
 
 _Static_assert(sizeof(struct rxe_sge) == sizeof(struct roce_sge), "scatter lists are copied whole");
 
-int roce_uv_receives_create(const struct roce_uv_file *file, uint32_t capacity, uint32_t max_sge,
+int roce_uv_receives_create(const struct roce_uv_file *file, uint32_t size, uint32_t max_sge,
                             struct roce_uv_receives *queue)
 {
-    size_t size = sizeof(struct rxe_recv_wqe) + max_sge * sizeof(struct rxe_sge);
+    size_t slot = sizeof(struct rxe_recv_wqe) + max_sge * sizeof(struct rxe_sge);
 
-    *queue = (struct roce_uv_receives){.max_sge = max_sge};
-    return roce_uv_ring_create(file, capacity, size, &queue->ring);
+    *queue = (struct roce_uv_receives){.size = size, .max_sge = max_sge};
+    return roce_uv_ring_create_for(file, size, slot, &queue->ring);
 }
 
-static int post(const struct roce_uv_receives *queue, const struct rxe_recv_wqe *shared,
-                struct roce_qp *qp, struct roce_srq *srq)
+static int post(const struct roce_uverbs *uverbs, const struct roce_uv_receives *queue,
+                const struct rxe_recv_wqe *shared, struct roce_qp *qp, struct roce_srq *srq)
 {
     struct roce_sge list[ROCE_MAX_SGE];
     struct roce_recv_wr wr = {
@@ -27,6 +27,8 @@ static int post(const struct roce_uv_receives *queue, const struct rxe_recv_wqe 
 
     if (wr.num_sge <= queue->max_sge) {
         memcpy(list, shared->dma.sge, wr.num_sge * sizeof(list[0]));
+        for (uint32_t i = 0; i < wr.num_sge; i++)
+            list[i].lkey = roce_uv_lkey(uverbs, list[i].lkey);
     } else {
         /* No region has key 0, so the message that takes this request fails. */
         list[0] = (struct roce_sge){.length = ROCE_MAX_MESSAGE};
@@ -35,7 +37,8 @@ static int post(const struct roce_uv_receives *queue, const struct rxe_recv_wqe 
     return qp ? roce_post_recv(qp, &wr, NULL) : roce_post_srq_recv(srq, &wr, NULL);
 }
 
-static void refill(struct roce_uv_receives *queue, struct roce_qp *qp, struct roce_srq *srq)
+static void refill(const struct roce_uverbs *uverbs, struct roce_uv_receives *queue,
+                   struct roce_qp *qp, struct roce_srq *srq)
 {
     const struct rxe_recv_wqe *request;
 
@@ -47,7 +50,7 @@ static void refill(struct roce_uv_receives *queue, struct roce_qp *qp, struct ro
         struct roce_uv_ring before = queue->ring;
 
         roce_uv_ring_advance(&queue->ring);
-        if (post(queue, request, qp, srq)) {
+        if (post(uverbs, queue, request, qp, srq)) {
             queue->ring = before;
             break;
         }
@@ -63,14 +66,15 @@ void roce_uverbs_refill(struct roce_uverbs *uverbs, struct roce_qp *qp, struct r
     if (!entry || uverbs->disowning)
         return;
     if (!qp) {
-        refill(&ROCE_CONTAINER_OF(entry, struct roce_uv_srq, object.entry)->queue, NULL, srq);
+        refill(uverbs, &ROCE_CONTAINER_OF(entry, struct roce_uv_srq, object.entry)->queue, NULL,
+               srq);
         return;
     }
 
     struct roce_uv_qp *owner = ROCE_CONTAINER_OF(entry, struct roce_uv_qp, object.entry);
 
     if (!owner->srq)
-        refill(&owner->receives, qp, NULL);
+        refill(uverbs, &owner->receives, qp, NULL);
 }
 
 void roce_uverbs_posted_receive(struct roce_uverbs *uverbs, int fd, uint32_t qp_handle)
@@ -98,10 +102,12 @@ const struct roce_uv_type roce_uv_srq_type = {ROCE_OBJECT_SRQ, sizeof(struct roc
 static int create_queue(const struct roce_uv_file *file, const struct roce_srq_attr *attr,
                         struct roce_uv_receives *queue)
 {
-    if (attr->max_wr < 1 || attr->max_wr > ROCE_UV_MAX_WR || attr->max_sge > ROCE_MAX_SGE)
+    uint32_t size;
+
+    if (attr->max_wr < 1 || attr->max_sge > roce_uv_limit(file->uverbs, ROCE_LIMIT_SGE) ||
+        roce_uv_queue_size(file->uverbs, ROCE_UV_SHARED_QUEUE, attr->max_wr, &size))
         return -EINVAL;
-    return roce_uv_receives_create(file, roce_uv_ring_capacity(attr->max_wr),
-                                   attr->max_sge ? attr->max_sge : 1, queue);
+    return roce_uv_receives_create(file, size, attr->max_sge ? attr->max_sge : 1, queue);
 }
 
 static int create_queues(struct roce_uv_srq *srq, struct roce_pd *pd, struct roce_srq_attr attr,
@@ -111,7 +117,7 @@ static int create_queues(struct roce_uv_srq *srq, struct roce_pd *pd, struct roc
 
     if (error)
         return error;
-    attr.max_wr = srq->queue.ring.capacity;
+    attr.max_wr = srq->queue.size;
     attr.max_sge = srq->queue.max_sge;
     attr.context = srq;
     attr.on_event = roce_uv_async_event;
@@ -129,6 +135,8 @@ static int create(const struct roce_uv_call *call, uint64_t user_handle, uint32_
     struct rxe_create_srq_resp *driver_out = call->driver_out;
     struct roce_pd *pd = roce_uv_find_core(call->file, &roce_uv_pd_type, pd_handle);
 
+    if (!roce_uv_limit(call->uverbs, ROCE_LIMIT_SRQ))
+        return -EOPNOTSUPP;
     if (!pd)
         return -EINVAL;
 
@@ -143,7 +151,7 @@ static int create(const struct roce_uv_call *call, uint64_t user_handle, uint32_
     srq->object.user_handle = user_handle;
     driver_out->srq_num = out->srq_handle = roce_uv_object_add(&srq->object, core);
     driver_out->mi = roce_uv_ring_info(&srq->queue.ring);
-    out->max_wr = srq->queue.ring.capacity;
+    out->max_wr = srq->queue.size;
     out->max_sge = srq->queue.max_sge;
     return 0;
 }
@@ -179,7 +187,7 @@ static int resize(const struct roce_uv_call *call, struct roce_uv_srq *srq,
 
     struct mminfo info = roce_uv_ring_info(&queue.ring);
 
-    attr.max_wr = queue.ring.capacity;
+    attr.max_wr = queue.size;
     error =
         uverbs->host.write_user(uverbs->context, driver_in->mmap_info_addr, &info, sizeof(info));
     if (!error && roce_uv_ring_peek(&srq->queue.ring)) /* the engine could not take them all */
@@ -208,7 +216,7 @@ int roce_uv_modify_srq(const struct roce_uv_call *call)
         .max_wr = in->max_wr, .max_sge = srq->queue.max_sge, .limit = in->srq_limit};
     unsigned mask = in->attr_mask & (ROCE_SRQ_MAX_WR | ROCE_SRQ_LIMIT); /* Linux ignores others */
 
-    refill(&srq->queue, NULL, srq->object.core);
+    refill(call->uverbs, &srq->queue, NULL, srq->object.core);
     if (mask & ROCE_SRQ_MAX_WR)
         return resize(call, srq, attr, mask);
     return roce_srq_modify(srq->object.core, &attr, mask);

@@ -43,6 +43,18 @@ int roce_uv_ring_create(const struct roce_uv_file *file, uint32_t capacity, size
     return 0;
 }
 
+int roce_uv_ring_create_for(const struct roce_uv_file *file, uint32_t size, size_t entry_size,
+                            struct roce_uv_ring *ring)
+{
+    int error = roce_uv_ring_create(file, roce_uv_ring_capacity(size), entry_size, ring);
+
+    if (error)
+        return error;
+    ring->unusable = ring->capacity - size;
+    roce_uv_ring_release(ring, 0);
+    return 0;
+}
+
 void roce_uv_ring_free(const struct roce_uv_file *file, struct roce_uv_ring *ring)
 {
     if (ring->mapping.memory)

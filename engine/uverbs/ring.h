@@ -24,6 +24,9 @@ uint32_t roce_uv_ring_capacity(uint32_t entries);
 /* Fails with the host's error. Freeing a ring that is all zeroes does nothing. */
 ROCE_MUST_USE int roce_uv_ring_create(const struct roce_uv_file *file, uint32_t capacity,
                                       size_t entry_size, struct roce_uv_ring *ring);
+/* The same for a ring in which the application can put exactly `size` requests. */
+ROCE_MUST_USE int roce_uv_ring_create_for(const struct roce_uv_file *file, uint32_t size,
+                                          size_t entry_size, struct roce_uv_ring *ring);
 void roce_uv_ring_free(const struct roce_uv_file *file, struct roce_uv_ring *ring);
 struct mminfo roce_uv_ring_info(const struct roce_uv_ring *ring);
 

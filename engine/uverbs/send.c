@@ -53,6 +53,8 @@ static int post_atomic(struct roce_uv_qp *qp, const struct roce_send_wr *base,
     struct roce_atomic_wr wr = {*base, in->wr.atomic.remote_addr, in->wr.atomic.rkey,
                                 in->wr.atomic.compare_add, in->wr.atomic.swap};
 
+    if (qp->object.file->uverbs->profile->lacks_atomics)
+        return -EINVAL;
     return roce_post_send(qp->object.core, &wr.wr, NULL);
 }
 
@@ -76,7 +78,8 @@ static int post_bind(struct roce_uv_qp *qp, const struct roce_send_wr *base,
     struct roce_bind_wr wr = {
         .wr = *base,
         .mw = roce_uv_find_key(qp->object.file, &roce_uv_mw_type, in->wr.mw.mw_rkey),
-        .mr = roce_uv_find_key(qp->object.file, &roce_uv_mr_type, in->wr.mw.mr_lkey),
+        .mr = roce_uv_find_key(qp->object.file, &roce_uv_mr_type,
+                               roce_uv_lkey(qp->object.file->uverbs, in->wr.mw.mr_lkey)),
         .addr = in->wr.mw.addr,
         .length = in->wr.mw.length,
         .access = in->wr.mw.access,
@@ -134,7 +137,20 @@ static bool is_inline(const struct entry *entry)
     return (entry->wr.send_flags & ROCE_SEND_INLINE) || !entry->num_sge;
 }
 
-static int post(struct roce_uv_qp *qp, const struct entry *entry)
+static int take_list(const struct roce_uv_qp *qp, struct entry *entry)
+{
+    const struct roce_uverbs *uverbs = qp->object.file->uverbs;
+
+    if (entry->num_sge > qp->cap.max_send_sge ||
+        (entry->wr.opcode == ROCE_WR_RDMA_READ &&
+         entry->num_sge > roce_uv_limit(uverbs, ROCE_LIMIT_SGE_RD)))
+        return -EINVAL;
+    for (uint32_t i = 0; i < entry->num_sge; i++)
+        entry->list[i].lkey = roce_uv_lkey(uverbs, entry->list[i].lkey);
+    return 0;
+}
+
+static int post(struct roce_uv_qp *qp, struct entry *entry)
 {
     const struct rxe_send_wr *in = &entry->wr;
     bool immediate =
@@ -155,7 +171,7 @@ static int post(struct roce_uv_qp *qp, const struct entry *entry)
         base.sg_list = &inline_data;
         base.num_sge = 1;
         base.send_flags |= ROCE_SEND_INLINE;
-    } else if (entry->num_sge > qp->cap.max_send_sge) {
+    } else if (take_list(qp, entry)) {
         return -EINVAL;
     }
     return post_typed(qp, &base, in);
@@ -169,7 +185,7 @@ static int take_entry(struct roce_uv_qp *qp, const struct rxe_send_wqe *shared)
     entry.wr = shared->wr;
     entry.length = __atomic_load_n(&shared->dma.length, __ATOMIC_RELAXED);
     entry.num_sge = __atomic_load_n(&shared->dma.num_sge, __ATOMIC_RELAXED);
-    memcpy(entry.data, shared->dma.inline_data, qp->cap.max_inline_data);
+    memcpy(entry.data, shared->dma.inline_data, roce_uv_list_bytes(&qp->cap));
 
     int error = post(qp, &entry);
 

@@ -8,14 +8,10 @@ struct completion {
     uint32_t qp; /* its handle, since the QP may go first */
     uint32_t resets;
     uint32_t sequence;
+    bool receive;
     bool urgent;
     struct roce_uv_message message;
 };
-
-static bool is_receive(const struct completion *completion)
-{
-    return completion->entry.opcode & ROCE_WC_RECV;
-}
 
 static void discard(struct roce_uverbs *uverbs, struct completion *completion)
 {
@@ -46,6 +42,7 @@ void roce_uv_strict_collect(struct roce_uv_cq *cq, const struct roce_event *even
         .qp = roce_handle(wc->qp),
         .resets = qp->resets,
         .sequence = wc->sequence,
+        .receive = wc->opcode & ROCE_WC_RECV,
         .urgent = event->completion.solicited || wc->status != ROCE_WC_SUCCESS,
         .message = roce_uv_checksum_message(qp, wc),
     };
@@ -55,7 +52,7 @@ void roce_uv_strict_collect(struct roce_uv_cq *cq, const struct roce_event *even
 /* A receive waits only for a send that could overtake it. */
 static bool may_wait(const struct roce_uv_qp *qp, const struct completion *completion)
 {
-    return !is_receive(completion) || qp->retired - qp->released < qp->sends.held;
+    return !completion->receive || qp->retired - qp->released < qp->sends.held;
 }
 
 void roce_uv_strict_publish(struct roce_uv_cq *cq)
@@ -66,7 +63,7 @@ void roce_uv_strict_publish(struct roce_uv_cq *cq)
     for (struct roce_list *link = cq->held.next; link != &cq->held;) {
         struct completion *completion = ROCE_CONTAINER_OF(link, struct completion, link);
         struct roce_uv_qp *qp = qp_of(uverbs, completion);
-        bool receive = is_receive(completion);
+        bool receive = completion->receive;
 
         link = link->next;
         if (qp && (blocked[receive] ||
@@ -107,7 +104,7 @@ void roce_uverbs_polled(struct roce_uverbs *uverbs, uint32_t cq_handle, uint32_t
     for (; cq && count && (completion = oldest(&cq->shown)); count--) {
         struct roce_uv_qp *qp = qp_of(uverbs, completion);
 
-        if (qp && is_receive(completion))
+        if (qp && completion->receive)
             roce_uv_check_message(qp, &completion->message);
         else if (qp)
             roce_uv_qp_release(qp, completion->sequence + 1);

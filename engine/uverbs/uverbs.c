@@ -1,6 +1,8 @@
 /* The layer's root, and what it makes of the engine's events. */
 #include "uverbs/objects.h"
 
+#include "objects/device.h"
+
 int roce_uverbs_create(struct roce_engine *engine, struct roce_device *device,
                        const struct roce_uverbs_host *host, void *context,
                        struct roce_uverbs **uverbs)
@@ -11,11 +13,21 @@ int roce_uverbs_create(struct roce_engine *engine, struct roce_device *device,
         return -ENOMEM;
     *made =
         (struct roce_uverbs){.engine = engine, .device = device, .host = *host, .context = context};
+    made->profile = &roce_profiles[ROCE_PROFILE_RXE];
     roce_list_init(&made->file_list);
     roce_list_init(&made->changed_qps);
     roce_list_init(&made->changed_cqs);
     *uverbs = made;
     return 0;
+}
+
+void roce_uverbs_set_profile(struct roce_uverbs *uverbs, const struct roce_profile *profile)
+{
+    struct roce_device_attr *attr = &uverbs->device->attr;
+
+    uverbs->profile = profile;
+    if (profile->mtu && profile->mtu < attr->mtu)
+        attr->mtu = profile->mtu;
 }
 
 void roce_uverbs_destroy(struct roce_uverbs *uverbs)

@@ -6,6 +6,8 @@
 #ifndef ROCE_UVERBS_H
 #define ROCE_UVERBS_H
 
+#include "shim/profiles.h"
+
 #include <roce/cm.h>
 #include <roce/event.h>
 
@@ -90,6 +92,9 @@ struct roce_uverbs_host {
 ROCE_MUST_USE int roce_uverbs_create(struct roce_engine *engine, struct roce_device *device,
                                      const struct roce_uverbs_host *host, void *context,
                                      struct roce_uverbs **uverbs);
+/* Makes the device another than the default. The profile must outlive the layer. Call this again
+ * after a change to it, which may come only before the application has opened the device. */
+void roce_uverbs_set_profile(struct roce_uverbs *uverbs, const struct roce_profile *profile);
 /* Closes the files that are still open, and frees it. */
 void roce_uverbs_destroy(struct roce_uverbs *uverbs);
 

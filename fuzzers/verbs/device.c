@@ -4,6 +4,7 @@
 #include "verbs/failures.h"
 #include "verbs/files.h"
 #include "verbs/leftovers.h"
+#include "verbs/profile.h"
 #include "verbs/story.h"
 
 #include <netinet/in.h> /* before the kernel's headers */
@@ -506,6 +507,8 @@ void rf_vb_device_create(struct rf_vb_side *side)
     if (roce_pd_alloc(device, &side->device_pd) ||
         roce_uverbs_create(rf_engine(run, side->node), device, &hooks, side, &side->uverbs))
         rf_fatal("the workload's device cannot be made");
+    side->profile = *rf_vb_profile();
+    roce_uverbs_set_profile(side->uverbs, &side->profile);
 }
 
 void rf_vb_device_destroy(struct rf_vb_side *side)

@@ -130,7 +130,7 @@ struct interface {
     char name[IF_NAMESIZE];
 };
 
-int rf_vb_getifaddrs(unsigned node, struct ifaddrs **result)
+int rf_vb_getifaddrs(unsigned node, const char *interface, struct ifaddrs **result)
 {
     /* One block of the side's heap, as freeifaddrs expects. */
     struct interface *list = calloc(2, sizeof(*list));
@@ -145,7 +145,7 @@ int rf_vb_getifaddrs(unsigned node, struct ifaddrs **result)
         memset(mask.raw, UINT8_MAX, ipv6 ? sizeof(mask.raw) / 2 : sizeof(mask.raw) - 1);
         rf_vb_make_address(family, rf_vb_gid_of(node, family), 0, &one->address);
         rf_vb_make_address(family, mask, 0, &one->mask);
-        memcpy(one->name, RF_VB_INTERFACE, sizeof(RF_VB_INTERFACE));
+        memcpy(one->name, interface, strlen(interface));
         one->entry = (struct ifaddrs){.ifa_next = ipv6 ? NULL : &list[1].entry,
                                       .ifa_name = one->name,
                                       .ifa_flags = IFF_UP | IFF_RUNNING | IFF_MULTICAST,

@@ -9,8 +9,6 @@
 #include <netdb.h>
 #include <netinet/in.h>
 
-#define RF_VB_INTERFACE "eth0"
-
 enum {
     RF_VB_INTERFACE_INDEX = 2,
 };
@@ -33,6 +31,6 @@ socklen_t rf_vb_make_address(int family, struct roce_gid gid, uint16_t port,
 int rf_vb_getaddrinfo(const char *host, const char *service, const struct addrinfo *hints,
                       struct addrinfo **result);
 struct hostent *rf_vb_gethostbyname(const char *host);
-int rf_vb_getifaddrs(unsigned node, struct ifaddrs **result);
+int rf_vb_getifaddrs(unsigned node, const char *interface, struct ifaddrs **result);
 
 #endif

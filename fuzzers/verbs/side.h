@@ -4,6 +4,7 @@
 #define RF_VERBS_SIDE_H
 
 #include "shim/calls.h"
+#include "shim/profiles.h"
 #include "verbs/task.h"
 
 /* The nodes of the sides. Further clients follow the server. */
@@ -44,7 +45,8 @@ struct rf_vb_side {
     struct rf_vb_record **records_end;
 
     struct roce_uverbs *uverbs;
-    struct roce_pd *device_pd; /* keeps a removed device alive */
+    struct roce_profile profile; /* the target's, as the program has changed it */
+    struct roce_pd *device_pd;   /* keeps a removed device alive */
     struct rf_vb_object *objects;
     struct rf_vb_stack *new_stack;     /* of what the command under way has made */
     uint32_t new_uses[RF_VB_MAX_USES]; /* the handles of what that holds on to */

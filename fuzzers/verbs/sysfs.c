@@ -2,7 +2,7 @@
 #include "shim/sysfs.h"
 #include "verbs/device.h"
 #include "verbs/files.h"
-#include "verbs/hosts.h"
+#include "verbs/profile.h"
 #include "verbs/text.h"
 
 #include <dirent.h>
@@ -21,15 +21,27 @@ bool rf_vb_serves_path(const struct rf_vb_task *task, int at, const char *path)
     return task && path && (path[0] == '/' ? rf_vb_is_device_path(path) : rf_vb_serves(task, at));
 }
 
-/* A node's device is the same in every run. */
+static bool same_gids(const struct roce_gid_table *one, const struct roce_gid_table *other)
+{
+    bool same = true;
+
+    for (size_t i = 0; i < ROCE_MAX_GIDS; i++)
+        same &= one->entries[i] == other->entries[i];
+    return same;
+}
+
+/* Only a node's GID table may differ from run to run. */
 static const struct roce_shim_sysfs *sysfs_of(const struct rf_vb_side *side)
 {
     static struct roce_shim_sysfs all[RF_MAX_NODES];
+    static struct roce_gid_table tables[RF_MAX_NODES];
     struct roce_shim_sysfs *sysfs = &all[side->node];
 
-    if (!sysfs->count)
-        roce_shim_sysfs_fill(sysfs, roce_device_attr(roce_pd_device(side->device_pd)),
-                             RF_VB_INTERFACE);
+    if (same_gids(&tables[side->node], &side->profile.gids))
+        return sysfs;
+    tables[side->node] = side->profile.gids;
+    roce_shim_sysfs_fill(sysfs, &side->profile, roce_device_attr(roce_pd_device(side->device_pd)),
+                         rf_vb_interface());
     return sysfs;
 }
 

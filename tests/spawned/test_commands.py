@@ -165,3 +165,10 @@ def test_a_rust_program_gives_coverage_with_the_flags_that_the_compiler_prints(p
         return json.loads(result.stdout)["targets"][0]["edges"]
 
     assert edges(*flags.split()) > edges() + 50
+
+
+def test_a_target_keeps_its_profile_and_connects_by_lid(programs):
+    commands = "ibv_rc_pingpong -n 2", "ibv_rc_pingpong -n 2 server"
+    programs.make(*commands, flags=["--profile", "ib"])
+    assert programs.repro().returncode == 0
+    assert "Failed to modify QP to RTR" in programs.repro(flags=["--profile", "mlx5"]).stderr

@@ -94,6 +94,9 @@ struct roce_client *roce_client_neighbour(struct roce_daemon *daemon,
 
 /* Fails with the errno of the system call. */
 ROCE_MUST_USE int roce_sysfs_create(struct roce_daemon *daemon);
+/* One address has one device. Fails with -EBUSY, and says why, if a daemon's folder shows another.
+ */
+ROCE_MUST_USE int roce_sysfs_check(const struct roce_settings *settings, const char *folder);
 void roce_sysfs_remove(const struct roce_daemon *daemon);
 
 /* Listens in the folder; fails with the errno of the system call. */

@@ -98,8 +98,12 @@ static int take_lease(struct roce_daemon *daemon, int lease)
         else if (failure)
             return EXIT_FAILURE;
     }
-    if (!error)
-        return printf("%.*s\n", (int)message.length, message.bytes) < 0 || fflush(stdout);
+    if (!error) {
+        char folder[sizeof(message.bytes) + 1];
+
+        snprintf(folder, sizeof(folder), "%.*s", (int)message.length, message.bytes);
+        return roce_sysfs_check(settings, folder) || puts(folder) < 0 || fflush(stdout);
+    }
     /* The socket is spent on a daemon that has just left. */
     if (error == -ECONNRESET)
         return TRY_AGAIN;

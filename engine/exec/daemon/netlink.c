@@ -136,29 +136,33 @@ static int reply(struct exchange *x)
 static void put_device(struct exchange *x)
 {
     PUT(x, 32, DEV_INDEX, DEVICE_INDEX);
-    put_text(x, ATTR(DEV_NAME), "rxe0");
+    put_text(x, ATTR(DEV_NAME), x->daemon->settings.profile->device_name);
 }
 
 static int describe_device(struct exchange *x)
 {
     put_device(x);
     PUT(x, 32, PORT_INDEX, PORT);
-    put_text(x, ATTR(FW_VERSION), "0.0.0");
+    put_text(x, ATTR(FW_VERSION), x->daemon->settings.profile->firmware);
     PUT(x, 64, NODE_GUID, x->daemon->shm->guid);
     PUT(x, 64, SYS_IMAGE_GUID, x->daemon->shm->guid);
     PUT(x, 8, DEV_NODE_TYPE, RDMA_NODE_IB_CA);
-    put_text(x, ATTR(DEV_PROTOCOL), "roce");
+    put_text(x, ATTR(DEV_PROTOCOL), x->daemon->settings.profile->infiniband ? "ib" : "roce");
     return reply(x);
 }
 
 static int describe_port(struct exchange *x)
 {
+    const struct roce_settings *settings = &x->daemon->settings;
+
     put_device(x);
     PUT(x, 32, PORT_INDEX, PORT);
     PUT(x, 8, PORT_STATE, PORT_ACTIVE);
     PUT(x, 8, PORT_PHYS_STATE, PHYSICAL_LINK_UP);
+    if (settings->profile->infiniband)
+        PUT(x, 32, LID, roce_lid_of(&settings->address));
     PUT(x, 32, NDEV_INDEX, x->daemon->shm->interface_index);
-    put_text(x, ATTR(NDEV_NAME), x->daemon->interface);
+    put_text(x, ATTR(NDEV_NAME), settings->interface ? settings->interface : x->daemon->interface);
     return reply(x);
 }
 

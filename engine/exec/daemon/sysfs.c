@@ -19,6 +19,15 @@ enum {
     WALK_DESCRIPTORS = 8,
 };
 
+#define FLAGS_FILE "/flags"
+
+static void write_flags(const struct roce_settings *settings, char *text)
+{
+    snprintf(text, ROCE_SHIM_TEXT_BYTES, "--profile %s%s%s", settings->profile->name,
+             settings->interface ? " --interface " : "",
+             settings->interface ? settings->interface : "");
+}
+
 static bool put(const struct roce_daemon *daemon, const struct roce_shim_file *file)
 {
     char path[PATH_MAX];
@@ -53,12 +62,38 @@ static bool fill(const struct roce_daemon *daemon)
     };
     struct roce_shim_sysfs sysfs;
 
-    roce_shim_sysfs_fill(&sysfs, &device, daemon->interface);
+    const struct roce_settings *settings = &daemon->settings;
+    struct roce_shim_file flags = {.path = FLAGS_FILE};
+
+    roce_shim_sysfs_fill(&sysfs, settings->profile, &device,
+                         settings->interface ? settings->interface : daemon->interface);
     for (size_t i = 0; i < sysfs.count; i++) {
         if (!put(daemon, &sysfs.files[i]))
             return false;
     }
-    return true;
+    write_flags(settings, flags.text);
+    return put(daemon, &flags);
+}
+
+int roce_sysfs_check(const struct roce_settings *settings, const char *folder)
+{
+    char path[PATH_MAX];
+    char theirs[ROCE_SHIM_TEXT_BYTES] = "";
+    char ours[ROCE_SHIM_TEXT_BYTES];
+
+    snprintf(path, sizeof(path), "%s" FLAGS_FILE, folder);
+
+    int fd = open(path, O_RDONLY);
+    bool known = read(fd, theirs, sizeof(theirs) - 1) > 0;
+
+    close(fd);
+    write_flags(settings, ours);
+    if (!known || strcmp(ours, theirs) == 0)
+        return 0;
+    return roce_complain(-EBUSY,
+                         "the device of this address is in use with %s; give the same, or another "
+                         "--addr",
+                         theirs);
 }
 
 int roce_sysfs_create(struct roce_daemon *daemon)

@@ -217,6 +217,20 @@ static int load_number(const char *variable, uint64_t least, uint64_t most, uint
                          (unsigned long long)least, (unsigned long long)most);
 }
 
+static int load_device(struct roce_settings *settings)
+{
+    const char *profile = getenv(ROCE_PROFILE_VARIABLE);
+    const char *interface = getenv(ROCE_INTERFACE_VARIABLE);
+
+    settings->profile = roce_profile_find(profile);
+    if (!settings->profile)
+        return roce_complain(-EINVAL, "--profile %s: there is no such profile", profile);
+    if (interface && *interface && !roce_is_interface_name(interface))
+        return roce_complain(-EINVAL, "--interface %s: no interface can have that name", interface);
+    settings->interface = interface && *interface ? interface : NULL;
+    return 0;
+}
+
 int roce_settings_load(struct roce_settings *settings)
 {
     const char *address = getenv("ROCEFUZZ_EXEC_ADDR");
@@ -236,5 +250,7 @@ int roce_settings_load(struct roce_settings *settings)
         return roce_complain(-EINVAL, "--addr %s: give one address of this host",
                              address ? address : "");
     settings->uses_udp = !network && !roce_is_loopback(&settings->address);
+    if (load_device(settings))
+        return -EINVAL;
     return faults ? parse_faults(faults, &settings->faults) : 0;
 }

@@ -2,7 +2,7 @@
 #ifndef ROCE_EXEC_SETTINGS_H
 #define ROCE_EXEC_SETTINGS_H
 
-#include <roce/types.h>
+#include "shim/profiles.h"
 
 /* In the folder that ROCEFUZZ_EXEC_FOLDER names. */
 #define ROCE_NETLINK_SOCKET "/netlink"
@@ -35,6 +35,8 @@ struct roce_settings {
     int receive_buffer;               /* bytes, as the kernel counts them */
     bool fail_on_leftovers;
     struct roce_faults faults;
+    const struct roce_profile *profile;
+    const char *interface; /* what programs are to call it, or NULL for its real name */
 };
 
 /* Fails with -EINVAL, after saying why on standard error. */

@@ -299,6 +299,8 @@ int roce_node_make_engine(struct roce_node *node)
         error = roce_uverbs_create(node->engine, node->device, &uverbs_hooks, node, &node->uverbs);
     if (error)
         node->engine = NULL;
+    else
+        roce_uverbs_set_profile(node->uverbs, node->settings.profile);
     node->random = node->settings.faults.seed;
     return error;
 }

@@ -189,7 +189,8 @@ static int join(struct roce_node *node)
         error = roce_progress_start(node);
     if (error) {
         close_files(node);
-        return roce_complain(-ENODEV, "cannot open rxe0: %s", why_not_joined(error));
+        return roce_complain(-ENODEV, "cannot open %s: %s", node->settings.profile->device_name,
+                             why_not_joined(error));
     }
     announce(node);
     node->state = ROCE_NODE_JOINED;

@@ -194,6 +194,8 @@ struct roce_wc {
     };
     uint32_t src_qp;     /* UD only */
     uint16_t pkey_index; /* UD only */
+    uint16_t slid;       /* UD only: in place of a LID, the last 16 bits of the sender's address */
+    uint8_t ip_version;  /* UD only: 4 or 6 */
 };
 
 /* Queues a chain of requests, which stay the caller's. At the first one that fails the call stops,

@@ -4,6 +4,7 @@
 #include "verbs/leftovers.h"
 #include "verbs/libc/real.h"
 #include "verbs/linked/linked.h"
+#include "verbs/profile.h"
 
 #include <getopt.h>
 #include <pthread.h>
@@ -32,6 +33,7 @@ unsigned rf_vb_backend_prepare(void)
                 "the target must get rdma-core from libibverbs.a and librdmacm.a, and be linked "
                 "by GNU ld or lld without link-time optimization");
     }
+    rf_vb_choose_profile(NULL, NULL);
     rf_vb_globals_reset();
     return RF_NODES;
 }

@@ -2,6 +2,7 @@
  * the form KEY=VALUE that each end with a NUL, their length in 8 bytes, and a mark. */
 #include "verbs/spawned/commands.h"
 
+#include "verbs/profile.h"
 #include "verbs/text.h"
 
 #include <fcntl.h>
@@ -82,6 +83,8 @@ void rf_sp_read_commands(void)
     struct rf_sp_target *target = &rf_sp_target;
     struct rf_sp_program *program = NULL;
     const char *timeout = getenv("ROCEFUZZ_TIMEOUT");
+    const char *profile = NULL;
+    const char *interface = NULL;
     size_t length;
 
     words = read_words(&length);
@@ -105,6 +108,10 @@ void rf_sp_read_commands(void)
             target->origin = find_origin(value);
         } else if ((value = rf_vb_after(word, "without="))) {
             rf_verbs_without = strtoul(value, NULL, DECIMAL);
+        } else if ((value = rf_vb_after(word, "profile="))) {
+            profile = value;
+        } else if ((value = rf_vb_after(word, "interface="))) {
+            interface = value;
         } else if ((value = rf_vb_after(word, "max-calls="))) {
             rf_verbs_max_calls = strtoull(value, NULL, DECIMAL);
         } else if ((value = rf_vb_after(word, "max-bytes="))) {
@@ -115,6 +122,7 @@ void rf_sp_read_commands(void)
             rf_fatal("the target's commands are damaged; make it again");
         }
     }
+    rf_vb_choose_profile(profile, interface);
     if (target->program_count < RF_NODES || !target->origin)
         rf_fatal("the target's commands are damaged; make it again");
 }

@@ -1,4 +1,5 @@
 /* Starting a program, with our library preloaded, and what all the processes share. */
+#include "verbs/profile.h"
 #include "verbs/spawned/spawned.h"
 #include "verbs/text.h"
 
@@ -225,6 +226,7 @@ pid_t rf_sp_launch(const struct rf_sp_program *program)
         .most_memory = rf_sp_target.rss_limit,
         .may_be_debugged = getenv("ROCEFUZZ_HOLD"),
     };
+    snprintf(settings->interface, sizeof(settings->interface), "%s", rf_vb_interface());
     snprintf(settings->origin, sizeof(settings->origin), "%s", rf_sp_target.origin);
     snprintf(settings->folder, sizeof(settings->folder), "%s", folder);
     if (profile_folder())

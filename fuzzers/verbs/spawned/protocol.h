@@ -10,6 +10,7 @@
 #include "verbs/side.h"
 
 #include <limits.h>
+#include <net/if.h>
 #include <signal.h>
 #include <stdatomic.h>
 
@@ -148,6 +149,7 @@ struct rf_sp_shared {
         unsigned longest_loop; /* in ms of CPU time */
         unsigned most_memory;  /* in MiB, or 0 */
         bool may_be_debugged;
+        char interface[IF_NAMESIZE];
         char origin[PATH_MAX];       /* the folder in which the command was given */
         char folder[PATH_MAX];       /* the scratch folder that it works in */
         char modules_file[PATH_MAX]; /* lists those that have written a profile */

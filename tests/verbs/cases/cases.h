@@ -28,7 +28,7 @@ struct verbs_case {
 };
 
 extern const struct verbs_case styles[], cm_styles[], processes[], mistakes[], statuses[],
-    stories[];
+    stories[], device_cases[];
 void standard_library(bool server);
 void lifetimes(bool server);
 unsigned draw_from_device(void);

@@ -19,8 +19,8 @@ void unexpected(const char *condition, int line)
 
 static int run_case(bool server)
 {
-    const struct verbs_case *const tables[] = {styles,   cm_styles, processes,
-                                               mistakes, statuses,  stories};
+    const struct verbs_case *const tables[] = {styles,   cm_styles, processes,   mistakes,
+                                               statuses, stories,   device_cases};
     const char *name = getenv("VERBS_CASE");
 
     for (size_t i = 0; i < sizeof(tables) / sizeof(tables[0]); i++) {

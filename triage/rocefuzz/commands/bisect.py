@@ -102,6 +102,7 @@ def run(args: argparse.Namespace) -> int:
         git(repository, "clone", "--quiet", "--shared", "--no-checkout", ".", str(tree))
         plugins = list(map(str, target.plugins))
         bisection = Bisection(str(tree), str(copy), target.name, preset, plugins, args.timeout)
+        bisection.profile, bisection.interface = target.device.profile, target.device.interface
         ends = _try_end(bisection, "--old", old), _try_end(bisection, "--new", new)
         what = _choose_bucket(bisection, *ends)
         commits = bisection.run(old, new)

@@ -16,7 +16,7 @@ import tempfile
 from pathlib import Path
 
 from rocefuzz.exec import capture, daemon, network, program, record
-from rocefuzz.support import allowances, console, layout
+from rocefuzz.support import allowances, console, devices, layout
 from rocefuzz.support.errors import FOUND, SetupError, UserError
 
 TAKES_REST = True
@@ -72,6 +72,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="make it a finding if a process exits without destroying its objects",
     )
     allowances.add_flags(parser, "report this check's findings, but do not fail for them")
+    devices.add_flags(parser)
     parser.add_argument("words", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
 
 
@@ -109,6 +110,7 @@ def _isolate(args: argparse.Namespace, env: dict[str, str]) -> None:
 def _settings(args: argparse.Namespace) -> dict[str, str]:
     """The environment that tells the device what to be. An enclosing command's is the default."""
     env = dict(os.environ, ROCEFUZZ_EXEC_ADDR=str(args.addr))
+    env.update(devices.given(args).variables())
     if args.port:
         env["ROCEFUZZ_EXEC_PORT"] = str(args.port)
     if args.faults is not None:

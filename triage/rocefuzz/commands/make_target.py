@@ -9,12 +9,14 @@ from __future__ import annotations
 import argparse
 
 from rocefuzz.commands import options
+from rocefuzz.support import devices
 from rocefuzz.support.errors import NOTHING_FOUND, UserError
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     options.add_output(parser, "FILE", "where the target goes, such as fuzz_app")
     options.add_commands(parser)
+    devices.add_flags(parser)
 
 
 def run(args: argparse.Namespace) -> int:

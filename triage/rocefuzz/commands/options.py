@@ -11,7 +11,7 @@ from rocefuzz.running import excuses, whole_programs
 from rocefuzz.running.processes import interrupt_on_termination, usable_cores
 from rocefuzz.running.targets import Catalog
 from rocefuzz.running.whole_programs import Command, Commands
-from rocefuzz.support import allowances
+from rocefuzz.support import allowances, devices
 from rocefuzz.support.errors import UserError
 from rocefuzz.support.layout import Build
 
@@ -63,6 +63,7 @@ def add_target_flags(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--build", type=path, metavar="DIR", help="use another build, or OSS-Fuzz's $OUT"
     )
+    devices.add_flags(parser)
 
 
 def add_allowances(parser: argparse.ArgumentParser) -> None:
@@ -122,7 +123,8 @@ def commands(args: argparse.Namespace) -> Commands | None:
             "each with its command in quotes"
         )
     clients = [Command.parse("--client", text) for text in args.client]
-    return Commands(Command.parse("--server", args.server[0]), clients, Path.cwd(), *settings)
+    server = Command.parse("--server", args.server[0])
+    return Commands(server, clients, Path.cwd(), *settings, device=devices.given(args))
 
 
 def add_jobs(parser: argparse.ArgumentParser) -> None:
@@ -179,6 +181,7 @@ def catalog(args: argparse.Namespace, build: Build | None = None) -> Catalog:
     interrupt_on_termination()
     inherited = [Path(word) for word in os.environ.get("ROCEFUZZ_PLUGINS", "").split(":") if word]
     allowed = excuses.validated(allowances.given(args) if "allow" in args else ())
-    found = Catalog(build or Build.at(args.build), [*args.plugin, *inherited], args.target)
+    plugins = [*args.plugin, *inherited]
+    found = Catalog(build or Build.at(args.build), plugins, args.target, devices.given(args))
     found.excuses.allowances = allowed
     return found

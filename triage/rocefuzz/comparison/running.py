@@ -11,14 +11,16 @@ from rocefuzz.comparison.output import Output
 from rocefuzz.running import sanitizers
 from rocefuzz.running.processes import Child, Deadline
 from rocefuzz.support import layout
+from rocefuzz.support.devices import Device
 from rocefuzz.support.errors import SetupError
 
 _SILENCE_SECONDS = 60
 _SHOWN_LINES = 6
 #: What a program does on purpose, to see how a device takes it.
 _MISUSES = ("buffer-changed-while-posted", "cq-overrun", "send-queue-overrun")
-_INHERITED_SETTINGS = tuple(
-    f"ROCEFUZZ_EXEC_{name}" for name in ("ADDR", "PORT", "FAULTS", "PCAP", "FAIL_ON_LEFTOVERS")
+_INHERITED_SETTINGS = (
+    *(f"ROCEFUZZ_EXEC_{name}" for name in ("ADDR", "PORT", "FAULTS", "PCAP", "FAIL_ON_LEFTOVERS")),
+    *Device().variables(),
 )
 
 

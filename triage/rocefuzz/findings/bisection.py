@@ -14,6 +14,7 @@ from rocefuzz.reports.identity import signature
 from rocefuzz.running import builder, symbolizer, targets
 from rocefuzz.running.replay import Runner
 from rocefuzz.support import console, layout, tools
+from rocefuzz.support.devices import Device
 from rocefuzz.support.errors import SetupError, UserError
 
 _OLD, _NEW, _SKIP, _ABORT = 0, 1, 125, 255
@@ -64,6 +65,8 @@ class Bisection:
     bucket: str = ""
     #: Whether the new end has the bucket; if not, we look for the fix.
     brought_in: bool = True
+    profile: str = ""
+    interface: str = ""
 
     def trial(self) -> Trial:
         """Builds what is checked out, and replays the input."""
@@ -73,7 +76,8 @@ class Bisection:
             return Trial(obstacle=str(error))
         symbolizer.shared().forget()
         try:
-            target = targets.describe(build.targets()[self.target], list(map(Path, self.plugins)))
+            plugins, device = list(map(Path, self.plugins)), Device(self.profile, self.interface)
+            target = targets.describe(build.targets()[self.target], plugins, device=device)
             data = Path(self.input).read_bytes()
             for _ in range(_TRIES):
                 if not (outcome := Runner(target, timeout=self.timeout).run(data)).passed:

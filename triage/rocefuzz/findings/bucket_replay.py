@@ -25,7 +25,7 @@ _LAST_STORY_SECONDS = 5
 
 
 def like_original(name: str, origin: Origin, catalog: Catalog) -> Target | None:
-    """Today's build of the target that hit a bucket, with the same sanitizer and plugins."""
+    """Today's build of the target that hit a bucket, with its sanitizer, plugins and device."""
     plugins = catalog.plugins or tuple(map(Path, origin.plugins))
     if len(plugins) < len(origin.plugins) or not all(plugin.is_file() for plugin in plugins):
         return None
@@ -33,11 +33,11 @@ def like_original(name: str, origin: Origin, catalog: Catalog) -> Target | None:
     current = catalog.paths.get(name) if catalog.build.named_by_user or origin.built_in else None
     for path in filter(None, (chosen, current, Path(origin.path))):
         if is_executable(path):
-            same_plugins = plugins == catalog.plugins
+            same = (plugins, origin.device) == (catalog.plugins, catalog.device)
             target = (
                 catalog.find(str(path))
-                if same_plugins
-                else describe(path, plugins, catalog.excuses)
+                if same
+                else describe(path, plugins, catalog.excuses, origin.device)
             )
             if target.sanitizer == origin.sanitizer:
                 return target
@@ -68,8 +68,16 @@ def illustrate(store: Store, record: Record, runner: Runner, data: bytes) -> Non
             store.keep_story(record, told)
 
 
+def _on_its_device(runner: Runner, record: Record, name: str) -> Runner:
+    """An input means what it did only on the device that it was found on."""
+    if name not in record.origins:
+        return runner
+    return replace(runner, target=replace(runner.target, device=record.origins[name].device))
+
+
 def replay_bucket(store: Store, record: Record, name: str, runner: Runner) -> list[Outcome]:
     """Replays a bucket's inputs for the target `name`. Whatever they hit now is stored as seen."""
+    runner = _on_its_device(runner, record, name)
     batch = [path.read_bytes() for path in store.inputs(record, name)]
     outcomes: list[Outcome] = []
     hangs = 0
@@ -114,6 +122,7 @@ def recheck(store: Store, record: Record, runners: Mapping[str, Runner | None]) 
 
 def minimize_bucket(store: Store, record: Record, runner: Runner, catalog: Catalog) -> str:
     """Stores the smallest input that it can make in the runner's time. Returns a note on it."""
+    runner = _on_its_device(runner, record, runner.target.name)
     target = runner.target
     paths = store.inputs(record, target.name)
     # Different inputs first; then the same again, if there are too few.

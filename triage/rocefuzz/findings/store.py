@@ -31,6 +31,7 @@ from rocefuzz.running.excuses import Excuses
 from rocefuzz.running.replay import TIMEOUT_SECONDS
 from rocefuzz.running.targets import Target
 from rocefuzz.support import console, files
+from rocefuzz.support.devices import Device
 from rocefuzz.support.errors import UserError
 from rocefuzz.support.layout import TARGET_PREFIX, Build
 
@@ -61,12 +62,21 @@ class Origin:
     plugins: list[str]
     #: Whether it was one of the command's own targets, for which another build's may stand in.
     built_in: bool
+    profile: str = ""
+    interface: str = ""
+
+    @property
+    def device(self) -> Device:
+        return Device(self.profile, self.interface)
 
     @staticmethod
     def of(target: Target) -> Origin:
         plugins = list(map(str, target.plugins))
         built_in = _is_built_in(target.path)
-        return Origin(str(target.path), target.sanitizer, target.commit, plugins, built_in)
+        device = target.device.chosen()
+        return Origin(
+            str(target.path), target.sanitizer, target.commit, plugins, built_in, **device
+        )
 
 
 @dataclass
@@ -139,6 +149,7 @@ def repro_command(
         flags += ["--target", name]
     for plugin in origin.plugins:
         flags += ["--plugin", Path(plugin)]
+    flags += origin.device.flags()
     if timeout != TIMEOUT_SECONDS:
         flags += ["--timeout", timeout]
     for word in behind:
@@ -307,10 +318,8 @@ class Store:
                 text = log.encode(errors="replace")
                 files.write_atomically(self.folder(record) / "report.txt", text)
             first_of_target = target is not None and target.name not in record.origins
-            if target:
-                record.origins.setdefault(target.name, Origin.of(target))
-                if data is not None:
-                    self._keep_input(record, target.name, data)
+            if target and self._admit(record, target.name, Origin.of(target)) and data is not None:
+                self._keep_input(record, target.name, data)
             record.hits += report.copies
             record.last_seen = _now()
             self._unsaved.add(bucket)
@@ -357,9 +366,9 @@ class Store:
                 )
                 files.write_atomically(self.folder(record) / "report.txt", log.encode())
             for name in theirs.origins:
-                record.origins.setdefault(name, origins[name])
-                for path in other.inputs(theirs, name):
-                    self._keep_input(record, name, path.read_bytes())
+                if self._admit(record, name, origins[name]):
+                    for path in other.inputs(theirs, name):
+                        self._keep_input(record, name, path.read_bytes())
             self.still_there(record)
             if theirs.minimized_for and not record.minimized_fully:
                 told = (other.folder(theirs) / name for name in ("report.txt", TRACE))
@@ -370,6 +379,18 @@ class Store:
             last_seen = max(record.last_seen, theirs.last_seen)
             self.update(record, hits=record.hits + theirs.hits, last_seen=last_seen)
             (other.folder(theirs) / RECORD).unlink()
+
+    def _admit(self, record: Record, name: str, origin: Origin) -> bool:
+        """Whether the bucket takes inputs from there. Those of one target are for one device."""
+        if record.origins.setdefault(name, origin).device == origin.device:
+            return True
+        if record.state is State.FIXED:
+            record.origins[name] = origin
+            for path in self.inputs(record, name):
+                path.unlink()
+            record.minimized_for = "" if record.minimized_for == name else record.minimized_for
+            self._input_counts.pop((record.id, name), None)
+        return record.state is State.FIXED
 
     def _keep_input(self, record: Record, target_name: str, data: bytes) -> None:
         key = record.id, target_name

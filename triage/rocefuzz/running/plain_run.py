@@ -17,12 +17,14 @@ from rocefuzz.support.programs import NO_STEPS
 _LINES_SHOWN = 30
 _REMEDY_FOR_A_SIDE = (
     "make both sides return 0 when nothing goes wrong. Each has one device, rxe0, with one port; "
-    "the server is at RF_VERBS_SERVER_ADDRESS; and in this run rf_verbs_input gives no record"
+    "the server is at RF_VERBS_SERVER_ADDRESS; and in this run rf_verbs_input gives no record. "
+    "--profile gives another device"
 )
 _REMEDY_FOR_A_PROGRAM = (
     "make each command end with status 0 when nothing goes wrong. Each has one device, rxe0, with "
     "one port, RoCE v2 GIDs 0 and 1, and the interface eth0; the server's host is `server`, at "
-    "192.0.2.2, and not 127.0.0.1; and the standard input is empty"
+    "192.0.2.2, and not 127.0.0.1; and the standard input is empty. --profile and --interface "
+    "give another device"
 )
 _NOTE = re.compile(r"^(the .*):\n((?: +#.*\n)*)", re.MULTILINE)
 _FRAME = re.compile(r"#\d+ \w+ +(?:in )?(.*?)(?: \(line \d+ of function\))?$", re.MULTILINE)

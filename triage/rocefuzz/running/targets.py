@@ -15,6 +15,7 @@ from typing import Any, Iterable, Sequence
 from rocefuzz.running import sanitizers, whole_programs
 from rocefuzz.running.excuses import Excused, Excuses
 from rocefuzz.running.processes import Child, Deadline
+from rocefuzz.support.devices import Device
 from rocefuzz.support.errors import SetupError, UserError
 from rocefuzz.support.layout import TARGET_PREFIX, Build, is_executable
 from rocefuzz.support.programs import Operations, Schema
@@ -45,13 +46,16 @@ class Target:
     passes_over: dict[str, Excused] = field(default_factory=dict, compare=False)
     #: A bucket that it is to report even if that is excused.
     stops_at: str = ""
+    #: What was chosen for it, if its code calls libibverbs.
+    device: Device = Device()
 
     def __str__(self) -> str:
         return TARGET_PREFIX + self.name
 
     def variables(self) -> dict[str, str]:
         keys = [key for key, one in list(self.passes_over.items()) if one.bucket != self.stops_at]
-        return {**_plugin_variables(self.plugins), "ROCEFUZZ_PASS_OVER": " ".join(keys)}
+        chosen = {**_plugin_variables(self.plugins), **self.device.variables()}
+        return {**chosen, "ROCEFUZZ_PASS_OVER": " ".join(keys)}
 
     @property
     def sides(self) -> Sequence[str]:
@@ -62,7 +66,8 @@ class Target:
         return replace(self, stops_at=bucket)
 
     def identity(self) -> str:
-        return f"{self}, sanitizer {self.sanitizer}, commit {self.commit}"
+        device = "".join(f", {key} {value}" for key, value in self.device.chosen().items())
+        return f"{self}{device}, sanitizer {self.sanitizer}, commit {self.commit}"
 
 
 def _plugin_variables(plugins: Sequence[Path]) -> dict[str, str]:
@@ -96,7 +101,12 @@ def _linked_sanitizer(path: Path) -> str:
     return ",".join(found)
 
 
-def describe(path: Path, plugins: Sequence[Path] = (), excuses: Excuses | None = None) -> Target:
+def describe(
+    path: Path,
+    plugins: Sequence[Path] = (),
+    excuses: Excuses | None = None,
+    device: Device = Device(),
+) -> Target:
     """Starts the target once. Raises SetupError if it cannot run."""
     said = _description(path, plugins)
     programs = tuple(whole_programs.programs_of(path.absolute()))
@@ -104,6 +114,7 @@ def describe(path: Path, plugins: Sequence[Path] = (), excuses: Excuses | None =
         if not is_executable(program):
             raise SetupError(f"{path} runs {program}, which is missing; build it again")
     linked = sorted(filter(None, set(map(_linked_sanitizer, programs or [path] * (not said)))))
+    calls_verbs = any(plugin["name"] == "workload" for plugin in said.get("plugins", []))
     return Target(
         name=path.name.removeprefix(TARGET_PREFIX),
         path=path.absolute(),
@@ -123,6 +134,7 @@ def describe(path: Path, plugins: Sequence[Path] = (), excuses: Excuses | None =
         },
         programs=programs,
         excuses=excuses or Excuses(),
+        device=device if calls_verbs else Device(),
     )
 
 
@@ -137,8 +149,15 @@ def _checked_plugin(path: Path) -> Path:
 class Catalog:
     """The targets and the schema of one build, each loaded when it is first needed."""
 
-    def __init__(self, build: Build, plugins: Iterable[Path] = (), chosen: str | None = None):
+    def __init__(
+        self,
+        build: Build,
+        plugins: Iterable[Path] = (),
+        chosen: str | None = None,
+        device: Device = Device(),
+    ):
         self.build = build
+        self.device = device
         self.plugins = tuple(dict.fromkeys(map(_checked_plugin, plugins)))
         self.excuses = Excuses()
         self._described: dict[Path, Target] = {}
@@ -188,7 +207,7 @@ class Catalog:
         path = self._path(word)
         with self._lock:
             if path not in self._described:
-                self._described[path] = describe(path, self.plugins, self.excuses)
+                self._described[path] = describe(path, self.plugins, self.excuses, self.device)
             return self._described[path]
 
     def select(self, words: Sequence[str] = ()) -> list[Target]:
@@ -200,4 +219,7 @@ class Catalog:
         unique = list({target.path: target for target in named}.values())
         if len({target.name for target in unique}) < len(unique):
             raise UserError("two of the targets have the same file name; rename one")
+        if self.device.chosen() and not any(target.device.chosen() for target in unique):
+            flags = " ".join(self.device.flags())
+            raise UserError(f"{flags} is for code that calls libibverbs, and {unique[0]} has none")
         return unique

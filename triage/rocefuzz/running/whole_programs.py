@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Iterator, Sequence
 
 from rocefuzz.support import files, layout
+from rocefuzz.support.devices import Device
 from rocefuzz.support.errors import SetupError, UserError
 
 MAX_CLIENTS = 8
@@ -103,6 +104,7 @@ class Commands:
     max_calls: int | None = None
     max_bytes: int | None = None
     allow_leftovers: bool = False
+    device: Device = Device()
 
     def _words(self) -> Iterator[str]:
         yield f"folder={self.folder}"
@@ -110,6 +112,7 @@ class Commands:
         for key, value in (("max-calls", self.max_calls), ("max-bytes", self.max_bytes)):
             yield from [f"{key}={value}"] if value else []
         yield from ["allow-leftovers="] if self.allow_leftovers else []
+        yield from (f"{key}={value}" for key, value in self.device.chosen().items())
         # In the order of the nodes.
         for command in (self.clients[0], self.server, *self.clients[1:]):
             yield f"program={command.program}"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import shlex
 import shutil
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import Sequence
 
 from rocefuzz.running.targets import Catalog, Target
 from rocefuzz.support import allowances, layout
+from rocefuzz.support.devices import Device
 from rocefuzz.support.layout import PACKAGE, SAMPLER, SHARE, Build
 
 _EXCUSES = "allow.txt"
@@ -33,6 +35,7 @@ def pack(folder: Path, targets: Sequence[Target], catalog: Catalog) -> Path:
         _copy(module, folder / "python" / PACKAGE.name / module.relative_to(PACKAGE))
     _copy(layout.own_prefix() / SAMPLER, folder / SAMPLER)
     command = layout.python_command("rocefuzz.slurm.task", folder, copy=folder)
+    (folder / "device.json").write_text(json.dumps(catalog.device.chosen()))
     script = folder / "task.sh"
     script.write_text(f"#!/bin/sh\nexec {shlex.join(command)}\n", errors="surrogateescape")
     return script
@@ -40,6 +43,7 @@ def pack(folder: Path, targets: Sequence[Target], catalog: Catalog) -> Path:
 
 def unpack(folder: Path, names: Sequence[str]) -> tuple[Catalog, list[Target]]:
     """The copies in `folder`, with the targets of these names."""
-    catalog = Catalog(Build(folder), sorted(folder.glob("plugins/*/*")))
+    device = Device(**json.loads((folder / "device.json").read_text()))
+    catalog = Catalog(Build(folder), sorted(folder.glob("plugins/*/*")), device=device)
     catalog.excuses.allowances = allowances.read(folder / _EXCUSES)
     return catalog, [catalog.find(str(folder / "bin" / f"fuzz_{name}")) for name in names]

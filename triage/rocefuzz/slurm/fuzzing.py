@@ -129,7 +129,7 @@ class Campaign:
         self._store, self._catalog, self._targets, self._args = store, catalog, targets, args
         self._job = Job(store.work() / "slurm", store.root / "logs")
         plugins = [plugin.name for plugin in catalog.plugins]
-        self._subject = ", ".join([*sorted(map(str, targets)), *plugins])
+        self._subject = ", ".join([*sorted(map(str, targets)), *plugins, *catalog.device.flags()])
 
     def _fuzzed_targets(self) -> list[FuzzedTarget]:
         store, seeds = self._store, self._job.folder / "seeds"

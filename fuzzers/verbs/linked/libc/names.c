@@ -1,6 +1,7 @@
 /* Host names and interfaces. */
 #include "verbs/hosts.h"
 #include "verbs/libc/real.h"
+#include "verbs/profile.h"
 #include "verbs/text.h"
 
 #include <net/if.h>
@@ -29,7 +30,7 @@ struct hostent *gethostbyname(const char *host)
 
 int getifaddrs(struct ifaddrs **result)
 {
-    return rf_vb_caller ? rf_vb_getifaddrs(rf_vb_caller->side->node, result)
+    return rf_vb_caller ? rf_vb_getifaddrs(rf_vb_caller->side->node, rf_vb_interface(), result)
                         : RF_VB_REAL(getifaddrs)(result);
 }
 
@@ -38,5 +39,5 @@ unsigned if_nametoindex(const char *name)
     if (!rf_vb_caller)
         return RF_VB_REAL(if_nametoindex)(name);
     errno = ENODEV;
-    return rf_vb_same(name, RF_VB_INTERFACE) ? RF_VB_INTERFACE_INDEX : 0;
+    return rf_vb_same(name, rf_vb_interface()) ? RF_VB_INTERFACE_INDEX : 0;
 }

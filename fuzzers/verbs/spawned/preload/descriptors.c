@@ -112,11 +112,12 @@ long rf_pl_fcntl(long number, long *args)
 
 static long describe_interface(unsigned long request, struct ifreq *interface)
 {
+    const char *name = rf_pl.shared->settings.interface;
     union rf_vb_address address;
 
     if (request == SIOCGIFNAME && interface->ifr_ifindex == RF_VB_INTERFACE_INDEX)
-        memcpy(interface->ifr_name, RF_VB_INTERFACE, sizeof(RF_VB_INTERFACE));
-    else if (request == SIOCGIFNAME || !rf_vb_same(interface->ifr_name, RF_VB_INTERFACE))
+        memcpy(interface->ifr_name, name, IF_NAMESIZE);
+    else if (request == SIOCGIFNAME || !rf_vb_same(interface->ifr_name, name))
         return -ENODEV;
     rf_vb_make_address(AF_INET, rf_vb_gid_of(rf_pl.shared->settings.node, AF_INET), 0, &address);
     if (request == SIOCGIFINDEX)

@@ -27,7 +27,7 @@ RF_PL_EXPORT struct hostent *gethostbyname(const char *host)
 
 RF_PL_EXPORT int getifaddrs(struct ifaddrs **result)
 {
-    return rf_vb_getifaddrs(rf_pl.shared->settings.node, result);
+    return rf_vb_getifaddrs(rf_pl.shared->settings.node, rf_pl.shared->settings.interface, result);
 }
 
 /* The provider's shim */
