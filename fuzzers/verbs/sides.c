@@ -156,7 +156,7 @@ ssize_t rf_vb_take_input(struct rf_vb_task *task, void *bytes, size_t room)
     rf_vb_note_delay(side->world, rf_now(rf_vb_run(task)) - task->awaits_input_since);
 
     if (side->records) {
-        rf_vb_tell_call(task, "rf_verbs_input", ": %zu bytes", side->records->length);
+        rf_vb_tell_call(task, "rf_verbs_input", ": length=%zu", side->records->length);
         return rf_vb_take_record(side, bytes, room, false);
     }
     rf_vb_idle(task, (struct rf_vb_wait){"rf_verbs_input", .subject = side});

@@ -128,7 +128,7 @@ void rf_vb_tell_transfer(struct rf_vb_task *task, const char *call, const struct
                          size_t length)
 {
     if (!file->uncounted)
-        tell_as(task, UNLESS_IN_RDMA_CORE, call, ": %zu bytes, on the %s on descriptor %d", length,
+        tell_as(task, UNLESS_IN_RDMA_CORE, call, ": length=%zu on the %s on descriptor %d", length,
                 file->noun, file->fd);
 }
 

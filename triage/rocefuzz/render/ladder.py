@@ -11,15 +11,18 @@ ROWS = 300
 _RAILS = 9
 _RAIL_SPACING = 400
 _MARGIN = 110
-_NOTE_WIDTH = 350
+_NOTE_WIDTH = 400
 _ROW_HEIGHT = 24
 _HEADING_HEIGHT = 52
 _LABEL_LENGTH = 56
-_NOTE_LENGTH = 48
+_NOTE_LENGTH = 56
 
 _EVENT = re.compile(r"(?P<time>\d+\.\d+) +(?P<node>\S+) +(?P<kind>\S+) *(?P<details>.*)")
 _PACKET = re.compile(r"(?P<source>\S+) > (?P<destination>\S+) *(?P<label>.*)")
 _ADDRESSES = re.compile(r"(?<=ed )\S+[.:]\S+ > \S+ ")
+_CALL = re.compile(r"(?P<text>.*?) +\[(?:.*, )?(?P<line>.{1,24})\]")
+_INJECTED = "INJECTED: "
+_WORDY = re.compile(rf"{_INJECTED}|RDMA_CM_EVENT_| \((?:ibv|rdma)_\w+\)")
 _PACKET_KINDS = ("tx", "rx", "lost")
 #: The node of a program's steps and phases, which are drawn across all the rails.
 _WHOLE_RUN = "-"
@@ -64,7 +67,8 @@ class Row:
     x: int
     to: int
     time: str
-    #: "delivered", "lost", "sent" (still under way at the end), "arrived", "note" or "heading".
+    #: "delivered", "lost", "sent" (still under way at the end), "arrived", "note", "injected"
+    #: or "heading".
     fate: str
     label: str
     full_text: str
@@ -181,6 +185,15 @@ def _rails(events: list[_Event], owners: dict[str, str]) -> dict[str, Rail]:
     }
 
 
+def _label(text: str, room: int) -> str:
+    """A user's call keeps its source line, and gives up its details first."""
+    place = ""
+    if call := _CALL.fullmatch(text):
+        text, place = _WORDY.sub("", call["text"]), f" {call['line']}"
+        room = max(room - len(place), room // 2)
+    return (text if len(text) <= room else text[: room - 1] + "\u2026") + place
+
+
 def _row(number: int, event: _Event, owners: dict[str, str], rails: dict[str, Rail]) -> Row:
     places = [rail.x for rail in rails.values()]
     x, to = (rails[end].x if end in rails else places[-1] for end in _ends(event, owners))
@@ -188,6 +201,6 @@ def _row(number: int, event: _Event, owners: dict[str, str], rails: dict[str, Ra
     if x == to and event.kind in ("arrived", "sent", "delivered", "lost"):
         text = f"{'rx' if event.kind == 'arrived' else 'loopback ' + event.kind} {text}"
     room = _NOTE_LENGTH if x == to else _LABEL_LENGTH
-    label = text if len(text) <= room else text[: room - 1] + "\u2026"
     y = _HEADING_HEIGHT + (number + 1) * _ROW_HEIGHT
-    return Row(y, x, to, event.time, event.kind, label, text, leftward=x == places[0])
+    fate = "injected" if text.startswith(_INJECTED) else event.kind
+    return Row(y, x, to, event.time, fate, _label(text, room), text, leftward=x == places[0])
