@@ -1,6 +1,7 @@
 #include "cm/manager.h"
 
 #include "cm/id.h"
+#include "cm/transitions.h"
 #include "objects/device.h"
 
 int roce_cm_engine_init(struct roce_engine *engine)
@@ -63,6 +64,39 @@ static void destroy_unseen_requests(const struct roce_device *device)
     }
 }
 
+static void tell_ids(const struct roce_device *device)
+{
+    destroy_unseen_requests(device);
+    ROCE_LIST_EACH (link, &device->object.engine->cm_ids->ids) {
+        struct roce_cm_id *id = ROCE_CONTAINER_OF(link, struct roce_cm_id, link);
+
+        if (id->device != device || id->state == ROCE_CM_ID_DEVICE_REMOVAL)
+            continue;
+        roce_cm_resolve_cancel(id);
+        roce_cm_id_enter(id, ROCE_CM_ID_DEVICE_REMOVAL);
+        roce_cm_tell_removal(id);
+    }
+}
+
+bool roce_cm_close_ids(struct roce_device *device)
+{
+    struct roce_engine *engine = device->object.engine;
+    bool had_peers = false;
+
+    roce_lock(engine);
+    ROCE_LIST_EACH (link, &engine->cm_ids->ids) {
+        struct roce_cm_id *id = ROCE_CONTAINER_OF(link, struct roce_cm_id, link);
+
+        if (id->device == device && id->connection) {
+            roce_cm_abandon(id->connection);
+            had_peers = true;
+        }
+    }
+    tell_ids(device);
+    roce_unlock(engine);
+    return had_peers;
+}
+
 void roce_cm_device_remove(struct roce_device *device)
 {
     if (!device->cm)
@@ -70,16 +104,7 @@ void roce_cm_device_remove(struct roce_device *device)
     roce_cm_begin(device->object.engine,
                   &(struct roce_cm_cause){ROCE_CM_CAUSE_DEVICE_REMOVAL, .device = device});
     destroy_connections(device->cm);
-    destroy_unseen_requests(device);
-    ROCE_LIST_EACH (link, &device->object.engine->cm_ids->ids) {
-        struct roce_cm_id *id = ROCE_CONTAINER_OF(link, struct roce_cm_id, link);
-
-        if (id->device != device)
-            continue;
-        roce_cm_resolve_cancel(id);
-        roce_cm_id_enter(id, ROCE_CM_ID_DEVICE_REMOVAL);
-        roce_cm_tell_removal(id);
-    }
+    tell_ids(device);
     roce_cm_end(device->object.engine, 0);
     roce_cm_agent_stop(device->cm);
 }

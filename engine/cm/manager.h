@@ -13,4 +13,8 @@ void roce_cm_engine_free(struct roce_engine *engine);
 ROCE_MUST_USE int roce_cm_device_add(struct roce_device *device);
 void roce_cm_device_remove(struct roce_device *device);
 
+/* As Linux does just before a device goes: tells its ids of the removal, and rejects or disconnects
+ * their peers. Returns whether any had a connection, whose last message is then yet to be sent. */
+bool roce_cm_close_ids(struct roce_device *device);
+
 #endif

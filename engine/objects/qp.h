@@ -80,6 +80,7 @@ struct roce_qp {
     uint32_t cm_users;
     uint32_t packets_at_host;
     uint32_t completions; /* that wait in its CQs */
+    bool reads_late;      /* see transport/late_reads.h */
 
     struct roce_send_queue sq;
     struct roce_sender sender;

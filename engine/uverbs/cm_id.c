@@ -9,9 +9,16 @@ enum {
     EVENT_INTERNAL,
 };
 
+/* The engine itself never gives these. */
+enum {
+    EVENT_MULTICAST_ERROR = 13,
+    EVENT_ADDR_CHANGE = 14,
+};
+
 struct id {
     struct roce_uv_object object; /* its user_handle is 0 until a request is accepted */
     enum roce_cm_port_space port_space;
+    bool has_resolved_route;
     struct roce_list joins;
 };
 
@@ -138,8 +145,12 @@ static void on_event(struct roce_cm_id *core, const struct roce_cm_event *event)
     struct rdma_ucm_event_resp out;
 
     /* The library could not tell whose it is. Accepting the request will fail instead. */
-    if (!id->object.user_handle)
+    if (!id->object.user_handle) {
+        if (event->type == ROCE_CM_EVENT_DEVICE_REMOVAL)
+            roce_uv_request_drop(&id->object);
         return;
+    }
+    id->has_resolved_route |= event->type == ROCE_CM_EVENT_ROUTE_RESOLVED;
     describe(id, event, &out);
     if (join) {
         out.uid = join->user_handle;
@@ -147,6 +158,54 @@ static void on_event(struct roce_cm_id *core, const struct roce_cm_event *event)
     }
     roce_uv_event_add(id->object.file, &id->object, join ? &join->events_read : NULL, &out,
                       sizeof(out));
+}
+
+struct notice {
+    enum roce_network_event event;
+    bool told;
+};
+
+static void tell(struct notice *notice, struct id *id, struct join *join, uint32_t type, int status)
+{
+    struct rdma_ucm_event_resp out = {.uid = join ? join->user_handle : id->object.user_handle,
+                                      .id = join ? join->entry.number : id->object.entry.number,
+                                      .event = type,
+                                      .status = status};
+
+    notice->told = true;
+    roce_uv_event_add(id->object.file, &id->object, join ? &join->events_read : NULL, &out,
+                      sizeof(out));
+}
+
+/* These events pass the CM's state machine by, and change no state. */
+static void tell_of_network(void *context, struct roce_uv_object *object)
+{
+    struct notice *notice = context;
+    struct id *id = (struct id *)object;
+    struct roce_cm_info info;
+
+    roce_cm_query(object->core, &info);
+    if (!object->user_handle || !info.device || info.state == ROCE_CM_ID_DEVICE_REMOVAL)
+        return;
+    if (notice->event == ROCE_ADDRESS_CHANGES)
+        tell(notice, id, NULL, EVENT_ADDR_CHANGE, 0);
+    if (notice->event == ROCE_NEIGHBOUR_CHANGES && id->has_resolved_route &&
+        !object->file->uverbs->profile->infiniband)
+        tell(notice, id, NULL, ROCE_CM_EVENT_UNREACHABLE, -ETIMEDOUT);
+    ROCE_LIST_EACH (link, &id->joins) {
+        struct join *join = ROCE_CONTAINER_OF(link, struct join, link);
+
+        if (notice->event == ROCE_GROUPS_FAIL && join->events_read)
+            tell(notice, id, join, EVENT_MULTICAST_ERROR, -ENETRESET);
+    }
+}
+
+bool roce_uverbs_network_event(struct roce_uverbs *uverbs, enum roce_network_event event)
+{
+    struct notice notice = {event, false};
+
+    roce_uv_each(uverbs, ROCE_OBJECT_CM_ID, tell_of_network, &notice);
+    return notice.told;
 }
 
 int roce_uv_cm_get_event(const struct roce_uv_call *call)

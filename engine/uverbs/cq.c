@@ -65,14 +65,11 @@ static void on_engine_overrun(void *context, enum roce_async_type type)
 
 bool roce_uv_cq_show(struct roce_uv_cq *cq, struct roce_uv_qp *qp, const struct ib_uverbs_wc *entry)
 {
-    const struct roce_qp_attr failed = {.qp_state = ROCE_QPS_ERR};
-
     if (!cq->overrun && roce_uv_ring_count(&cq->ring) < cq->size &&
         roce_uv_ring_push(&cq->ring, entry, sizeof(*entry)))
         return true;
     on_overrun(cq, ROCE_ASYNC_CQ_ERR);
-    if (qp->state != ROCE_QPS_ERR && roce_qp_modify(qp->object.core, &failed, ROCE_QP_STATE) == 0)
-        roce_uv_async_event(&qp->object, ROCE_ASYNC_QP_FATAL);
+    roce_uv_qp_break(qp);
     return false;
 }
 

@@ -9,7 +9,9 @@ enum {
     ACK_DELAY = 15,
 
     PORT_CM_SUPPORTED = 1 << 16,
+    PORT_DOWN = 1,
     PORT_ACTIVE = 4,
+    PHYSICAL_DISABLED = 3,
     PHYSICAL_LINK_UP = 5,
     LINK_LAYER_INFINIBAND = 1,
     LINK_LAYER_ETHERNET = 2,
@@ -157,6 +159,7 @@ int roce_uv_query_port(const struct roce_uv_call *call)
     const struct ib_uverbs_query_port *in = call->in;
     const struct roce_device *device = call->uverbs->device;
     const struct roce_profile *profile = call->uverbs->profile;
+    bool is_down = call->uverbs->port_is_down;
 
     if (in->port_num != ROCE_UV_PORT)
         return -EINVAL;
@@ -169,13 +172,13 @@ int roce_uv_query_port(const struct roce_uv_call *call)
         .pkey_tbl_len = roce_device_attr(device)->pkey_count,
         .lid = roce_uv_lid_out(call->uverbs, &roce_device_attr(device)->gids[0]),
         .sm_lid = profile->infiniband ? SUBNET_MANAGERS_LID : 0,
-        .state = PORT_ACTIVE,
+        .state = is_down ? PORT_DOWN : PORT_ACTIVE,
         .max_mtu = ROCE_MTU_4096,
         .active_mtu = roce_device_attr(device)->mtu,
         .max_vl_num = 1,
         .active_width = profile->width,
         .active_speed = profile->speed,
-        .phys_state = PHYSICAL_LINK_UP,
+        .phys_state = is_down ? PHYSICAL_DISABLED : PHYSICAL_LINK_UP,
         .link_layer = profile->infiniband ? LINK_LAYER_INFINIBAND : LINK_LAYER_ETHERNET,
         .flags = profile->infiniband ? 0 : PORT_GRH_REQUIRED,
     };

@@ -287,7 +287,6 @@ void roce_uv_event_consume(struct roce_uv_file *file, struct roce_uv_event *even
     if (event->counter)
         ++*event->counter;
     if (event->child) {
-        event->child->file = file;
         roce_list_append(&file->objects, &event->child->link);
         roce_uv_object_announce(event->child);
     }
@@ -330,11 +329,26 @@ void roce_uv_events_drop(struct roce_uv_file *file, const struct roce_uv_object 
         struct roce_uv_event *event = ROCE_CONTAINER_OF(link, struct roce_uv_event, link);
 
         link = link->next;
-        if (event->child) {
-            event->child->file = file;
+        if (event->child)
             roce_uv_object_discard(event->child);
-        }
         roce_free(file->uverbs->engine, event);
+    }
+}
+
+void roce_uv_request_drop(struct roce_uv_object *child)
+{
+    struct roce_uv_file *file = child->file;
+
+    ROCE_LIST_EACH (link, &file->events) {
+        struct roce_uv_event *event = ROCE_CONTAINER_OF(link, struct roce_uv_event, link);
+
+        if (event->child != child)
+            continue;
+        roce_list_remove(&event->link);
+        roce_free(file->uverbs->engine, event);
+        tell_readiness(file);
+        roce_uv_object_discard(child);
+        return;
     }
 }
 
@@ -344,6 +358,12 @@ void roce_uv_object_move(struct roce_uv_object *object, struct roce_uv_file *to)
         return;
     if (take_events(object->file, object, NULL, &to->events))
         tell_readiness(to);
+    ROCE_LIST_EACH (link, &to->events) {
+        const struct roce_uv_event *event = ROCE_CONTAINER_OF(link, struct roce_uv_event, link);
+
+        if (event->child)
+            event->child->file = to;
+    }
     roce_list_remove(&object->link);
     roce_list_append(&to->objects, &object->link);
     object->file = to;
@@ -353,10 +373,19 @@ void roce_uv_async_event(void *context, enum roce_async_type type)
 {
     struct roce_uv_object *object = context;
     struct ib_uverbs_async_event_desc event = {.element = object->user_handle, .event_type = type};
-    /* The library takes this one for the device's, so its acknowledgement counts for no object. */
-    uint32_t *counter = type == ROCE_ASYNC_DEVICE_FATAL ? NULL : &object->events_read;
 
-    roce_uv_event_add(object->file->async, object, counter, &event, sizeof(event));
+    /* The engine tells each QP, and Linux each context. */
+    if (type != ROCE_ASYNC_DEVICE_FATAL)
+        roce_uv_event_add(object->file->async, object, &object->events_read, &event, sizeof(event));
+}
+
+void roce_uv_device_event(const struct roce_uverbs *uverbs, uint32_t type, uint32_t port)
+{
+    const struct ib_uverbs_async_event_desc event = {.element = port, .event_type = type};
+
+    ROCE_LIST_EACH (link, &uverbs->file_list)
+        roce_uv_event_add(ROCE_CONTAINER_OF(link, struct roce_uv_file, link)->async, NULL, NULL,
+                          &event, sizeof(event));
 }
 
 int roce_uverbs_read(struct roce_uverbs *uverbs, int fd, void *bytes, size_t *length)

@@ -29,6 +29,7 @@ struct roce_uverbs {
     struct roce_list changed_qps; /* what the next publication covers */
     struct roce_list changed_cqs;
     bool disowning;
+    bool port_is_down;
 
     uint64_t waits; /* how often the application has polled or armed a CQ */
     uint64_t write_count;
@@ -124,10 +125,14 @@ void roce_uv_event_consume(struct roce_uv_file *file, struct roce_uv_event *even
 /* Drops an object's unread events: all, or if counter is not NULL, those that it would count. */
 void roce_uv_events_drop(struct roce_uv_file *file, const struct roce_uv_object *owner,
                          const uint32_t *counter);
+/* Drops the unread connect request that has made this id, and the id with it. */
+void roce_uv_request_drop(struct roce_uv_object *child);
 /* Hands an object to another file, with its unread events. */
 void roce_uv_object_move(struct roce_uv_object *object, struct roce_uv_file *to);
 
 /* The roce_async_handler of CQs, SRQs and QPs, whose context is the roce_uv_object. */
 void roce_uv_async_event(void *context, enum roce_async_type type);
+/* An event of the port or the device, for each context. */
+void roce_uv_device_event(const struct roce_uverbs *uverbs, uint32_t type, uint32_t port);
 
 #endif

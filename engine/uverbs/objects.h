@@ -85,6 +85,20 @@ static inline bool roce_uv_is_strict(const struct roce_uverbs *uverbs)
     return uverbs->host.hold != NULL;
 }
 
+/* Whether a request keeps its slot until its completion, or a later one, is polled. */
+static inline bool roce_uv_sends_await_poll(const struct roce_uverbs *uverbs)
+{
+    return roce_uv_is_strict(uverbs) && !uverbs->profile->frees_slots_early;
+}
+
+static inline bool roce_uv_receives_await_poll(const struct roce_uv_qp *qp)
+{
+    const struct roce_uverbs *uverbs = qp->object.file->uverbs;
+
+    return !qp->srq && roce_uv_sends_await_poll(uverbs) &&
+           uverbs->profile->rounding == ROCE_ROUND_NOTHING;
+}
+
 static inline uint32_t roce_uv_limit(const struct roce_uverbs *uverbs, enum roce_limit limit)
 {
     return uverbs->profile->limits[limit];
@@ -146,6 +160,8 @@ bool roce_uv_cq_show(struct roce_uv_cq *cq, struct roce_uv_qp *qp,
 void roce_uv_strict_collect(struct roce_uv_cq *cq, const struct roce_event *event);
 void roce_uv_strict_publish(struct roce_uv_cq *cq);
 void roce_uv_strict_clear(struct roce_uv_cq *cq);
+/* Takes the completions of QPs that are gone out of the ring. */
+void roce_uv_strict_clean(struct roce_uv_cq *cq);
 
 /* checksums.c. The first is for the request that the send ring gives next. */
 void roce_uv_watch_post(struct roce_uv_qp *qp);
@@ -168,6 +184,8 @@ void roce_uv_report_overrun(const struct roce_uv_cq *cq);
 ROCE_MUST_USE int roce_uv_receives_create(const struct roce_uv_file *file, uint32_t size,
                                           uint32_t max_sge, struct roce_uv_receives *queue);
 
+/* Moves it to the error state, and tells the application, unless it is there already. */
+void roce_uv_qp_break(struct roce_uv_qp *qp);
 /* Frees the slots of the send requests that have retired. */
 void roce_uv_qp_publish(struct roce_uv_qp *qp);
 /* Frees those of the first `count` requests since the last reset. */

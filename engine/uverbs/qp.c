@@ -1,6 +1,8 @@
 /* Making, changing and destroying QPs, and their multicast groups. */
 #include "uverbs/objects.h"
 
+#include "objects/qp.h"
+
 #include <string.h>
 
 enum {
@@ -152,6 +154,7 @@ static int create(const struct roce_uv_call *call, const struct ib_uverbs_ex_cre
         roce_free(call->uverbs->engine, qp);
         return error;
     }
+    core->reads_late = call->uverbs->profile->reads_late;
     qp->object.user_handle = in->user_handle;
     qp->type = init.qp_type;
     qp->cap = init.cap;
@@ -221,8 +224,10 @@ static void start_afresh(struct roce_uv_qp *qp)
     qp->path_mig_state = 0;
     qp->destination = (struct ib_uverbs_qp_dest){0};
     roce_uv_ring_empty(&qp->sends);
-    if (!qp->srq)
-        roce_uv_ring_empty(&qp->receives.ring);
+    if (qp->srq)
+        return;
+    qp->receives.ring.unusable = qp->receives.ring.capacity - qp->receives.size;
+    roce_uv_ring_empty(&qp->receives.ring);
 }
 
 /* The engine's attributes have the ABI's names. */
@@ -338,8 +343,19 @@ int roce_uv_destroy_qp(const struct roce_uv_call *call)
 {
     const struct ib_uverbs_destroy_qp *in = call->in;
     struct ib_uverbs_destroy_qp_resp *out = call->out;
+    const struct roce_qp *qp = roce_uv_find_core(call->file, &roce_uv_qp_type, in->qp_handle);
+    struct roce_qp_init_attr init = {0};
 
-    return roce_uv_destroy(call->file, &roce_uv_qp_type, in->qp_handle, &out->events_reported);
+    if (qp && call->uverbs->profile->cleans_cqs)
+        roce_qp_query(qp, NULL, &init);
+
+    int error = roce_uv_destroy(call->file, &roce_uv_qp_type, in->qp_handle, &out->events_reported);
+
+    if (!error && init.send_cq) {
+        roce_uv_strict_clean(roce_cq_context(init.send_cq));
+        roce_uv_strict_clean(roce_cq_context(init.recv_cq));
+    }
+    return error;
 }
 
 static struct group *find_group(const struct roce_uv_qp *qp, const uint8_t *gid)

@@ -121,6 +121,12 @@ const void *roce_uv_ring_entry(const struct roce_uv_ring *ring, uint32_t count, 
     return slot(ring, ring->next - count + index);
 }
 
+void roce_uv_ring_retract(struct roce_uv_ring *ring)
+{
+    ring->next = (ring->next - roce_uv_ring_count(ring)) & ring->capacity;
+    store_producer(ring);
+}
+
 bool roce_uv_ring_push(struct roce_uv_ring *ring, const void *entry, size_t size)
 {
     if (roce_uv_ring_count(ring) == ring->capacity)

@@ -43,6 +43,8 @@ void roce_uv_ring_empty(struct roce_uv_ring *ring);
 /* Of a ring that we fill: how many entries wait, and one of them, counting from the oldest. */
 uint32_t roce_uv_ring_count(const struct roce_uv_ring *ring);
 const void *roce_uv_ring_entry(const struct roce_uv_ring *ring, uint32_t count, uint32_t index);
+/* Takes back all entries that wait. */
+void roce_uv_ring_retract(struct roce_uv_ring *ring);
 /* Returns false if it is full. */
 bool roce_uv_ring_push(struct roce_uv_ring *ring, const void *entry, size_t size);
 

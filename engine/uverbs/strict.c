@@ -95,6 +95,28 @@ void roce_uv_strict_clear(struct roce_uv_cq *cq)
         discard(cq->object.file->uverbs, completion);
 }
 
+void roce_uv_strict_clean(struct roce_uv_cq *cq)
+{
+    struct roce_uverbs *uverbs = cq->object.file->uverbs;
+    uint32_t count = 0;
+
+    ROCE_LIST_EACH (link, &cq->shown)
+        count++;
+    /* Otherwise another thread is in the middle of a poll. */
+    if (count != roce_uv_ring_count(&cq->ring))
+        return;
+    roce_uv_ring_retract(&cq->ring);
+    for (struct roce_list *link = cq->shown.next; link != &cq->shown;) {
+        struct completion *completion = ROCE_CONTAINER_OF(link, struct completion, link);
+
+        link = link->next;
+        if (qp_of(uverbs, completion))
+            roce_uv_ring_push(&cq->ring, &completion->entry, sizeof(completion->entry));
+        else
+            discard(uverbs, completion);
+    }
+}
+
 void roce_uverbs_polled(struct roce_uverbs *uverbs, uint32_t cq_handle, uint32_t count)
 {
     struct roce_uv_cq *cq = count ? roce_uv_object_of(uverbs, &roce_uv_cq_type, cq_handle) : NULL;
@@ -106,8 +128,12 @@ void roce_uverbs_polled(struct roce_uverbs *uverbs, uint32_t cq_handle, uint32_t
 
         if (qp && completion->receive)
             roce_uv_check_message(qp, &completion->message);
-        else if (qp)
+        else if (qp && roce_uv_sends_await_poll(uverbs))
             roce_uv_qp_release(qp, completion->sequence + 1);
+        if (qp && completion->receive && roce_uv_receives_await_poll(qp)) {
+            qp->receives.ring.unusable--;
+            roce_uv_ring_release(&qp->receives.ring, 0);
+        }
         discard(uverbs, completion);
     }
 }

@@ -64,8 +64,10 @@ static void note_completion(struct roce_uverbs *uverbs, const struct roce_event 
 
     struct roce_uv_qp *qp = roce_qp_context(wc->qp);
 
-    if ((wc->opcode & ROCE_WC_RECV) && !qp->srq)
+    if ((wc->opcode & ROCE_WC_RECV) && !qp->srq) {
+        qp->receives.ring.unusable += roce_uv_receives_await_poll(qp);
         roce_uv_ring_release(&qp->receives.ring, 1);
+    }
 }
 
 static void note_qp_event(struct roce_uverbs *uverbs, const struct roce_event *event)
@@ -82,7 +84,7 @@ static void note_qp_event(struct roce_uverbs *uverbs, const struct roce_event *e
         qp->retired = event->send.sequence + 1;
         if (event->send.status == ROCE_WC_SUCCESS)
             roce_uv_verify_source(qp, event->send.sequence);
-        if (!roce_uv_is_strict(uverbs) && roce_list_empty(&qp->changed))
+        if (!roce_uv_sends_await_poll(uverbs) && roce_list_empty(&qp->changed))
             roce_list_append(&uverbs->changed_qps, &qp->changed);
     } else {
         if (roce_uv_is_strict(uverbs))
@@ -97,6 +99,10 @@ void roce_uverbs_event(struct roce_uverbs *uverbs, const struct roce_event *even
     if (uverbs->disowning)
         return;
     switch (event->type) {
+    case ROCE_EVENT_CALL:
+        if (event->call.verb == ROCE_VERB_DEVICE_REMOVE)
+            roce_uv_device_event(uverbs, ROCE_ASYNC_DEVICE_FATAL, 0);
+        break;
     case ROCE_EVENT_COMPLETION:
         note_completion(uverbs, event);
         break;

@@ -160,6 +160,33 @@ void roce_uverbs_send_refused(struct roce_uverbs *uverbs, uint32_t qp_handle, co
 void roce_uverbs_written(struct roce_uverbs *uverbs, const struct roce_memory_access *access);
 void roce_uverbs_check_end(struct roce_uverbs *uverbs);
 
+/* What the kernel or the device does by itself. These queue events, and need no publication. */
+
+enum roce_port_event {
+    ROCE_PORT_ACTIVE = 9,
+    ROCE_PORT_ERR = 10,
+    ROCE_PORT_PKEY_CHANGE = 12,
+    ROCE_PORT_SM_CHANGE = 13,
+    ROCE_PORT_CLIENT_REREGISTER = 17,
+    ROCE_PORT_GID_CHANGE = 18,
+};
+
+enum roce_network_event {
+    ROCE_NEIGHBOUR_CHANGES, /* UNREACHABLE, for each id that has resolved a route over Ethernet */
+    ROCE_ADDRESS_CHANGES,   /* ADDR_CHANGE, for each id that has a device */
+    ROCE_GROUPS_FAIL,       /* MULTICAST_ERROR, for each group whose join was reported */
+};
+
+/* The first two port events also change what ibv_query_port says. */
+void roce_uverbs_port_event(struct roce_uverbs *uverbs, enum roce_port_event event);
+/* Returns whether any id has got an event. */
+bool roce_uverbs_network_event(struct roce_uverbs *uverbs, enum roce_network_event event);
+/* Breaks one of the QPs that are at work, counting round, and returns its number; or returns 0. */
+uint32_t roce_uverbs_break_qp(struct roce_uverbs *uverbs, uint32_t index);
+/* Call this before roce_device_remove, to reject or disconnect the peers as Linux does. If it
+ * returns true, let the engine send its packets first. */
+bool roce_uverbs_prepare_removal(struct roce_uverbs *uverbs);
+
 /* How many objects of a kind the application has. */
 size_t roce_uverbs_count(const struct roce_uverbs *uverbs, enum roce_object_kind kind);
 

@@ -130,6 +130,18 @@ static bool somebody_has(const struct rf_run *run, enum rf_host host)
     return run->devices[host] || host == RF_HOST_PEER || host == RF_HOST_GROUP_1;
 }
 
+static uint64_t ask_guest(const struct rf_run *run, const struct rf_parcel *parcel, unsigned sender,
+                          const uint8_t *bytes)
+{
+    enum rf_host to = parcel->destination;
+
+    if (!run->guest || sender == run->node_count)
+        return 0;
+    return run->guest->arrival(run->guest->context, sender,
+                               run->devices[to] ? rf_node_of_host(to) : RF_MAX_NODES, bytes,
+                               parcel->length);
+}
+
 static enum rf_fate send_parcel(struct rf_run *run, struct rf_parcel *parcel, unsigned sender,
                                 const uint8_t *bytes)
 {
@@ -143,6 +155,9 @@ static enum rf_fate send_parcel(struct rf_run *run, struct rf_parcel *parcel, un
         fault = rf_link_judge(run, &frame, &by_filter);
     if (fault.fate == RF_FATE_REFUSE && sender == run->node_count)
         fault.fate = RF_FATE_DROP; /* the peer has nobody to try again */
+    parcel->due = ask_guest(run, parcel, sender, bytes);
+    if (parcel->due == ROCE_NEVER)
+        fault.fate = RF_FATE_DROP;
     if (parcel->packet && parcel->copy && !(by_filter && fault.fate == RF_FATE_CORRUPT)) {
         rf_heap_free(run, parcel->copy);
         parcel->copy = NULL;
@@ -153,6 +168,8 @@ static enum rf_fate send_parcel(struct rf_run *run, struct rf_parcel *parcel, un
                                         .link = {bytes, parcel->length, fault.fate}});
     if (fault.fate == RF_FATE_DELAY && fault.delay == ROCE_NEVER)
         append(&run->link.held[sender], parcel);
+    else if (fault.fate == RF_FATE_DELIVER && parcel->due)
+        insert_by_time(&run->link.delayed, parcel);
     else if (fault.fate != RF_FATE_REFUSE)
         carry_out(run, parcel, bytes, &fault, by_filter);
     return fault.fate;

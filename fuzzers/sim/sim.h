@@ -90,6 +90,11 @@ struct rf_guest {
     /* The engine's hooks of these names. */
     void (*refill)(void *context, unsigned node, struct roce_qp *qp, struct roce_srq *srq);
     void (*event)(void *context, unsigned node, const struct roce_event *event);
+    /* When a node's packet arrives: 0 for as usual, ROCE_NEVER for not at all, or a later time.
+     * That is no fault of the link, so the guest must keep the order of each QP's packets. The
+     * receiver is a node, or else RF_MAX_NODES. */
+    uint64_t (*arrival)(void *context, unsigned sender, unsigned receiver, const uint8_t *packet,
+                        size_t length);
 };
 
 struct rf_sim_options {

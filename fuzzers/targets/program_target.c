@@ -66,7 +66,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
 size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t max_size, unsigned seed)
 {
-    size_t suggested = rf_target.suggest ? rf_target.suggest(data, max_size, seed) : 0;
+    size_t suggested = rf_target.suggest ? rf_target.suggest(data, size, max_size, seed) : 0;
 
     return suggested ? suggested : rf_mutate(mutator, data, size, max_size, seed);
 }

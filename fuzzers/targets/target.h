@@ -13,8 +13,8 @@ struct rf_target {
     /* Optional: takes the place of rf_program_run, and says why if the run has not ended normally.
      */
     enum rf_ending (*run)(struct rf_run *run, const Rocefuzz__Program *program, const char **why);
-    /* Optional: writes an input in place of a mutation, and returns its size; or returns 0. */
-    size_t (*suggest)(uint8_t *data, size_t room, uint64_t seed);
+    /* Optional: replaces an input, in place of a mutation, and returns the new size; or 0. */
+    size_t (*suggest)(uint8_t *data, size_t size, size_t room, uint64_t seed);
 };
 
 extern const struct rf_target rf_target;

@@ -15,7 +15,7 @@ function(rocefuzz_verbs_options target)
 endfunction()
 
 set(shim ${PROJECT_SOURCE_DIR}/engine/shim)
-file(GLOB sources CONFIGURE_DEPENDS *.c libc/*.c)
+file(GLOB sources CONFIGURE_DEPENDS *.c devices/*.c libc/*.c)
 add_library(rocefuzz_sides OBJECT ${sources} ${shim}/calls.c ${shim}/sysfs.c)
 target_link_libraries(rocefuzz_sides PRIVATE rocefuzz_headers)
 target_include_directories(rocefuzz_sides SYSTEM PRIVATE ${PROJECT_BINARY_DIR}/proto)

@@ -1,6 +1,7 @@
 /* The host of a side's uverbs layer: its files, its rings, and the way to the side's memory. */
 #include "verbs/device.h"
 #include "verbs/checks.h"
+#include "verbs/devices/devices.h"
 #include "verbs/failures.h"
 #include "verbs/files.h"
 #include "verbs/leftovers.h"
@@ -355,7 +356,7 @@ static bool write_memory(void *world, unsigned node, const struct roce_memory_ac
     roce_uverbs_written(side->uverbs, access);
     rf_vb_note_activity(side);
     rf_vb_note_arrival(side);
-    rf_vb_write_registered(side, access, bytes);
+    rf_vb_place(side, access, bytes);
     return true;
 }
 
@@ -405,6 +406,7 @@ static void observe(void *world, unsigned node, const struct roce_event *event)
 
     if (!side->uverbs)
         return;
+    rf_vb_place_before(side, event);
     roce_uverbs_event(side->uverbs, event);
     if (event->type == ROCE_EVENT_CALL && event->call.created)
         rf_vb_note_uses(side, event);
@@ -431,8 +433,8 @@ static void observe(void *world, unsigned node, const struct roce_event *event)
 
 void rf_vb_guest_init(struct rf_vb_world *world)
 {
-    world->guest =
-        (struct rf_guest){world, read_memory, write_memory, pin, resolves, refill, observe};
+    world->guest = (struct rf_guest){world,    read_memory, write_memory, pin,
+                                     resolves, refill,      observe,      rf_vb_arrival};
     rf_sim_set_guest(world->run, &world->guest);
 }
 
@@ -504,6 +506,8 @@ void rf_vb_device_create(struct rf_vb_side *side)
     struct rf_run *run = side->world->run;
     struct roce_device *device = rf_device(run, side->node);
 
+    side->choices = rf_scratch(run, sizeof(*side->choices));
+    side->choices->side = side;
     if (roce_pd_alloc(device, &side->device_pd) ||
         roce_uverbs_create(rf_engine(run, side->node), device, &hooks, side, &side->uverbs))
         rf_fatal("the workload's device cannot be made");
@@ -513,6 +517,7 @@ void rf_vb_device_create(struct rf_vb_side *side)
 
 void rf_vb_device_destroy(struct rf_vb_side *side)
 {
+    rf_vb_learn_extent(side);
     roce_uverbs_destroy(side->uverbs);
     side->uverbs = NULL;
     if (roce_pd_dealloc(side->device_pd))

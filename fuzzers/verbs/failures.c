@@ -215,9 +215,9 @@ static bool is_among(const char *name, const char *const *names)
 void rf_vb_note_event(struct rf_vb_world *world, const struct rf_event *event)
 {
     /* The workload's own faults count when they strike, and the link's when a packet meets one. */
-    static const char *const harmless[] = {"input",     "start",    "order", "pause",
-                                           "hold",      "wait",     "run",   "schedule",
-                                           "fail_call", "cm_error", "kill",  NULL};
+    static const char *const harmless[] = {
+        "input",     "start",    "order", "pause", "hold",  "wait", "run",   "schedule",
+        "fail_call", "cm_error", "kill",  "trait", "limit", "lag",  "event", NULL};
     struct rf_vb_history *history = world->history;
 
     if (event->type == RF_EVENT_ENGINE) {

@@ -1,4 +1,5 @@
 #include "shim/calls.h"
+#include "verbs/devices/devices.h"
 #include "verbs/failures.h"
 #include "verbs/story.h"
 #include "verbs/text.h"
@@ -88,7 +89,7 @@ static void cause_cm_error(const struct rf_vb_fault *fault)
     else if (fault->which == RF_VB_CM_FAIL_EVENT)
         side->fail_next_cm_event = true;
     else if (fault->which == RF_VB_CM_REMOVE_DEVICE)
-        rf_sim_remove_device(run, rf_host_of_node(side->node));
+        rf_vb_remove_device(side);
     else if (id && fault->which == RF_VB_CM_DISCONNECT)
         error = roce_cm_disconnect(id);
     else if (id)
@@ -135,10 +136,12 @@ static void inject(const struct rf_vb_fault *fault)
 
     if (side->ended)
         return;
-    if (fault->kind != RF_VB_PAUSE)
+    if (fault->kind != RF_VB_PAUSE && fault->kind != RF_VB_EVENT)
         rf_vb_note_fault(side->world);
     if (fault->kind == RF_VB_CM_ERROR) {
         cause_cm_error(fault);
+    } else if (fault->kind == RF_VB_EVENT) {
+        rf_vb_cause_event(fault);
     } else if (fault->kind == RF_VB_PAUSE) {
         rf_note(run, side->node, "pause", &fault->which, 1);
         rf_vb_tell_fault(side, "it is paused for %s", rf_vb_span_text(fault->which));

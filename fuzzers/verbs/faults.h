@@ -23,11 +23,12 @@ struct rf_vb_fault {
         RF_VB_PAUSE,
         RF_VB_CM_ERROR,
         RF_VB_KILL,
+        RF_VB_EVENT,
     } kind;
     struct rf_vb_side *side;
     uint64_t after; /* calls that pass first */
-    uint64_t which; /* call, error or nanoseconds */
-    uint64_t count; /* of failures; or which id */
+    uint64_t which; /* call, error, event or nanoseconds */
+    uint64_t count; /* of failures; which id; or an event's value */
 };
 
 void rf_vb_add_fault(struct rf_vb_world *world, struct rf_vb_fault fault);

@@ -4,6 +4,7 @@
 #include "verbs/backend.h"
 #include "verbs/checks.h"
 #include "verbs/device.h"
+#include "verbs/devices/devices.h"
 #include "verbs/libc/real.h"
 #include "verbs/story.h"
 #include "verbs/text.h"
@@ -130,6 +131,21 @@ static const struct {
                              {"id", RF_ARGUMENT_INDEX, MAX_ID}}, false},
      .names = {[2] = cm_error_names}},
     {RF_VERBS_DEATHS, .operation = {"kill", kill_side, {SIDE, AFTER}, false}},
+    {RF_VERBS_OTHER_DEVICES,
+     {"trait", rf_vb_choose_trait, {{"name", RF_ARGUMENT_INDEX, RF_VB_TRAITS - 1},
+                                    {"seed", RF_ARGUMENT_NUMBER, UINT8_MAX}}, false},
+     .names = {rf_vb_trait_names}},
+    {RF_VERBS_OTHER_DEVICES,
+     {"limit", rf_vb_choose_limit, {{"name", RF_ARGUMENT_INDEX, RF_VB_LIMITS - 1},
+                                    {"value", RF_ARGUMENT_NUMBER, RF_VB_LARGEST_LIMIT},
+                                    {"of", RF_ARGUMENT_INDEX, RF_VB_OF_SERVER}}, false},
+     .names = {rf_vb_limit_names, [2] = rf_vb_whose_names}},
+    {RF_VERBS_OTHER_DEVICES,
+     .operation = {"lag", rf_vb_add_lag,
+                   {SIDE, AFTER, {"microseconds", RF_ARGUMENT_NUMBER, RF_VB_LONGEST_LAG}}, false}},
+    {0, {"event", rf_vb_add_event, {SIDE, AFTER, {"name", RF_ARGUMENT_INDEX, RF_VB_EVENTS - 1},
+                                    {"value", RF_ARGUMENT_NUMBER, MAX_MICROSECONDS}}, false},
+     .names = {[2] = rf_vb_event_names}},
 };
 /* clang-format on */
 
@@ -211,7 +227,8 @@ static bool aim_fault(struct rf_draft *draft, uint64_t seed)
     unsigned scales = AFTER_SCALES;
 
     if (operation->run != fail_call && operation->run != cm_error && operation->run != kill_side &&
-        operation->run != pause_side)
+        operation->run != pause_side && operation->run != rf_vb_add_lag &&
+        operation->run != rf_vb_add_event)
         return false;
     if (splitmix64(&seed) % 4 == 0)
         return false;
@@ -270,6 +287,13 @@ static void prepare(void)
     rf_plugin_register(&plugin);
 }
 
+static size_t suggest(uint8_t *data, size_t size, size_t room, uint64_t seed)
+{
+    size_t suggested = rf_vb_suggest_device(data, size, room, seed);
+
+    return suggested ? suggested : rf_vb_backend_suggest(data, room, seed);
+}
+
 const struct rf_target rf_target = {
     ROCEFUZZ__PAIR__PARTNER__NONE,
     {.target = rf_target_name,
@@ -277,5 +301,5 @@ const struct rf_target rf_target = {
      .weight_count = sizeof(weights) / sizeof(*weights)},
     prepare,
     rf_vb_backend_run,
-    rf_vb_backend_suggest,
+    suggest,
 };

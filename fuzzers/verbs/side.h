@@ -46,7 +46,8 @@ struct rf_vb_side {
 
     struct roce_uverbs *uverbs;
     struct roce_profile profile; /* the target's, as the program has changed it */
-    struct roce_pd *device_pd;   /* keeps a removed device alive */
+    struct rf_vb_choices *choices;
+    struct roce_pd *device_pd; /* keeps a removed device alive */
     struct rf_vb_object *objects;
     struct rf_vb_stack *new_stack;     /* of what the command under way has made */
     uint32_t new_uses[RF_VB_MAX_USES]; /* the handles of what that holds on to */

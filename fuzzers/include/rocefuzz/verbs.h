@@ -32,6 +32,7 @@ enum {
     RF_VERBS_CM_ERRORS = 1 << 1,
     RF_VERBS_DEATHS = 1 << 2,
     RF_VERBS_LINK_FAULTS = 1 << 3,
+    RF_VERBS_OTHER_DEVICES = 1 << 4,
 };
 
 /* Optional: define it as the kinds of fault that the mutator is to leave out. */

@@ -46,6 +46,9 @@ struct end {
     char *buffer;
     uint64_t remote;
     uint32_t rkey;
+    uint32_t inline_bytes; /* to ask for */
+    uint8_t extra_reads;   /* that it starts at once, beyond the one that its peer takes */
+    struct ibv_qp_cap cap; /* what it has got */
 };
 
 /* Makes what is still NULL, and connects through a stream. */

@@ -7,9 +7,15 @@ enum {
     ACCESS = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ,
 };
 
-/* None of these cases handles an error. */
-const unsigned rf_verbs_without =
-    RF_VERBS_FAILED_CALLS | RF_VERBS_CM_ERRORS | RF_VERBS_DEATHS | RF_VERBS_LINK_FAULTS;
+/* Few of these cases handle an error. To others it is the constant of <rocefuzz/verbs.h>. */
+unsigned cases_without __asm__("rf_verbs_without") = RF_VERBS_FAILED_CALLS | RF_VERBS_CM_ERRORS
+                                                     | RF_VERBS_DEATHS | RF_VERBS_LINK_FAULTS;
+
+__attribute__((constructor)) static void choose_faults(void)
+{
+    if (getenv("VERBS_ALL_FAULTS"))
+        cases_without = 0;
+}
 
 void unexpected(const char *condition, int line)
 {
@@ -60,19 +66,20 @@ struct address {
     uint64_t buffer;
     uint32_t qp_num;
     uint32_t rkey;
+    enum ibv_mtu mtu;
 };
 
-static void connect_qp(struct ibv_qp *qp, const struct address *peer)
+static void connect_qp(struct ibv_qp *qp, const struct address *peer, uint8_t reads)
 {
     struct ibv_qp_attr attr = {
         .qp_state = IBV_QPS_INIT,
         .port_num = 1,
         .qp_access_flags = ACCESS,
-        .path_mtu = IBV_MTU_4096,
+        .path_mtu = peer->mtu,
         .dest_qp_num = peer->qp_num,
         .ah_attr = {.grh.dgid = peer->gid, .is_global = 1, .port_num = 1},
         .max_dest_rd_atomic = 1,
-        .max_rd_atomic = 1,
+        .max_rd_atomic = reads,
         .timeout = 14,
         .retry_cnt = 7,
         .rnr_retry = 7,
@@ -92,7 +99,7 @@ static void connect_qp(struct ibv_qp *qp, const struct address *peer)
 
 void open_end(struct end *end, int stream)
 {
-    struct ibv_qp_init_attr_ex init = {.cap = {DEPTH, DEPTH, 1, 1, 0},
+    struct ibv_qp_init_attr_ex init = {.cap = {DEPTH, DEPTH, 1, 1, end->inline_bytes},
                                        .qp_type = IBV_QPT_RC,
                                        .sq_sig_all = 1,
                                        .comp_mask =
@@ -109,16 +116,29 @@ void open_end(struct end *end, int stream)
     init.send_cq = init.recv_cq = end->cq;
     init.srq = end->srq;
     init.pd = end->pd;
-    MUST(end->qp = ibv_create_qp_ex(end->context, &init));
+    end->qp = ibv_create_qp_ex(end->context, &init);
+    if (!end->qp) { /* No query tells how much inline data a device takes. */
+        init.cap.max_inline_data = 0;
+        MUST(end->qp = ibv_create_qp_ex(end->context, &init));
+    }
+    end->cap = init.cap;
 
-    struct address address = {{{0}}, (uintptr_t)end->buffer, end->qp->qp_num, end->mr->rkey};
+    struct ibv_port_attr port;
+
+    MUST(!ibv_query_port(end->context, 1, &port));
+
+    struct address address = {.buffer = (uintptr_t)end->buffer,
+                              .qp_num = end->qp->qp_num,
+                              .rkey = end->mr->rkey,
+                              .mtu = port.active_mtu};
 
     MUST(!ibv_query_gid(end->context, 1, 0, &address.gid));
     MUST(write(stream, &address, sizeof(address)) == sizeof(address));
     MUST(recv(stream, &address, sizeof(address), MSG_WAITALL) == sizeof(address));
     end->remote = address.buffer + BYTES;
     end->rkey = address.rkey;
-    connect_qp(end->qp, &address);
+    address.mtu = address.mtu < port.active_mtu ? address.mtu : port.active_mtu;
+    connect_qp(end->qp, &address, 1 + end->extra_reads);
     post_receive(end);
     meet();
 }

@@ -21,7 +21,7 @@ from rocefuzz.support.errors import SetupError, UserError
 
 MAX_CLIENTS = 8
 #: The bits of rf_verbs_without, from the lowest on.
-FAULTS = ("failed-calls", "cm-errors", "deaths", "link-faults")
+FAULTS = ("failed-calls", "cm-errors", "deaths", "link-faults", "other-devices")
 
 _TEMPLATE = Path("lib/rocefuzz/rocefuzz-programs")
 _END = struct.Struct("<Q20s")

@@ -1,0 +1,15 @@
+/* A responder with `reads_late` takes a moment to fetch a READ's data, as hardware does. Meanwhile
+ * it executes the SENDs and WRITEs that follow, which only a fence prevents, and further
+ * READs use up its resources. */
+#ifndef ROCE_TRANSPORT_LATE_READS_H
+#define ROCE_TRANSPORT_LATE_READS_H
+
+#include "objects/qp.h"
+
+/* It has executed a READ, and is about to respond. */
+void roce_delay_response(struct roce_qp *qp);
+/* These two are for a responder that is responding. */
+bool roce_next_request_overtakes(const struct roce_qp *qp);
+bool roce_reads_exceed_resources(const struct roce_qp *qp);
+
+#endif
