@@ -129,8 +129,11 @@ function(rocefuzz_add_verbs_fuzzer name)
   set(wrapped ibv_open_device ibv_destroy_comp_channel
               malloc calloc realloc memalign aligned_alloc valloc posix_memalign
               reallocarray pvalloc strdup strndup __strdup __strndup
-              _Znwm _Znam __cxa_guard_acquire _ZNSt13random_device9_M_getvalEv)
-  foreach(hook trace_pc store1 store2 store4 store8 store16)
+              _Znwm _Znam __cxa_guard_acquire _ZNSt13random_device9_M_getvalEv
+              memcmp bcmp strcmp strncmp strcasecmp strncasecmp __assert_fail)
+  foreach(hook trace_pc store1 store2 store4 store8 store16 trace_switch
+               trace_cmp1 trace_cmp2 trace_cmp4 trace_cmp8
+               trace_const_cmp1 trace_const_cmp2 trace_const_cmp4 trace_const_cmp8)
     list(APPEND wrapped __sanitizer_cov_${hook})
   endforeach()
   list(TRANSFORM wrapped PREPEND LINKER:--wrap=)

@@ -29,7 +29,7 @@ bool roce_rkey_grants(const struct roce_qp *qp, uint32_t rkey, uint32_t access);
 /* The scatter list of a request, and whose it is. */
 struct roce_sg_list {
     const struct roce_qp *qp;
-    const struct roce_pd *pd; /* NULL on QP1, whose addresses are the engine's own pointers */
+    const struct roce_pd *pd; /* NULL if the addresses are the engine's own pointers, as on QP1 */
     uint64_t wr_id;
     const struct roce_sge *entries;
     uint32_t count;

@@ -23,6 +23,8 @@ struct roce_send_wqe {
     uint32_t acknowledged;
     bool resumed; /* a READ was resent for its tail, so its response may start again */
 
+    bool is_own; /* its scatter list holds pointers of the engine's process, and no keys */
+
     union {
         struct {
             uint64_t address;

@@ -9,4 +9,8 @@
 ROCE_MUST_USE int roce_post_failed_send(struct roce_qp *qp, uint64_t wr_id,
                                         enum roce_wc_status status);
 
+/* As roce_post_send, for one SEND or WRITE whose scatter list holds pointers of the engine's own
+ * process, and no keys. That memory must last until the request is over. */
+ROCE_MUST_USE int roce_post_own_send(struct roce_qp *qp, const struct roce_send_wr *wr);
+
 #endif

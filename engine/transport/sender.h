@@ -16,7 +16,8 @@ static inline uint32_t roce_sender_outstanding(const struct roce_sender *sender)
 static inline struct roce_sg_list roce_sender_sg_list(const struct roce_qp *qp,
                                                       const struct roce_send_wqe *wqe)
 {
-    return (struct roce_sg_list){qp, qp->pd, wqe->wr_id, wqe->sg_list, wqe->num_sge};
+    return (struct roce_sg_list){qp, wqe->is_own ? NULL : qp->pd, wqe->wr_id, wqe->sg_list,
+                                 wqe->num_sge};
 }
 
 /* Moves the send queue's `finished` mark over the requests that have succeeded. */

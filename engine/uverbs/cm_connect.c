@@ -157,7 +157,10 @@ int roce_uv_cm_connect(const struct roce_uv_call *call)
     struct roce_cm_id *id = find_id(call, in->id);
     struct roce_cm_param param = param_in(&in->conn_param);
 
-    return id && in->conn_param.valid ? roce_cm_connect(id, &param) : -EINVAL;
+    if (!id || !in->conn_param.valid)
+        return -EINVAL;
+    roce_uv_rewrite_private_data(call->uverbs, id, ROCE_CARRIER_CONNECT, &param);
+    return roce_cm_connect(id, &param);
 }
 
 int roce_uv_cm_accept(const struct roce_uv_call *call)
@@ -174,8 +177,10 @@ int roce_uv_cm_accept(const struct roce_uv_call *call)
 
     int error = roce_uv_admit(call->uverbs, "rdma_accept");
 
-    if (!error)
-        error = roce_cm_accept(id->core, &param);
+    if (error)
+        return error;
+    roce_uv_rewrite_private_data(call->uverbs, id->core, ROCE_CARRIER_ACCEPT, &param);
+    error = roce_cm_accept(id->core, &param);
     if (!error)
         id->user_handle = in->uid;
     return error;
@@ -187,10 +192,13 @@ int roce_uv_cm_reject(const struct roce_uv_call *call)
     struct roce_cm_id *id = find_id(call, in->id);
     bool allowed =
         !in->reason || in->reason == ROCE_REJECT_CONSUMER || in->reason == REJECT_VENDOR_OPTION;
+    struct roce_cm_param data = {.private_data = in->private_data,
+                                 .private_data_len = in->private_data_len};
 
     if (!id || !allowed)
         return -EINVAL;
-    return roce_cm_reject(id, in->reason, in->private_data, in->private_data_len);
+    roce_uv_rewrite_private_data(call->uverbs, id, ROCE_CARRIER_REJECT, &data);
+    return roce_cm_reject(id, in->reason, data.private_data, data.private_data_len);
 }
 
 int roce_uv_cm_disconnect(const struct roce_uv_call *call)

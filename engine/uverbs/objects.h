@@ -172,6 +172,13 @@ struct roce_uv_message roce_uv_checksum_message(const struct roce_uv_qp *qp,
                                                 const struct roce_wc *wc);
 void roce_uv_check_message(const struct roce_uv_qp *qp, const struct roce_uv_message *message);
 
+/* rewrite.c: posts a request as the host wants it. `ah` is that of a datagram. */
+ROCE_MUST_USE int roce_uv_post(struct roce_uv_qp *qp, struct roce_send_wr *wr,
+                               const struct roce_ah *ah);
+/* Lets the host replace the private data. */
+void roce_uv_rewrite_private_data(const struct roce_uverbs *uverbs, const struct roce_cm_id *id,
+                                  enum roce_uverbs_carrier carrier, struct roce_cm_param *param);
+
 /* misuse.c */
 __attribute__((format(printf, 3, 4))) void roce_uv_report(const struct roce_uv_object *object,
                                                           enum roce_misuse misuse,

@@ -44,7 +44,7 @@ static int post_rdma(struct roce_uv_qp *qp, const struct roce_send_wr *base,
 {
     struct roce_rdma_wr wr = {*base, in->wr.rdma.remote_addr, in->wr.rdma.rkey};
 
-    return roce_post_send(qp->object.core, &wr.wr, NULL);
+    return roce_uv_post(qp, &wr.wr, NULL);
 }
 
 static int post_atomic(struct roce_uv_qp *qp, const struct roce_send_wr *base,
@@ -103,10 +103,10 @@ static int post_datagram(struct roce_uv_qp *qp, const struct roce_send_wr *base,
         .remote_qkey = ud.remote_qkey,
     };
 
-    return roce_post_send(qp->object.core, &wr.wr, NULL);
+    return roce_uv_post(qp, &wr.wr, wr.ah);
 }
 
-static int post_typed(struct roce_uv_qp *qp, const struct roce_send_wr *base,
+static int post_typed(struct roce_uv_qp *qp, struct roce_send_wr *base,
                       const struct rxe_send_wr *in)
 {
     switch (roce_wr_struct(in->opcode, qp->type == ROCE_QPT_UD)) {
@@ -121,7 +121,7 @@ static int post_typed(struct roce_uv_qp *qp, const struct roce_send_wr *base,
     case ROCE_UD_WR:
         return post_datagram(qp, base, in);
     case ROCE_SEND_WR:
-        return roce_wr_kind(in->opcode) ? roce_post_send(qp->object.core, base, NULL) : -EINVAL;
+        return roce_wr_kind(in->opcode) ? roce_uv_post(qp, base, NULL) : -EINVAL;
     default:
         return -EINVAL;
     }

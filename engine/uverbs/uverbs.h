@@ -48,6 +48,29 @@ struct roce_uverbs_object {
     uint32_t events; /* that it has read, and must acknowledge before the library's destroy ends */
 };
 
+/* What the application is about to send: a request's data, or the CM's private data. */
+struct roce_uverbs_message {
+    enum roce_uverbs_carrier {
+        ROCE_CARRIER_SEND,
+        ROCE_CARRIER_DATAGRAM,
+        ROCE_CARRIER_WRITE,
+        ROCE_CARRIER_CONNECT,
+        ROCE_CARRIER_ACCEPT,
+        ROCE_CARRIER_REJECT,
+    } carrier;
+    struct roce_gid destination;
+    const struct roce_memory_access *parts; /* as read_registered takes them; none is empty */
+    uint32_t part_count;
+    uint32_t room; /* of private data: the peer gets so many bytes, padded with zeroes */
+    bool has_immediate;
+
+    /* The host may change these. A new length needs `bytes`, which are then sent in place of the
+     * parts, and must last as long as the QP. Private data must stay within its room. */
+    uint32_t immediate;
+    uint32_t length;
+    const void *bytes;
+};
+
 /* No hook may call into this layer or the engine. Those that can fail give a negative errno. */
 struct roce_uverbs_host {
     /* Gives the application a new descriptor, which is not ready. */
@@ -84,6 +107,9 @@ struct roce_uverbs_host {
      * exactly what was asked for, and a send slot is free only once roce_uverbs_polled has covered
      * it. The hook may keep a CQ's send or receive completions back, until roce_uverbs_resume. */
     bool (*hold)(void *context, bool receive);
+
+    /* Optional: sees each message, and may have another sent in its place. */
+    void (*rewrite)(void *context, struct roce_uverbs_message *message);
 };
 
 /* The hooks are copied; the engine and the device must outlive the result. The engine's

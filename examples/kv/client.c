@@ -92,7 +92,7 @@ static int take_reply(struct kv_client *client, uint64_t slot)
     struct kv_message reply = client->link.slots[slot];
 
     if (client->answered == client->submitted || reply.tag != (uint8_t)client->answered ||
-        reply.length > KV_MAX_VALUE)
+        reply.key >= KV_KEYS || reply.length > KV_MAX_VALUE)
         return fail(client);
     if (link_receive(&client->link, slot))
         return fail(client);
@@ -104,7 +104,8 @@ static int take_reply(struct kv_client *client, uint64_t slot)
 static int take_completions(struct kv_client *client, const struct ibv_wc *wcs, int count)
 {
     for (const struct ibv_wc *wc = wcs; wc < wcs + count; wc++) {
-        if (wc->status != IBV_WC_SUCCESS)
+        if (wc->status != IBV_WC_SUCCESS ||
+            (wc->wr_id != LINK_SEND && wc->byte_len != sizeof(struct kv_message)))
             return fail(client);
         if (wc->wr_id == LINK_SEND)
             client->sending--;

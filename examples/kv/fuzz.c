@@ -37,7 +37,8 @@ static void check_reply(void *context, const struct kv_message *reply)
     const struct kv_message *expected =
         request->operation == KV_PUT ? request : &known[request->key];
 
-    if ((request->operation == KV_PUT || is_known[request->key]) &&
+    /* A server that lies may give any value. */
+    if (!rf_verbs_peer_has_lied() && (request->operation == KV_PUT || is_known[request->key]) &&
         (reply->length != expected->length ||
          memcmp(reply->value, expected->value, reply->length) != 0))
         abort();

@@ -36,6 +36,8 @@ struct rf_profile {
     /* Optional, as rf_read_arguments: for a plugin's step that names its arguments. */
     const char *(*read_arguments)(const struct rf_operation *operation, const char *text,
                                   uint64_t *arguments);
+    /* Optional: whether the mutator is to act as if it did not know a plugin's operation. */
+    bool (*withholds)(const struct rf_operation *operation);
 };
 
 struct rf_mutator;

@@ -43,6 +43,11 @@ static uint64_t new_argument(struct rf_random *random, const struct rf_argument 
     }
 }
 
+static bool is_withheld(const struct rf_profile *profile, const struct rf_operation *operation)
+{
+    return profile->withholds && profile->withholds(operation);
+}
+
 /* Picks any operation, with those that have more to explore more often. */
 static struct target any_target(struct rf_mutator *mutator)
 {
@@ -53,7 +58,8 @@ static struct target any_target(struct rf_mutator *mutator)
         for (size_t o = 0; o < plugin->operation_count; o++) {
             const struct rf_operation *operation = &plugin->operations[o];
             uint64_t weight = 1 + argument_count(operation) + operation->takes_data;
-            if (rf_prefer(&mutator->random, &total, weight))
+            if (!is_withheld(&mutator->profile, operation) &&
+                rf_prefer(&mutator->random, &total, weight))
                 target = (struct target){plugin, operation};
         }
     }
@@ -70,7 +76,7 @@ static bool find_target(const struct rf_profile *profile, const Rocefuzz__Plugin
         for (size_t o = 0; o < target->plugin->operation_count; o++) {
             target->operation = &target->plugin->operations[o];
             if (strcmp(target->operation->name, step->operation) == 0)
-                return true;
+                return !is_withheld(profile, target->operation);
         }
     }
     return false;

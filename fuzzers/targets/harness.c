@@ -11,6 +11,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#pragma weak rf_after_fatal_report
+
 enum {
     DESCRIPTION_VERSION = 1
 };
@@ -44,6 +46,8 @@ static void trace_sanitizer_report(const char *report)
     (void)report;
     if (current_run)
         rf_sim_trace_finding(current_run, "sanitizer-report");
+    if (rf_after_fatal_report)
+        rf_after_fatal_report();
 }
 
 void __ubsan_on_report(void);

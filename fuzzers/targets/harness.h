@@ -54,4 +54,7 @@ void rf_count_transitions(FILE *file);
 /* Logs the application's calls from now on, for `rocefuzz export-c`. */
 void rf_log_calls(FILE *file);
 
+/* A target may define this, to have it called when a sanitizer or libFuzzer is about to end it. */
+void rf_after_fatal_report(void);
+
 #endif

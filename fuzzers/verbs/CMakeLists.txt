@@ -15,7 +15,7 @@ function(rocefuzz_verbs_options target)
 endfunction()
 
 set(shim ${PROJECT_SOURCE_DIR}/engine/shim)
-file(GLOB sources CONFIGURE_DEPENDS *.c devices/*.c libc/*.c)
+file(GLOB sources CONFIGURE_DEPENDS *.c devices/*.c libc/*.c peer/*.c)
 add_library(rocefuzz_sides OBJECT ${sources} ${shim}/calls.c ${shim}/sysfs.c)
 target_link_libraries(rocefuzz_sides PRIVATE rocefuzz_headers)
 target_include_directories(rocefuzz_sides SYSTEM PRIVATE ${PROJECT_BINARY_DIR}/proto)
@@ -42,6 +42,7 @@ rocefuzz_plain(rocefuzz_verbs_runtime)
 file(GLOB early_sources libc/process.c libc/random.c libc/real.c libc/resources.c
      linked/libc/aliases.c linked/libc/endings.c linked/libc/once.c linked/libc/threads.c)
 set_source_files_properties(${early_sources} PROPERTIES COMPILE_OPTIONS -fno-sanitize=address)
+set_source_files_properties(linked/comparisons.c PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)
 # These define functions without their types, and a call through a pointer is no mistake.
 set_property(SOURCE libc/process.c linked/libc/aliases.c linked/libc/unserved.c APPEND PROPERTY
              COMPILE_OPTIONS -fno-sanitize=function)

@@ -16,11 +16,13 @@ unsigned rf_vb_backend_prepare(void);
 /* Runs an input, by way of rf_vb_run_program. */
 enum rf_ending rf_vb_backend_run(struct rf_run *run, const Rocefuzz__Program *program,
                                  const char **why);
-/* As rf_target.suggest. */
+/* As rf_target.suggest, for an input that is made afresh. */
 size_t rf_vb_backend_suggest(uint8_t *data, size_t room, uint64_t seed);
 /* The first comes after the sides are made, and the second after all have ended. */
 void rf_vb_backend_begin_run(struct rf_vb_world *world);
 void rf_vb_backend_end_run(struct rf_vb_world *world);
+/* A side has lied, so that from now on some are not judged. */
+void rf_vb_backend_note_lie(struct rf_vb_world *world);
 
 /* Sides and tasks */
 

@@ -227,6 +227,16 @@ static struct rf_vb_blame blame_for_client(struct rf_vb_task *client)
     return blame;
 }
 
+/* A lie explains any wait for a peer, but not one for the side's own tasks. */
+static struct rf_vb_blame blame_despite_lie(const struct rf_vb_world *world)
+{
+    RF_VB_EACH_SIDE (side, world) {
+        if (!rf_vb_is_unjudged(side) && oldest_task(side) && waits_for_itself(side))
+            return follow_waits(oldest_task(side));
+    }
+    return (struct rf_vb_blame){0};
+}
+
 /* A server may wait for its next client for ever. */
 struct rf_vb_blame rf_vb_find_blame(const struct rf_vb_world *world)
 {
@@ -236,6 +246,8 @@ struct rf_vb_blame rf_vb_find_blame(const struct rf_vb_world *world)
     struct rf_vb_task *locked_out = NULL;
 
     for (struct rf_vb_task *task = world->tasks; task; task = task->next) {
+        if (rf_vb_is_unjudged(task->side))
+            continue;
         if (waits_for_acknowledgement(task))
             return (struct rf_vb_blame){task, .cause = RF_VB_UNACKNOWLEDGED};
         if (is_locked_out(task) && (!locked_out || task->number < locked_out->number))
@@ -245,5 +257,7 @@ struct rf_vb_blame rf_vb_find_blame(const struct rf_vb_world *world)
         return (struct rf_vb_blame){0};
     if (locked_out)
         return (struct rf_vb_blame){.culprit = locked_out};
+    if (world->lies.liar)
+        return blame_despite_lie(world);
     return server_is_stuck ? follow_waits(server) : blame_for_client(client);
 }

@@ -29,6 +29,8 @@ static const char *stack_here(void)
 
 void rf_vb_unserved(struct rf_vb_task *task, const char *call)
 {
+    if (rf_vb_is_unjudged(task->side))
+        rf_vb_kill_unjudged(task->side);
     rf_check_unserved(rf_vb_run(task), "the %s calls %s, which rocefuzz does not serve\n%s",
                       task->side->name, call, stack_here());
 }

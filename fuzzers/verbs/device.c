@@ -343,7 +343,11 @@ static bool read_memory(void *world, unsigned node, const struct roce_memory_acc
 {
     struct rf_vb_side *side = side_on(world, node);
 
-    return is_the_sides(side, access) && !read_registered(side, access, bytes);
+    if (!is_the_sides(side, access))
+        return false;
+    rf_vb_read_registered(side, access, bytes);
+    rf_vb_rewrite_response(side, access, bytes);
+    return true;
 }
 
 static bool write_memory(void *world, unsigned node, const struct roce_memory_access *access,
@@ -408,6 +412,7 @@ static void observe(void *world, unsigned node, const struct roce_event *event)
         return;
     rf_vb_place_before(side, event);
     roce_uverbs_event(side->uverbs, event);
+    rf_vb_follow_reads(side, event);
     if (event->type == ROCE_EVENT_CALL && event->call.created)
         rf_vb_note_uses(side, event);
     if (event->type == ROCE_EVENT_STEP && event->step.role == ROCE_ROLE_RESPONDER &&
@@ -502,6 +507,7 @@ void rf_vb_device_create(struct rf_vb_side *side)
         .read_registered = read_registered,
         .checked_bytes = CHECKED_BYTES,
         .hold = hold,
+        .rewrite = rf_vb_rewrite,
     };
     struct rf_run *run = side->world->run;
     struct roce_device *device = rf_device(run, side->node);

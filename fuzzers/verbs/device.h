@@ -21,6 +21,7 @@ struct rf_vb_object {
     struct rf_vb_stack refused; /* of a QP: the last post that found no room */
     struct rf_vb_post *posts;   /* of a QP: the send requests that are not over, oldest first */
     struct rf_vb_post *last_post;
+    struct rf_vb_reads *reads; /* of a QP: those that it has answered */
 };
 
 /* device.c */

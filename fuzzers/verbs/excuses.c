@@ -80,6 +80,9 @@ static bool is_listed(uint32_t key)
 
 bool rf_vb_passes_over(const struct rf_vb_side *side, const char *name, const char *message)
 {
+    if (rf_vb_is_unjudged(side))
+        return true;
+
     uint32_t key = rf_vb_has_excuses() ? key_of(name, message) : 0;
     char text[sizeof("ffffffff")];
 

@@ -18,7 +18,7 @@ void rf_vb_history_begin(struct rf_vb_world *world, struct rf_vb_history *histor
 
 void rf_vb_history_end(struct rf_vb_world *world)
 {
-    world->history->client_never_ended = !rf_vb_clients_have_ended(world);
+    world->history->client_never_ended = !rf_vb_clients_have_ended(world) && !world->lies.liar;
     watched = NULL;
 }
 
@@ -226,7 +226,8 @@ void rf_vb_note_event(struct rf_vb_world *world, const struct rf_event *event)
     } else if (event->type == RF_EVENT_STEP && rf_vb_after(event->step.name, "link_")) {
         history->link_has_faults = true;
     } else if (event->type == RF_EVENT_FAULT ||
-               (event->type == RF_EVENT_STEP && !is_among(event->step.name, harmless)) ||
+               (event->type == RF_EVENT_STEP && !is_among(event->step.name, harmless) &&
+                rf_vb_lie_kind(event->step.name) == RF_VB_NO_LIE) ||
                (event->type == RF_EVENT_LINK && event->link.fate != RF_FATE_DELIVER &&
                 (history->link_has_faults || rf_link_is_filtered(world->run)))) {
         rf_vb_note_fault(world);

@@ -167,3 +167,23 @@ void rf_vb_fiber_yield(struct rf_vb_fiber *fiber)
     swap(fiber->place, home, NULL);
     FINISH_SWITCH(fiber->fake_frames, &home_bottom, &home_size);
 }
+
+static void begin_again(void)
+{
+    ASAN_UNPOISON_MEMORY_REGION(bottom_of(starting), STACK_BYTES);
+    starting->entry(starting->argument);
+}
+
+void rf_vb_fiber_start_over(struct rf_vb_fiber *fiber, void (*entry)(void *argument))
+{
+    static ucontext_t again;
+
+    starting = fiber;
+    fiber->entry = entry;
+    getcontext(&again);
+    again.uc_stack = (stack_t){.ss_sp = bottom_of(fiber), .ss_size = STACK_BYTES};
+    again.uc_link = NULL;
+    RF_VB_UNCHECKED(makecontext)(&again, begin_again, 0);
+    setcontext(&again);
+    __builtin_unreachable();
+}

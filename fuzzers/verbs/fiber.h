@@ -23,6 +23,11 @@ void rf_vb_fiber_visit(const struct rf_vb_fiber *fiber, bool is_running,
 void rf_vb_fiber_run(struct rf_vb_fiber *fiber);
 void rf_vb_fiber_yield(struct rf_vb_fiber *fiber);
 
+/* Gives up all frames of the running fiber, and calls another entry with its argument. A signal's
+ * handler may do so too. */
+__attribute__((noreturn)) void rf_vb_fiber_start_over(struct rf_vb_fiber *fiber,
+                                                      void (*entry)(void *argument));
+
 /* Clears the red zones of the running stack, whose frames will be left without a return. */
 void rf_vb_fiber_forget_frames(void);
 

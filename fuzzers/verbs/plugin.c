@@ -6,6 +6,7 @@
 #include "verbs/device.h"
 #include "verbs/devices/devices.h"
 #include "verbs/libc/real.h"
+#include "verbs/peer/hints.h"
 #include "verbs/story.h"
 #include "verbs/text.h"
 
@@ -104,6 +105,8 @@ static void kill_side(struct rf_run *run, void *state, const struct rf_step *ste
 #define SIDE {"side", RF_ARGUMENT_FLAG, 1}
 #define AFTER {"after", RF_ARGUMENT_NUMBER, MAX_CALLS}
 #define MICROSECONDS {"microseconds", RF_ARGUMENT_NUMBER, MAX_MICROSECONDS}
+#define MESSAGE {"message", RF_ARGUMENT_NUMBER, RF_VB_MAX_MESSAGE_NUMBER}
+#define PLACE {"offset", RF_ARGUMENT_NUMBER, INT32_MAX}, {"more", RF_ARGUMENT_NUMBER, INT32_MAX}
 
 static const char *call_names[1 + ROCE_SHIM_FUZZED_CALLS + 1] = {"any"};
 static const char *const cm_error_names[] = {"disconnect", "reject", "no-address", "fail-event",
@@ -146,6 +149,13 @@ static const struct {
     {0, {"event", rf_vb_add_event, {SIDE, AFTER, {"name", RF_ARGUMENT_INDEX, RF_VB_EVENTS - 1},
                                     {"value", RF_ARGUMENT_NUMBER, MAX_MICROSECONDS}}, false},
      .names = {[2] = rf_vb_event_names}},
+    {0, .operation = {"change_bytes", rf_vb_change_bytes, {SIDE, MESSAGE, PLACE}, true}},
+    {0, .operation = {"change_length", rf_vb_change_length,
+                      {SIDE, MESSAGE, {"length", RF_ARGUMENT_LENGTH, RF_VB_LONGEST_LIE}}, true}},
+    {0, .operation = {"change_immediate", rf_vb_change_immediate,
+                      {SIDE, MESSAGE, {"value", RF_ARGUMENT_NUMBER, UINT32_MAX}}, false}},
+    {0, .operation = {"change_private_data", rf_vb_change_private_data,
+                      {SIDE, MESSAGE, PLACE}, true}},
 };
 /* clang-format on */
 
@@ -268,6 +278,7 @@ static void prepare(void)
     unsigned without = &rf_verbs_without ? rf_verbs_without : 0;
 
     rf_harness_set_nodes(side_count);
+    rf_vb_choose_liars(side_count);
     rf_vb_set_side_count(side_count);
     memcpy(call_names + 1, roce_shim_failable_calls, ROCE_SHIM_FUZZED_CALLS * sizeof(*call_names));
     rf_set_value_namer(name_value);
@@ -289,8 +300,10 @@ static void prepare(void)
 
 static size_t suggest(uint8_t *data, size_t size, size_t room, uint64_t seed)
 {
-    size_t suggested = rf_vb_suggest_device(data, size, room, seed);
+    size_t suggested = rf_vb_suggest_lie(data, size, room, splitmix64(&seed));
 
+    if (!suggested)
+        suggested = rf_vb_suggest_device(data, size, room, splitmix64(&seed));
     return suggested ? suggested : rf_vb_backend_suggest(data, room, seed);
 }
 
@@ -298,7 +311,8 @@ const struct rf_target rf_target = {
     ROCEFUZZ__PAIR__PARTNER__NONE,
     {.target = rf_target_name,
      .weights = weights,
-     .weight_count = sizeof(weights) / sizeof(*weights)},
+     .weight_count = sizeof(weights) / sizeof(*weights),
+     .withholds = rf_vb_is_lie},
     prepare,
     rf_vb_backend_run,
     suggest,

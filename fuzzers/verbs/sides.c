@@ -76,6 +76,7 @@ void rf_vb_side_end(struct rf_vb_side *side)
     if (side->ended)
         return;
     side->ended = true;
+    side->skips_leak_check |= rf_vb_is_unjudged(side);
     rf_vb_note_progress(world);
     rf_vb_note_teardown(world);
     rf_vb_backend_end_side(side);
@@ -101,7 +102,7 @@ void rf_vb_exit(struct rf_vb_task *task, int status)
     rf_vb_tell_call(task, "exit", "(%d)", status);
     roce_uverbs_check_end(side->uverbs);
     rf_vb_note_exit(task, shown);
-    if (shown != 0)
+    if (shown != 0 || rf_vb_is_unjudged(side))
         side->skips_leak_check = true;
     else
         rf_vb_backend_check_exit(side);

@@ -6,6 +6,7 @@
 #include "sim/registry.h"
 #include "verbs/excuses.h"
 #include "verbs/failures.h"
+#include "verbs/peer/hints.h"
 #include "verbs/text.h"
 
 static struct rf_vb_history given, plain, again;
@@ -21,9 +22,11 @@ static const char *run_for(struct rf_vb_history *history, struct rf_run *run,
                            const Rocefuzz__Program *program)
 {
     next_history = history;
+    rf_vb_hints_begin(program);
 
     const char *cut = rf_program_run(run, program, rf_target.partner);
 
+    rf_vb_hints_end();
     if (!cut && history->hang_was_passed_over)
         return "it ends in a hang that is allowed or muted";
     if (!cut && history->client_never_ended)

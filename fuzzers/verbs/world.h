@@ -5,6 +5,7 @@
 #define RF_VERBS_WORLD_H
 
 #include "verbs/faults.h"
+#include "verbs/peer/lies.h"
 #include "verbs/side.h"
 #include "verbs/stalls.h"
 #include "verbs/task.h"
@@ -36,6 +37,7 @@ struct rf_vb_world {
     uint64_t random;
     uint16_t last_port;
     struct rf_vb_fault faults[RF_VB_MAX_FAULTS];
+    struct rf_vb_lies lies;
     struct rf_vb_history *history;
     struct rf_vb_stall stall;
     struct rf_vb_heap *heap;

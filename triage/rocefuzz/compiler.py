@@ -9,7 +9,11 @@ from typing import Sequence
 _RUNTIME = "lib/rocefuzz/librocefuzz-cc-runtime.a"
 # A tail call would drop a caller from the stack that a finding is bucketed by.
 _STACKS = ["-g", "-fno-omit-frame-pointer", "-fno-optimize-sibling-calls"]
-_COVERAGE = ["-fsanitize-coverage=trace-pc-guard", "-fprofile-instr-generate", "-fcoverage-mapping"]
+_COVERAGE = [
+    "-fsanitize-coverage=trace-pc-guard,trace-cmp",
+    "-fprofile-instr-generate",
+    "-fcoverage-mapping",
+]
 _NOT_LINKING = {"-c", "-S", "-E", "-M", "-MM", "-fsyntax-only"}
 #: The sanitizers' runtime cannot be part of these.
 _WITHOUT_RUNTIME = {"-static", "-static-pie", "-r", "-m32", "-ffreestanding"}
@@ -56,7 +60,9 @@ def arguments(words: Sequence[str], prefix: str) -> list[str]:
 
 def rust_flags(prefix: str) -> list[str]:
     """RUSTFLAGS for coverage feedback, which the stable rustc takes."""
-    coverage = ["-sanitizer-coverage-level=3", "-sanitizer-coverage-trace-pc-guard"]
+    coverage = [
+        f"-sanitizer-coverage-{what}" for what in ("level=3", "trace-pc-guard", "trace-compares")
+    ]
     return [
         "-Cpasses=sancov-module",
         *(f"-Cllvm-args={word}" for word in coverage),

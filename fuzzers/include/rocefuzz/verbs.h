@@ -38,6 +38,18 @@ enum {
 /* Optional: define it as the kinds of fault that the mutator is to leave out. */
 extern const unsigned rf_verbs_without;
 
+enum {
+    RF_VERBS_BAD_CLIENT = 1 << 0,
+    RF_VERBS_BAD_SERVER = 1 << 1,
+};
+
+/* Optional: define it as the sides whose messages the search may change, as with --bad-peer. */
+extern const unsigned rf_verbs_bad_peer;
+
+/* Whether a message of this run has been changed. No code can know that a well-formed answer is
+ * false, so a check that the answers are right must ask this first. */
+int rf_verbs_peer_has_lied(void);
+
 /* Optional: define either as another limit on one run. The first counts the sides' calls and the
  * device's pieces of work; the second, each byte that is read, sent or written. */
 extern const unsigned long long rf_verbs_max_calls;

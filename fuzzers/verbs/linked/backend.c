@@ -72,6 +72,7 @@ void rf_vb_backend_end_run(struct rf_vb_world *world)
 {
     RF_VB_EACH_SIDE (side, world)
         rf_vb_resources_end(side);
+    rf_vb_crashes_end();
     rf_vb_heap_end(world);
     rf_vb_globals_reset();
 }
@@ -146,6 +147,11 @@ ssize_t rf_verbs_input(void *bytes, size_t room)
     RF_VB_CALL(task);
 
     return rf_vb_take_input(must_be_task(task), bytes, room);
+}
+
+int rf_verbs_peer_has_lied(void)
+{
+    return must_be_task(rf_vb_caller)->side->world->lies.liar != NULL;
 }
 
 int rf_verbs_channel(void)

@@ -20,6 +20,9 @@ void rf_vb_locals_swap(struct rf_vb_task *task);
 const void *rf_vb_locals_of(const struct rf_vb_task *task, size_t *size);
 bool rf_vb_is_thread_local(uint64_t address);
 
+/* crashes.c: for the end of each run. */
+void rf_vb_crashes_end(void);
+
 /* heap.c */
 
 void rf_vb_heap_begin(struct rf_vb_world *world);

@@ -48,12 +48,15 @@ static void *first_poisoned(const struct roce_memory_access *access)
 #endif
 }
 
+/* Gives NULL for memory that an unjudged side has lost. */
 static void *reach(struct rf_vb_side *side, const struct roce_memory_access *access, bool writing)
 {
     const struct rf_vb_stack *unmapped = rf_vb_unmapped(side, access->address, access->length);
     void *poisoned = first_poisoned(access);
     struct rf_vb_stack freed;
 
+    if ((unmapped || poisoned) && rf_vb_is_unjudged(side))
+        return NULL;
     if (unmapped || poisoned)
         rf_vb_report_lost_memory(side, access, writing, unmapped,
                                  poisoned && rf_vb_stack_of_free(poisoned, &freed) ? &freed : NULL);
@@ -63,13 +66,21 @@ static void *reach(struct rf_vb_side *side, const struct roce_memory_access *acc
 void rf_vb_read_registered(struct rf_vb_side *side, const struct roce_memory_access *access,
                            void *bytes)
 {
-    memcpy(bytes, reach(side, access, false), access->length);
+    const void *place = reach(side, access, false);
+
+    if (place)
+        memcpy(bytes, place, access->length);
+    else
+        memset(bytes, 0, access->length);
 }
 
 void rf_vb_write_registered(struct rf_vb_side *side, const struct roce_memory_access *access,
                             const void *bytes)
 {
-    memcpy(reach(side, access, true), bytes, access->length);
+    void *place = reach(side, access, true);
+
+    if (place)
+        memcpy(place, bytes, access->length);
 }
 
 void *rf_vb_ring_allocate(struct rf_vb_side *side, size_t size)

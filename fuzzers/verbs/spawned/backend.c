@@ -1,6 +1,7 @@
 /* A run of the programs. */
 #include "verbs/failures.h"
 #include "verbs/fiber.h"
+#include "verbs/peer/hints.h"
 #include "verbs/spawned/spawned.h"
 
 #include <string.h>
@@ -81,6 +82,16 @@ void rf_vb_backend_end_run(struct rf_vb_world *world)
         rf_sp_empty_folder();
     rf_sp_suspect(NULL);
     current = NULL;
+}
+
+void rf_vb_backend_note_lie(struct rf_vb_world *world)
+{
+    (void)world;
+}
+
+struct rf_vb_comparisons *rf_vb_backend_comparisons(void)
+{
+    return &rf_sp_target.common->comparisons;
 }
 
 void rf_vb_backend_note_input(struct rf_vb_side *side)

@@ -141,6 +141,13 @@ static void reach(struct rf_vb_side *side, const struct roce_memory_access *acce
     uint64_t poisoned = first_poisoned(process, access);
     const struct rf_sp_hole *hole = process->holes;
 
+    if (rf_vb_is_unjudged(side)) {
+        if (!writing)
+            memset(bytes, 0, access->length);
+        if (pid && !poisoned)
+            rf_sp_copy(pid, access->address, bytes, access->length, writing);
+        return;
+    }
     rf_sp_suspect(process);
     if (poisoned) {
         bool freed = rf_sp_run_errand(process, RF_SP_FIND_FREE, poisoned) > 0;

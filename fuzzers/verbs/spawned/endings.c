@@ -130,6 +130,13 @@ __attribute__((noreturn)) static void end_process(struct rf_sp_thread *thread, l
     rf_vb_exit(thread->task, (int)status);
 }
 
+static bool is_finding(const struct rf_sp_request *request)
+{
+    return request->kind == RF_SP_SANITIZER_DIED || request->kind == RF_SP_ENDLESS_LOOP ||
+           request->kind == RF_SP_OUT_OF_MEMORY ||
+           (request->kind == RF_SP_KILLED && (is_crash(request->args[0]) || request->args[1]));
+}
+
 bool rf_sp_serve_endings(struct rf_sp_thread *thread, const long *args, long *result)
 {
     const char *side = thread->task->side->name;
@@ -137,6 +144,8 @@ bool rf_sp_serve_endings(struct rf_sp_thread *thread, const long *args, long *re
     char name[NAME_BYTES] = "";
 
     (void)result;
+    if (is_finding(&thread->request) && rf_vb_is_unjudged(thread->task->side))
+        rf_vb_kill_unjudged(thread->task->side);
     switch (thread->request.kind) {
     case SYS_exit_group:
         end_process(thread, args[0]);

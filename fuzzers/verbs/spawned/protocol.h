@@ -7,6 +7,7 @@
 #define RF_SPAWNED_PROTOCOL_H
 
 #include "shim/provider.h"
+#include "verbs/peer/comparisons.h"
 #include "verbs/side.h"
 
 #include <limits.h>
@@ -167,6 +168,7 @@ struct rf_sp_common {
         enum rf_sp_owner owner;
         char path[PATH_MAX];
     } modules[RF_SP_MAX_MODULES];
+    struct rf_vb_comparisons comparisons;
 };
 
 static inline bool rf_sp_has_fd(const uint64_t *set, long fd)

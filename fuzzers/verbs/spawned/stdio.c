@@ -74,6 +74,9 @@ static ssize_t write_output(struct rf_vb_file *file, const void *bytes, size_t l
     struct rf_sp_program *program = process->program;
     const size_t half = sizeof(program->output) / 2;
 
+    /* It may be a sanitizer's report, which would be taken for the finding. */
+    if (rf_vb_is_unjudged(file->side))
+        return (ssize_t)length;
     length = length < half ? length : half - 1;
     if (program->output_length + length >= sizeof(program->output)) {
         memmove(program->output, program->output + program->output_length - half, half);

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Callable, Sequence
 
-from rocefuzz.campaign import stats
+from rocefuzz.campaign import bad_peer, stats
 from rocefuzz.campaign.fuzzed_target import FuzzedTarget, whole_files
 from rocefuzz.running import replay, sanitizers
 from rocefuzz.running.processes import Child, Deadline
@@ -86,9 +86,11 @@ class Settings:
     timeout: int
     #: A limit on each target's runs, across its processes.
     runs: int | None
+    #: The side that may misbehave.
+    bad_peer: str | None = None
 
     @staticmethod
-    def parse(words: Sequence[str]) -> Settings:
+    def parse(words: Sequence[str], liar: str | None = None) -> Settings:
         values = {}
         for word in words:
             match = re.fullmatch(r"-(\w+)=(.*)", word, re.DOTALL)
@@ -103,7 +105,7 @@ class Settings:
         except ValueError:
             raise UserError("-timeout and -runs take a whole number") from None
         flags = tuple(word for word in words if not word.startswith("-runs="))
-        return Settings(flags, timeout if timeout > 0 else 3600, runs if runs >= 0 else None)
+        return Settings(flags, timeout if timeout > 0 else 3600, runs if runs >= 0 else None, liar)
 
 
 @dataclass(frozen=True)
@@ -275,6 +277,7 @@ class Fuzzer:
         sample, whole = fuzzed.sample()
         known = set(fuzzed.target.passes_over)
         variables = {**fuzzed.target.variables(), "ROCEFUZZ_COUNTS": str(scratch.counts)}
+        variables[bad_peer.VARIABLE] = self._settings.bad_peer or ""
         with Child(self._command(sample, whole), sanitizers.environment(variables)) as child:
             killed = self._watch(child, turn, interrupt)
             status = child.wait()
@@ -309,4 +312,8 @@ class Fuzzer:
         if outcome.excused_keys - known:  # The next process gets past this.
             return Crash(outcome, data)
         fuzzed.crashed(mutations, "" if data is None else files.digest(data), self._parent)
+        if not outcome.findings:
+            with fuzzed.lock:
+                fuzzed.stats.side_failures += 1
+            return None
         return Crash(outcome, data, child.run_time.before_timeout(log))

@@ -15,7 +15,7 @@ import shutil
 import time
 from typing import Sequence
 
-from rocefuzz.campaign import report, session
+from rocefuzz.campaign import bad_peer, report, session
 from rocefuzz.campaign.fuzzed_target import FuzzedTarget
 from rocefuzz.campaign.fuzzer import Settings
 from rocefuzz.campaign.history import History
@@ -57,6 +57,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--empty-corpus", action="store_true", help="leave out the seeds and corpus that we ship"
     )
     parser.add_argument("--json", action="store_true", help="print JSON in place of the summary")
+    bad_peer.add_flag(parser)
     options.add_commands(parser)
     options.add_slurm(parser)
     options.add_allowances(parser)
@@ -98,7 +99,7 @@ def _given(
 def _search(result: session.Result, preflight: Preflight, args: argparse.Namespace) -> None:
     store, fuzzed_targets, began = result.store, result.fuzzed_targets, time.monotonic()
     before = [set(os.listdir(fuzzed.corpus)) for fuzzed in fuzzed_targets]
-    settings = Settings.parse(args.rest)
+    settings = Settings.parse(args.rest, args.bad_peer)
     supervisor = Supervisor(
         fuzzed_targets, store, preflight.catalog, settings, args.jobs, args.time
     )
@@ -114,10 +115,12 @@ def run(args: argparse.Namespace) -> int:
     settings = Settings.parse(args.rest)
     sbatch_options = scheduler.sbatch_options(args)
     catalog = options.catalog(args)
+    bad_peer.settle(args, catalog)
     store = Store(args.out, args.mutes)
     store.share_excuses(catalog.excuses)
     is_new = not store.exists()
     targets = catalog.select([*args.targets, *_kept_commands(store, args)])
+    bad_peer.check(args.bad_peer, targets)
     symbolizer.shared()
     args.seed = random.randrange(1 << 31) if args.seed is None else args.seed
     given = _given(targets, store, is_new, catalog, args)

@@ -33,6 +33,8 @@ _PASSED_OVER = re.compile(r"rocefuzz: passed over: (\w+)\n")
 _NEEDED_LINES = re.compile(rb"(?:Running: |Executed |rocefuzz: |MERGE-INNER: ).*\n")
 _CLOSING_NOTE = re.compile(r"^\*\*\*.*\n", re.MULTILINE)
 _FOR_ANOTHER_SETUP = re.compile(r"which this target lacks|has no operation|has format version")
+#: A linked side that is not judged has ended the whole target.
+_NO_FINDING = re.compile(r"rocefuzz: no finding: (.*)")
 _LOST_PROFILE = re.compile(r"LLVM Profile Error: (.*)")
 #: Where this share of a target's runs tests nothing, they give no verdict.
 NEARLY_ALL = 0.9
@@ -100,6 +102,8 @@ def failure(target: Target, log: str, status: int | None, data: bytes | None = N
     sanitizers.check_setup(target.path, log)
     raw_log, log = log, symbolizer.shared().symbolize(log)
     log = log.encode(errors="surrogateescape").decode(errors="replace")
+    if excused := _NO_FINDING.search(log):
+        return Outcome(log, side_failed=excused[1])
     reports = read_text(log) or [_silent_death(log, status)]
     findings: dict[str, Report] = {}
     for report in reports:

@@ -81,7 +81,7 @@ def work(task: Task) -> None:
             _publish_stats(fuzzed_targets, store)
 
         console.note(f"Task {task.index} on {os.uname().nodename}, with the seed {seed}")
-        settings = Settings.parse([f"-reload={gap}", *asked["flags"]])
+        settings = Settings.parse([f"-reload={gap}", *asked["flags"]], asked.get("bad_peer"))
         Preflight(fuzzed_targets, store, task.catalog, settings.timeout, task.cores).recover()
         exchange()
         supervisor = Supervisor(
@@ -156,6 +156,7 @@ class Campaign:
             "time": args.time,
             "seed": args.seed,
             "flags": args.rest,
+            "bad_peer": args.bad_peer,
             "corpus": str(self._store.corpus(self._targets[0]).parent.resolve()),
             "origins": {target.name: asdict(Origin.of(target)) for target in self._targets},
         }

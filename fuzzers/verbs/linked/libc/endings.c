@@ -10,6 +10,10 @@
 #include <unistd.h>
 #include <unwind.h>
 
+enum {
+    LIBFUZZER_OUT_OF_MEMORY = 71, /* its exit status */
+};
+
 struct rf_vb_handler {
     struct rf_vb_handler *next;
     void (*call)(void *argument);
@@ -140,6 +144,8 @@ void _exit(int status)
         task->side->exits_in_place = true;
         rf_vb_exit(task, status);
     }
+    if (status == LIBFUZZER_OUT_OF_MEMORY)
+        rf_after_fatal_report();
     RF_VB_REAL(_exit)(status);
     __builtin_unreachable();
 }
