@@ -11,7 +11,7 @@ import json
 import shutil
 from dataclasses import asdict, replace
 
-from measure.bench import corpus, coverage, guest, host, plot, programs, soak, speed
+from measure.bench import corpus, coverage, guest, host, mutants, plot, programs, soak, speed
 from measure.bench import time_to_bug, triage
 from measure.bench.session import FULL, QUICK, Bench, folder_for
 from measure.figures import report
@@ -26,6 +26,7 @@ PARTS = {
     "programs": programs.figures,
     "coverage": coverage.figures,
     "canaries": time_to_bug.from_empty_corpus,
+    "mutants": mutants.figures,
     "rivals": time_to_bug.against_rivals,
     "host": host.figures,
     "guest": guest.figures,
@@ -45,9 +46,22 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--json", type=options.path, metavar="FILE", help="write all measurements")
     add("--plot", type=options.path, metavar="FILE", help="draw the canaries over time, as SVG")
     add("--target", help="soak and corpus: only this target, by its name or its path")
-    add("--seconds", type=options.seconds, help="soak: the CPU time of fuzzing for each target")
+    add(
+        "--seconds",
+        type=options.seconds,
+        help="the CPU time of fuzzing for each target of soak, or each mutant",
+    )
+    add("--count", type=options.positive, metavar="N", help="mutants: how many are drawn")
+    add(
+        "--patches",
+        type=options.path,
+        nargs="+",
+        default=(),
+        metavar="FILE",
+        help="mutants: these, in place of random ones",
+    )
     add("--inputs", type=options.positive, metavar="N", help="corpus: the smaller number of inputs")
-    add("--seed", type=int, metavar="N", help="give the fuzzer this seed alone")
+    add("--seed", type=int, metavar="N", help="give the fuzzer and the mutants this seed alone")
 
 
 def run(args: argparse.Namespace) -> int:
@@ -61,9 +75,11 @@ def run(args: argparse.Namespace) -> int:
         scale,
         seeds=scale.seeds if args.seed is None else (args.seed,),
         soak_seconds=args.seconds or scale.soak_seconds,
+        mutant_seconds=args.seconds or scale.mutant_seconds,
+        mutants=args.count or scale.mutants,
         corpus_inputs=args.inputs or scale.corpus_inputs,
     )
-    bench = Bench(scale, folder_for(scale), args.jobs, args.target)
+    bench = Bench(scale, folder_for(scale), args.jobs, args.target, args.patches)
     if args.fresh:
         shutil.rmtree(bench.folder, ignore_errors=True)
     results = {part: list(PARTS[part](bench)) for part in parts}

@@ -33,10 +33,23 @@ class Scale:
     corpus_inputs: int = 10_000
     #: The sizes of the logs are divided by this.
     log_divisor: int = 1
+    #: Fewer mutants are the first of more, so their number is no part of a measurement's key.
+    mutants: int = field(default=200, repr=False)
+    mutant_seconds: float = 15
 
 
 FULL = Scale()
-QUICK = Scale((1,), 10, 9, rate_seconds=5, soak_seconds=20, corpus_inputs=1000, log_divisor=10)
+QUICK = Scale(
+    (1,),
+    10,
+    9,
+    rate_seconds=5,
+    soak_seconds=20,
+    corpus_inputs=1000,
+    log_divisor=10,
+    mutants=20,
+    mutant_seconds=0,
+)
 
 
 def _digest(paths: Iterable[Path], start: str = "") -> str:
@@ -62,6 +75,8 @@ class Bench:
     jobs: int
     #: The user's choice, for the parts that can measure any target.
     target: str | None = None
+    #: The user's mutants, in place of random ones.
+    patches: Sequence[Path] = ()
     deadline: Deadline = field(default_factory=Deadline)
 
     def once(self, name: str, measure: Callable[[], T], depends: Iterable[Path] = ()) -> T:

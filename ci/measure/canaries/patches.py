@@ -46,10 +46,7 @@ class Canary:
         """Copies the sources to the new folder `copy`, and applies the patch there."""
         for part in SOURCES:
             shutil.copytree(ROOT / part, copy / part)
-        # Without a ceiling, git would take the patch's paths from the checkout around the copy.
-        env = {**os.environ, "GIT_CEILING_DIRECTORIES": str(copy.parent)}
-        patch = PATCHES / f"{self.name}.patch"
-        run("git", "apply", patch, cwd=copy, env=env, failure=f"{patch.name} no longer applies")
+        apply_patch((PATCHES / f"{self.name}.patch").read_text(), self.name, copy)
 
     def build(self, clean: Path, folder: Path, link_flags: str = "") -> None:
         """Makes `folder` a build of the canary's targets, from the objects of the build `clean`.
@@ -63,7 +60,7 @@ class Canary:
         shutil.copytree(clean / "share", folder / "share")
         for name in ("bin", "lib"):
             (folder / name).mkdir()
-        stale = _objects_that_use(self.files, clean)
+        stale = objects_that_use(self.files, clean)
         for command in run("ninja", "-t", "commands", *goals, cwd=clean).stdout.splitlines():
             words = shlex.split(command)
             if words[0] == ":":  # CMake starts the commands that archive or link so.
@@ -83,10 +80,21 @@ class Canary:
         run(*words, cwd=folder, failure=f"{self.name} does not compile")
 
 
-def _objects_that_use(files: Sequence[str], build: Path) -> set[str]:
+def apply_patch(text: str, name: str, copy: Path) -> None:
+    """Applies a patch to a copy of the sources."""
+    patch = copy / f"{name}.patch"
+    patch.write_text(text)
+    # Without a ceiling, git would take the patch's paths from the checkout around the copy.
+    env = {**os.environ, "GIT_CEILING_DIRECTORIES": str(copy.parent)}
+    run("git", "apply", patch, cwd=copy, env=env, failure=f"{patch.name} no longer applies")
+
+
+def objects_that_use(files: Sequence[str], build: Path) -> set[str]:
     changed = {str(ROOT / file) for file in files}
     objects = set()
     for entry in run("ninja", "-t", "deps", cwd=build).stdout.split("\n\n"):
+        if not any(Path(file).name in entry for file in files):
+            continue
         head, *sources = entry.strip().split("\n")
         if changed & {os.path.normpath(build / source.strip()) for source in sources}:
             objects.add(head.partition(": #deps")[0])
