@@ -2,6 +2,9 @@
 #include "base/core.h"
 #include "cm/manager.h"
 
+/* It would show in nothing else, and only put an end to all hand-offs. */
+ROCE_CHECK(lock_left_held, "lock-held-at-destruction")
+
 static bool host_valid(const struct roce_host *host)
 {
     return host->version == ROCE_HOST_VERSION && host->allocate && host->release &&
@@ -35,6 +38,8 @@ int roce_engine_destroy(struct roce_engine *engine)
     for (size_t kind = 0; kind < ROCE_OBJECT_KINDS; kind++)
         if (engine->live[kind])
             return -EBUSY;
+    if (engine->locks)
+        roce_check_lock_left_held(engine, engine->locks);
     roce_cm_engine_free(engine);
     engine->host.release(engine->context, engine);
     return 0;

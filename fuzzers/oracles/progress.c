@@ -8,6 +8,7 @@ RF_CHECK(not_flushed, "progress-queue-not-flushed")
 RF_CHECK(not_retired, "progress-request-not-retired")
 RF_CHECK(not_sent, "progress-request-not-sent")
 RF_CHECK(not_retried, "progress-request-not-retried")
+RF_CHECK(retry_sends_nothing, "progress-retry-sends-nothing")
 RF_CHECK(endless_retry, "progress-retries-without-end")
 RF_CHECK(packet_ignored, "progress-packet-ignored")
 RF_CHECK(not_answered, "progress-request-not-answered")
@@ -126,10 +127,41 @@ static void check_timeout(const struct rf_model *model, const struct model_qp *q
                                qp->number, qp->requester.retry.timeouts, qp->attr.retry_cnt);
 }
 
+/* A retry that is spent has sent something: no timer runs for packets that are to go out again. */
+static void check_retry_was_sent(const struct rf_model *model, const struct model_qp *qp)
+{
+    const struct model_retry *retry = &qp->requester.retry;
+
+    if (retry->timed_out || retry->resend_due)
+        rf_check_retry_sends_nothing(model->run, "QP 0x%x times out, and has not resent PSN 0x%x",
+                                     qp->number, rf_psn(qp->requester.acknowledged));
+}
+
+static void check_goes_back(const struct rf_model *model, const struct model_qp *qp)
+{
+    const struct rf_packet *packet = &model->packet;
+    uint32_t oldest = rf_psn(qp->requester.acknowledged);
+
+    if (!(packet->traits & RF_IS_RESPONSE) && qp->requester.retry.resend_due &&
+        packet->psn != oldest)
+        rf_check_retry_sends_nothing(model->run,
+                                     "QP 0x%x goes on with PSN 0x%x, and not back to 0x%x",
+                                     qp->number, packet->psn, oldest);
+}
+
+static void check_timer(const struct rf_model *model, enum roce_timer_kind timer)
+{
+    check_timeout(model, model->qp);
+    if (timer == ROCE_TIMER_ACK)
+        check_retry_was_sent(model, model->qp);
+}
+
 static void judge(const struct rf_model *model, const struct rf_event *event)
 {
     if (model->qp && event->engine->type == ROCE_EVENT_TIMER)
-        check_timeout(model, model->qp);
+        check_timer(model, event->engine->timer);
+    else if (model->qp && event->engine->type == ROCE_EVENT_PACKET_OUT)
+        check_goes_back(model, model->qp);
     else if (model->qp && event->engine->type == ROCE_EVENT_PACKET_TAKEN)
         check_taken(model, model->qp);
     else if (rf_model_settled(event))

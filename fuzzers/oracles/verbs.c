@@ -23,7 +23,7 @@ static uint32_t error_bit(int result)
 static void check_result(const struct rf_model *model, const char *verb, int result,
                          uint32_t errors)
 {
-    uint32_t handle = model->object->handle;
+    uint32_t handle = model->object ? model->object->handle : 0;
 
     if (result >= 0 && errors)
         rf_check_invalid_call_accepted(model->run, "`%s` on object %u", verb, handle);
@@ -214,6 +214,34 @@ static void check_call(const struct rf_model *model, const struct roce_call *cal
         check_created(model, call);
 }
 
+static void check_device_added(const struct rf_model *model, const struct roce_call *call)
+{
+    if (!is_excused(model, call))
+        check_result(model, roce_verb_name(call->verb), call->result,
+                     rf_model_device_is_valid(call->device) ? 0 : MODEL_BIT(EINVAL));
+    if (call->result < 0)
+        return;
+
+    const struct model_object *object =
+        &(struct model_object){.kind = ROCE_OBJECT_DEVICE, .handle = roce_handle(call->created)};
+    const struct roce_device_attr due = rf_model_device_attr(call->device);
+    const struct roce_device_attr *actual = roce_device_attr(call->created);
+    const struct roce_device_attr *expected = &due;
+
+    EXPECT_FIELD(guid);
+    EXPECT_FIELD(gid_count);
+    EXPECT_FIELD(pkey_count);
+    EXPECT_FIELD(pkeys[0]);
+    EXPECT_FIELD(mtu);
+    EXPECT_FIELD(udp_port);
+}
+
+static bool adds_device(const struct rf_event *event)
+{
+    return event->type == RF_EVENT_ENGINE && event->engine->type == ROCE_EVENT_CALL &&
+           event->engine->call.verb == ROCE_VERB_DEVICE_ADD;
+}
+
 static void check_engine_event(const struct rf_model *model, const struct roce_event *event)
 {
     switch (event->type) {
@@ -282,6 +310,8 @@ static void judge(const struct rf_model *model, const struct rf_event *event)
 {
     if (model->object) {
         check_engine_event(model, event->engine);
+    } else if (adds_device(event)) {
+        check_device_added(model, &event->engine->call);
     } else if (rf_model_settled(event)) {
         rf_model_each(model, ROCE_OBJECT_QP, check_settled_qp);
         rf_model_each(model, ROCE_OBJECT_SRQ, check_settled_srq);

@@ -109,6 +109,8 @@ struct rf_app {
 
     bool completions_added; /* since the last rf_poll_cqs */
     uint64_t last_wr_id;
+    const void *refused_wr; /* by the engine's latest event for a post, with its error */
+    int post_error;
     struct rf_heap_request *heap_requests;
     uint64_t receive_memory[RF_RECENT_RECEIVES]; /* by wr_id */
     uint64_t latest_datagram[RF_NODES];          /* the address of its receive buffer */

@@ -110,6 +110,8 @@ static int make_offer(struct rf_cm_id *id, const Rocefuzz__CmOffer *given, size_
         .initiator_depth = rf_min(offer->initiator_depth, UINT8_MAX),
         .retry_count = rf_min(offer->retry_count, UINT8_MAX),
         .rnr_retry_count = rf_min(offer->rnr_retry_count, UINT8_MAX),
+        .flow_control = offer->flow_control,
+        .srq = offer->srq,
         .qp_num = rf_qp_number(id->app, offer->qp_number, id->qp ? id->qp->number : 0),
         .qkey = rf_value(offer->qkey, 0),
     };
@@ -134,11 +136,19 @@ void rf_cm_connect(struct rf_cm_id *id, const Rocefuzz__CmOffer *offer)
 
 int rf_cm_accept(struct rf_cm_id *id, const Rocefuzz__CmOffer *offer, bool as_offered)
 {
+    struct rf_run *run = id->app->run;
+    unsigned node = rf_node_of(&id->object);
+    uint32_t process = rf_sim_owner(run, node);
+    size_t limit = is_tcp(id) ? ROCE_CM_ACCEPT_DATA : ROCE_CM_UDP_ANSWER_DATA;
+
     rf_cm_prepare_qp(id);
-    if (as_offered)
-        return roce_cm_accept(id->object.live, NULL);
-    return make_offer(id, offer, is_tcp(id) ? ROCE_CM_ACCEPT_DATA : ROCE_CM_UDP_ANSWER_DATA,
-                      roce_cm_accept);
+    rf_sim_set_owner(run, node, process + id->application->worker_accepts);
+
+    int error = as_offered ? roce_cm_accept(id->object.live, NULL)
+                           : make_offer(id, offer, limit, roce_cm_accept);
+
+    rf_sim_set_owner(run, node, process);
+    return error;
 }
 
 void rf_cm_disconnect(struct rf_cm_id *id)

@@ -161,6 +161,8 @@ static void put_offer(struct roce_mad *mad, const Rocefuzz__CmOffer *offer)
     mad->initiator_depth = offer->initiator_depth;
     mad->retry_count = offer->retry_count;
     mad->rnr_retry_count = offer->rnr_retry_count;
+    mad->flow_control = offer->flow_control;
+    mad->srq = offer->srq;
     mad->qkey = rf_value(offer->qkey, mad->kind == ROCE_MAD_SIDR_REP ? ROCE_CM_UDP_QKEY : 0);
     if (offer->data.len)
         memcpy(mad->private_data + start, offer->data.data,

@@ -113,6 +113,12 @@ static void watch_psns(struct rf_app *app, unsigned node, const struct roce_even
         rf_peer_send_from(qp, call->qp->rq_psn);
 }
 
+static void watch_post(struct rf_app *app, const void *wr, int error)
+{
+    app->refused_wr = wr;
+    app->post_error = error;
+}
+
 static void on_event(void *context, unsigned node, const struct roce_event *event)
 {
     struct rf_app *app = context;
@@ -120,6 +126,10 @@ static void on_event(void *context, unsigned node, const struct roce_event *even
     app->completions_added |= event->type == ROCE_EVENT_COMPLETION;
     if (event->type == ROCE_EVENT_CALL)
         watch_psns(app, node, event);
+    else if (event->type == ROCE_EVENT_POST_SEND)
+        watch_post(app, event->post_send.wr, event->post_send.result);
+    else if (event->type == ROCE_EVENT_POST_RECV)
+        watch_post(app, event->post_recv.wr, event->post_recv.result);
     else
         rf_watch_receives(app, node, event);
 }

@@ -9,9 +9,32 @@ enum {
     MAX_WRITE_BYTES = 4096,
 };
 
+static void try_device(struct rf_app *app, unsigned node, const Rocefuzz__DeviceAttributes *trial)
+{
+    struct roce_device_attr attr = {.guid = trial->guid,
+                                    .gid_count = trial->gid_count,
+                                    .pkey_count = trial->pkey_count,
+                                    .mtu = trial->mtu,
+                                    .udp_port = trial->udp_port};
+    struct roce_device *device;
+
+    for (uint32_t i = 0; i < ROCE_MAX_GIDS; i++)
+        attr.gids[i] = rf_address(i + 1 == attr.gid_count ? trial->last_gid : NULL,
+                                  rf_host_gid(RF_HOST_NOWHERE, i % 2));
+    for (uint32_t i = 0; i < ROCE_MAX_PKEYS; i++)
+        attr.pkeys[i] = i + 1;
+    /* Behind another device, it is never the one that an id's address resolves to. */
+    if (rf_device(app->run, node) && !roce_device_add(rf_engine(app->run, node), &attr, &device))
+        roce_device_remove(device);
+}
+
 void rf_do_add_device(struct rf_app *app, const Rocefuzz__AddDevice *step)
 {
-    rf_ignore(rf_sim_add_device(app->run, (unsigned)step->device % RF_DEVICES, rf_mtu(step->mtu)));
+    if (step->trial)
+        try_device(app, (unsigned)step->device % RF_NODES, step->trial);
+    else
+        rf_ignore(
+            rf_sim_add_device(app->run, (unsigned)step->device % RF_DEVICES, rf_mtu(step->mtu)));
 }
 
 void rf_do_remove_device(struct rf_app *app, const Rocefuzz__RemoveDevice *step)

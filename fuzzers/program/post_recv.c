@@ -39,6 +39,7 @@ static int call_post(struct rf_app *app, const struct queue *queue,
     int error = queue->srq ? roce_post_srq_recv(queue->srq->object.live, first, bad)
                            : roce_post_recv(queue->qp->object.live, first, bad);
 
+    rf_check_post(app, error, *bad);
     rf_end_call(app);
     return error;
 }

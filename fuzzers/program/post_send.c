@@ -270,7 +270,7 @@ static void post_chain(struct draft *draft, const Rocefuzz__PostSend *step)
     size_t count = rf_min(step->n_requests ? step->n_requests : 1, RF_MAX_CHAIN);
     const struct roce_send_wr *first = NULL;
     const struct roce_send_wr **link = &first;
-    const struct roce_send_wr *bad;
+    const struct roce_send_wr *bad = NULL;
 
     for (size_t i = 0; i < count; i++) {
         build(draft, step->n_requests ? step->requests[i] : &plain);
@@ -281,7 +281,10 @@ static void post_chain(struct draft *draft, const Rocefuzz__PostSend *step)
         *link = wr;
         link = &wr->next;
     }
-    rf_ignore(roce_post_send(draft->connection->qp->object.live, first, &bad));
+
+    int error = roce_post_send(draft->connection->qp->object.live, first, &bad);
+
+    rf_check_post(draft->app, error, bad);
 }
 
 void rf_do_post_send(struct rf_app *app, const Rocefuzz__PostSend *step)

@@ -84,3 +84,12 @@ void rf_free_heap_requests(struct rf_app *app)
         discard(record);
     }
 }
+
+RF_CHECK(wrong_bad_wr, "verbs-wrong-bad-wr")
+
+void rf_check_post(struct rf_app *app, int error, const void *bad_wr)
+{
+    if (error ? error != app->post_error || bad_wr != app->refused_wr : bad_wr != NULL)
+        rf_check_wrong_bad_wr(app->run, "a post gives %d, and %s", error,
+                              bad_wr ? "blames another request" : "blames no request");
+}

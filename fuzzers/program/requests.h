@@ -48,4 +48,7 @@ void rf_free_heap_requests(struct rf_app *app);
          : (struct rf_request_memory){                                                             \
                alloca(size), (count) ? alloca((count) * sizeof(struct roce_sge)) : NULL, NULL})
 
+/* Checks what a post has just returned against what the event stream has said of it. */
+void rf_check_post(struct rf_app *app, int error, const void *bad_wr);
+
 #endif

@@ -25,6 +25,9 @@ enum family {
     INTERLEAVING,
     REACTION,
     REACTION_PAIR,
+    CM_CAUSE,
+    NEARNESS,
+    BOUNDS_REACHED,
 };
 
 __attribute__((section("__libfuzzer_extra_counters"), used,
@@ -139,6 +142,26 @@ void rf_sim_reaction(struct rf_run *run, uint8_t event, uint8_t previous, uint8_
 
     mark_parts(REACTION, event, action, preempting, 0);
     mark_parts(REACTION_PAIR, previous, action, preempting, 0);
+}
+
+void rf_sim_cm_cause(uint8_t cause, uint16_t situation, uint8_t result)
+{
+    mark_parts(CM_CAUSE, cause, situation >> 8, (uint8_t)situation, result);
+}
+
+/* Each halving of the room is a step towards the bound. */
+void rf_sim_nearness(enum rf_bound bound, uint64_t room)
+{
+    if (room <= UINT8_MAX)
+        mark_parts(NEARNESS, bound, __builtin_clz(2 * (unsigned)room + 1), 0, 0);
+}
+
+/* Pairs are few enough to keep an input for each, and the mutator combines those. */
+void rf_sim_bounds_reached(uint32_t bounds, uint8_t occasion)
+{
+    for (; bounds; bounds &= bounds - 1)
+        for (uint32_t others = bounds; others; others &= others - 1)
+            mark_parts(BOUNDS_REACHED, __builtin_ctz(bounds), __builtin_ctz(others), occasion, 0);
 }
 
 void rf_feedback_hook(struct rf_run *run, enum rf_fault hook, bool fails)

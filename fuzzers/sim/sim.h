@@ -237,6 +237,32 @@ void rf_sim_allow_preemption(struct rf_run *run);
 /* Tells the fuzzer what a handler of the application does about an event, and did just before. */
 void rf_sim_reaction(struct rf_run *run, uint8_t event, uint8_t previous, uint8_t action);
 
+/* Tells it that the CM has met a cause, with an id in some situation, and what came of that. */
+void rf_sim_cm_cause(uint8_t cause, uint16_t situation, uint8_t result);
+
+/* The things that have a bound, or that wrap. */
+enum rf_bound {
+    RF_BOUND_SEND_QUEUE,
+    RF_BOUND_RECEIVE_QUEUE,
+    RF_BOUND_SEND_CQ,
+    RF_BOUND_RECEIVE_CQ,
+    RF_BOUND_SRQ_LIMIT,
+    RF_BOUND_SEND_WINDOW,
+    RF_BOUND_READS,
+    RF_BOUND_RETRIES,
+    RF_BOUND_RNR_RETRIES,
+    RF_BOUND_REQUESTER_PSN,
+    RF_BOUND_RESPONDER_PSN,
+    RF_BOUND_WAITING_PACKETS,
+    RF_BOUND_BACKLOG,
+    RF_BOUND_CM_RETRIES,
+};
+
+/* Tells the fuzzer how much room is left before a bound, and which bounds are reached together on
+ * some occasion. The second takes a mask. */
+void rf_sim_nearness(enum rf_bound bound, uint64_t room);
+void rf_sim_bounds_reached(uint32_t bounds, uint8_t occasion);
+
 /* The link. A sender is a node, RF_PEER or RF_ANY_SENDER. */
 
 struct rf_link_fault {

@@ -1,5 +1,7 @@
-/* The checks of fuzz_packet, fuzz_uverbs and the example plugin are silent on the real engine, and
- * fire on one with a mistake. The linker puts the wrappers below between them and the engine. */
+/* The checks of fuzz_packet, fuzz_uverbs, the interpreter and the example plugin are silent on the
+ * real engine, and fire on one with a mistake. The linker puts the wrappers below between them and
+ * the engine. */
+#include "program/program.h"
 #include "sim/registry.h"
 #include "support/fixture.h"
 #include "targets/harness.h"
@@ -24,6 +26,7 @@ static enum mistake {
     PD_STAYS_BUSY,
     PD_IS_NEVER_FREED,
     ALLOCATION_FAILS,
+    POST_BLAMES_A_GOOD_REQUEST,
 } planted;
 
 /* NOLINTBEGIN(bugprone-reserved-identifier): the linker chooses these names. */
@@ -33,6 +36,7 @@ WRAP(roce_mad_decode);
 WRAP(roce_uverbs_write);
 WRAP(roce_uverbs_read);
 WRAP(roce_pd_dealloc);
+WRAP(roce_post_send);
 
 int __wrap_roce_wire_decode(const uint8_t *packet, size_t length, struct roce_headers *headers,
                             size_t *payload_offset)
@@ -70,6 +74,14 @@ int __wrap_roce_pd_dealloc(struct roce_pd *pd)
     if (planted == PD_STAYS_BUSY)
         return -EBUSY;
     return planted == PD_IS_NEVER_FREED ? 0 : __real_roce_pd_dealloc(pd);
+}
+
+int __wrap_roce_post_send(struct roce_qp *qp, const struct roce_send_wr *wr,
+                          const struct roce_send_wr **bad_wr)
+{
+    if (planted == POST_BLAMES_A_GOOD_REQUEST)
+        *bad_wr = wr;
+    return __real_roce_post_send(qp, wr, bad_wr);
 }
 /* NOLINTEND(bugprone-reserved-identifier) */
 
@@ -120,6 +132,21 @@ static void start_the_ring(void)
     rf_sim_finish(run);
 }
 
+static void post_a_send(void)
+{
+    Rocefuzz__PostSend send = ROCEFUZZ__POST_SEND__INIT;
+    Rocefuzz__Step step = ROCEFUZZ__STEP__INIT;
+    Rocefuzz__Program program = ROCEFUZZ__PROGRAM__INIT;
+    struct rf_run *run = rf_sim_create(&(struct rf_sim_options){0});
+
+    step.action_case = ROCEFUZZ__STEP__ACTION_POST_SEND;
+    step.post_send = &send;
+    program.steps = (Rocefuzz__Step *[]){&step};
+    program.n_steps = 1;
+    assert_null(rf_program_run(run, &program, ROCEFUZZ__PAIR__PARTNER__NODE_B));
+    rf_sim_finish(run);
+}
+
 static const struct fault {
     const char *check;
     void (*scenario)(void);
@@ -133,6 +160,7 @@ static const struct fault {
     {"uverbs-object-busy-at-close", allocate_a_pd, PD_STAYS_BUSY},
     {"uverbs-left-over", allocate_a_pd, PD_IS_NEVER_FREED},
     {"ring-call-failed", start_the_ring, ALLOCATION_FAILS},
+    {"verbs-wrong-bad-wr", post_a_send, POST_BLAMES_A_GOOD_REQUEST},
 };
 
 /* A check prints its name and traps, so the mistake is made in a child, which exits at the trap. */

@@ -56,6 +56,12 @@ static void drop_a_reference_too_many(struct fixture *f)
     roce_put(&(struct roce_object){.engine = engine_of(f)});
 }
 
+static void keep_the_lock(struct fixture *f)
+{
+    roce_lock(engine_of(f));
+    fixture_close(f);
+}
+
 static void unlock_twice(struct fixture *f)
 {
     roce_lock(engine_of(f));
@@ -124,6 +130,7 @@ static const struct mistake {
     {"refcount-saturated", saturate_an_object},
     {"refcount-underflow", drop_a_reference_too_many},
     {"unbalanced-unlock", unlock_twice},
+    {"lock-held-at-destruction", keep_the_lock},
     {"ring-slot-not-in-use", read_an_empty_send_queue},
     {"ring-overflow", overfill_a_send_queue},
     {"table-entry-missing", remove_what_was_never_inserted},

@@ -80,6 +80,13 @@ void a_dead_link(struct fixture *f)
     expect_completion(&f->a, write, ROCE_WC_RETRY_EXC_ERR);
 }
 
+void a_new_connection_on_a_dead_link(struct fixture *f)
+{
+    side_move(&f->a, ROCE_QPS_RESET);
+    side_connect(&f->a);
+    a_dead_link(f);
+}
+
 void a_flush(struct fixture *f)
 {
     post_recv(&f->b, 0, LENGTH);

@@ -14,6 +14,7 @@ void a_fenced_write(struct fixture *f);
 void an_atomic(struct fixture *f);
 void a_forbidden_write(struct fixture *f);
 void a_dead_link(struct fixture *f);
+void a_new_connection_on_a_dead_link(struct fixture *f);
 void a_flush(struct fixture *f);
 void a_full_queue(struct fixture *f);
 void a_new_rnr_delay(struct fixture *f);

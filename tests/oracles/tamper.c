@@ -5,7 +5,8 @@
 #include <roce/mad.h>
 #include <string.h>
 
-static const char *const oracle_names[] = {"cm-oracle", "completions", "data", "progress", "verbs"};
+static const char *const oracle_names[] = {"cm-oracle", "completions", "counter-oracle",
+                                           "data",      "progress",    "verbs"};
 
 enum {
     ORACLES = COUNT_OF(oracle_names)

@@ -7,6 +7,11 @@ enum {
     UNKNOWN_KEY = 0x7fffff00,
 };
 
+static void hide_retries(struct forgery *f)
+{
+    f->deliveries = f->event.time == 0;
+}
+
 static void skip_a_request(struct forgery *f)
 {
     f->engine.send.sequence++;
@@ -98,12 +103,20 @@ static void ask_for_another_delay(struct forgery *f)
     f->attr.min_rnr_timer++;
 }
 
+static void ask_for_no_retries(struct forgery *f)
+{
+    f->attr.retry_cnt = 0;
+}
+
 static void hide_deallocation(struct forgery *f)
 {
     f->deliveries = f->engine.call.verb != ROCE_VERB_MW_DEALLOC;
 }
 
 static const struct mistake mistakes[] = {
+    {"a packet is not counted", "counter-wrong", a_write, NODE_B, ENGINE(PACKET_IN), repeat},
+    {"a timeout resends nothing", "progress-retry-sends-nothing", a_dead_link, NODE_A,
+     ENGINE(PACKET_OUT), hide_retries},
     {"a request is begun twice", "completion-request-begun-out-of-turn", a_write, NODE_A,
      ENGINE(SEND_BEGUN), repeat},
     {"a fence does not wait", "completion-request-begun-out-of-turn", a_fenced_write, NODE_A,
@@ -199,8 +212,8 @@ static const struct mistake mistakes[] = {
      ENGINE(SEND_BEGUN) | ENGINE(SEND_RETIRED), hide},
     {"no timer runs for a lost packet", "progress-request-not-retried", a_dead_link, NODE_A,
      ENGINE(TIMER) | ENGINE(SEND_RETIRED) | ENGINE(QP_STATE), hide},
-    {"retries outlast their count", "progress-retries-without-end", a_dead_link, NODE_A,
-     ENGINE(TIMER), repeat},
+    {"retries outlast their count", "progress-retries-without-end", a_new_connection_on_a_dead_link,
+     NODE_A, ENGINE(CALL), ask_for_no_retries},
     {"the responder never wakes", "progress-packet-ignored", a_write, NODE_B, ENGINE(PACKET_TAKEN),
      hide},
     {"an ACK is not sent", "progress-request-not-answered", a_write, NODE_B, ENGINE(PACKET_OUT),

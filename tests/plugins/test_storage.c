@@ -149,6 +149,25 @@ static void a_command_that_never_completes_is_a_finding(void **state)
     expect_finding(f, "storage-command-never-completes", fixture_close);
 }
 
+static void an_access_error_is_a_finding_even_on_a_bad_link(void **state)
+{
+    (void)state;
+    struct fixture *f = open_storage();
+    workload_falsify(f, A, ROCE_OP_SEND_ONLY, offsetof(struct rf_storage_command, data.key));
+    OPERATE(f, "read", 0);
+    expect_finding(f, "ulp-error-without-fault", fixture_run);
+}
+
+static void a_disconnect_that_nobody_wanted_is_a_finding(void **state)
+{
+    (void)state;
+    struct fixture *f = open_storage();
+    OPERATE(f, "login", 0);
+    fixture_run(f);
+    assert_int_equal(roce_cm_disconnect(roce_cm_next_id(rf_engine(f->run, A), NULL)), 0);
+    expect_finding(f, "ulp-error-without-fault", fixture_run);
+}
+
 static void a_resource_that_is_still_in_use_is_a_finding(void **state)
 {
     (void)state;
@@ -176,6 +195,8 @@ int main(void)
         FINDING_TEST(wrong_data_on_the_disk_is_a_finding),
         FINDING_TEST(a_wrong_status_is_a_finding),
         FINDING_TEST(a_command_that_never_completes_is_a_finding),
+        FINDING_TEST(an_access_error_is_a_finding_even_on_a_bad_link),
+        FINDING_TEST(a_disconnect_that_nobody_wanted_is_a_finding),
         FINDING_TEST(a_resource_that_is_still_in_use_is_a_finding),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

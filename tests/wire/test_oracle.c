@@ -178,6 +178,7 @@ static void tell_of_ack(struct fixture *f, uint8_t syndrome)
     struct roce_headers headers = headers_to(&f->a, ROCE_OP_ACK, PSN);
     headers.syndrome = syndrome;
     headers.msn = 1;
+    headers.source_port = 0xc000 | f->a.qp_num * f->b.qp_num;
     tell(f, &f->b, &headers);
 }
 
@@ -206,6 +207,10 @@ static const struct fault {
     {"wire-dma-length", a_write, {SENT(ROCE_OP_WRITE_LAST, 0), SET_HEADER(payload_length, 8)}},
     {"wire-header-bits", a_send, {SENT(ROCE_OP_SEND_FIRST, 0), SET_HEADER(solicited, true)}},
     {"wire-header-bits", a_send, {SENT(ROCE_OP_ACK, 0), FLIP(AT_BTH_FLAGS)}},
+    {"wire-header-bits", a_send, {SENT(ROCE_OP_SEND_FIRST, 0), SET_HEADER(ack_request, true)}},
+    {"wire-header-bits", a_send, {SENT(ROCE_OP_ACK, 0), SET_HEADER(migrated, true)}},
+    {"wire-addressing", a_send, {SENT(ROCE_OP_ACK, 0), SET_HEADER(source_port, 0xc001)}},
+    {"wire-syndrome", a_send, {SENT(ROCE_OP_ACK, 0), SET_HEADER(syndrome, 0x01)}},
     {"wire-syndrome", a_send, {SENT(ROCE_OP_ACK, 0), SET_HEADER(syndrome, 0x40)}},
     {"wire-addressing", a_send, {SENT(ROCE_OP_ACK, 0), SET_HEADER(dest_qp, 0x999)}},
     {"wire-addressing", a_send, {SET_ATTRIBUTE(ah_attr.traffic_class, 0x68)}},

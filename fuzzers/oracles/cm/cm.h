@@ -272,6 +272,7 @@ void rf_cm_check_delivery(struct cm_node *node, uint32_t handle, const struct ro
 
 /* queries.c */
 struct roce_cm_info rf_cm_query(const struct cm_id *id);
+void rf_cm_check_reported_state(const struct cm_node *node, const struct cm_id *id);
 void rf_cm_check_id(const struct cm_node *node, struct cm_id *id);
 void rf_cm_check_listing(const struct cm_node *node);
 

@@ -132,7 +132,7 @@ void rf_cm_timeout(struct cm_node *node, uint32_t local_id)
     rf_cm_timer_fired(node, &connection->timer);
     node->subject = connection->id;
     if (connection->tries_left) {
-        connection->tries_left--;
+        rf_sim_nearness(RF_BOUND_CM_RETRIES, --connection->tries_left);
         rf_cm_expect_retry(node, connection);
         rf_cm_timer_start(node, &connection->timer, connection->patience);
     } else if (cm_starved(node) && !node->effects) {

@@ -68,6 +68,8 @@ static int destroy_rule(struct cm_node *node, struct cm_id *id)
             forget(node, request);
     }
     forget(node, id);
+    id->state = ROCE_CM_ID_DESTROYING;
+    rf_cm_check_reported_state(node, id);
     node->subject = NULL;
     return 0;
 }

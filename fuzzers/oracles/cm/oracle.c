@@ -126,8 +126,21 @@ static void add_device(struct cm_node *node, const struct roce_device *real)
     (*link)->attr = *roce_device_attr(real);
 }
 
+/* All that the rules tell apart in an id. One branch of the engine serves many of these. */
+static uint16_t situation_of(const struct cm_id *id)
+{
+    const struct cm_connection *connection = id ? id->connection : NULL;
+
+    if (!connection)
+        return id ? id->state << 2 | id->datagram << 1 | (id->device != NULL) : 0;
+    return 1 << 8 | connection->progress << 4 | connection->active << 3 | connection->delayed << 2 |
+           id->datagram << 1 | (id->qp != NULL);
+}
+
 static void judge_call(struct cm_node *node, uint32_t handle)
 {
+    rf_sim_cm_cause(node->cause->type, situation_of(node->subject), (uint8_t)node->result);
+
     int expected = rf_cm_call_rule(node, node->subject);
 
     if (node->result != expected)

@@ -96,16 +96,24 @@ static void compare_attributes(const struct cm_node *node, const struct cm_id *i
         compare_path(node, id, info);
 }
 
+void rf_cm_check_reported_state(const struct cm_node *node, const struct cm_id *id)
+{
+    if (id->reported_state != id->state)
+        rf_check_wrong_state(node->run, "id %u has reported %s, not %s, after %s", id->handle,
+                             roce_cm_id_state_name(id->reported_state),
+                             roce_cm_id_state_name(id->state), rf_cm_cause_text(node));
+}
+
 void rf_cm_check_id(const struct cm_node *node, struct cm_id *id)
 {
     struct roce_cm_info info = rf_cm_query(id);
     enum roce_cm_state state = id->connection ? state_of(id->connection) : ROCE_CM_IDLE;
 
-    if (info.state != id->state || id->reported_state != id->state)
-        rf_check_wrong_state(node->run, "id %u is in %s and has reported %s, not %s, after %s",
-                             id->handle, roce_cm_id_state_name(info.state),
-                             roce_cm_id_state_name(id->reported_state),
-                             roce_cm_id_state_name(id->state), rf_cm_cause_text(node));
+    if (info.state != id->state)
+        rf_check_wrong_state(node->run, "id %u is in %s, not %s, after %s", id->handle,
+                             roce_cm_id_state_name(info.state), roce_cm_id_state_name(id->state),
+                             rf_cm_cause_text(node));
+    rf_cm_check_reported_state(node, id);
     if (info.connection_state != state)
         rf_check_wrong_state(node->run, "the connection of id %u is in %s, not %s, after %s",
                              id->handle, roce_cm_state_name(info.connection_state),

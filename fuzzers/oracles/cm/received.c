@@ -46,6 +46,8 @@ static struct cm_connection *addressee(struct cm_node *node, const struct cm_arr
                                 (kind != RF_CM_MRA && kind != RF_CM_REJ && kind != RF_CM_REP))
         return NULL;
     node->subject = found->id;
+    if (found->timer.running && found->progress != CM_TIMEWAIT && !found->tries_left)
+        rf_sim_bounds_reached(1U << RF_BOUND_CM_RETRIES, kind);
     return found;
 }
 
@@ -160,6 +162,7 @@ static bool backlog_is_full(const struct cm_node *node, const struct cm_id *list
 
     for (const struct cm_id *id = node->ids; id; id = id->next)
         waiting += id->listener == listener;
+    rf_sim_nearness(RF_BOUND_BACKLOG, listener->backlog - waiting);
     return waiting >= listener->backlog;
 }
 

@@ -13,21 +13,30 @@ static struct model_object *create_in_pd(struct rf_model *model, const struct ro
     return object;
 }
 
+struct roce_device_attr rf_model_device_attr(const struct roce_device_attr *given)
+{
+    struct roce_device_attr attr = *given;
+
+    if (attr.guid == 0)
+        attr.guid = rf_big_endian(attr.gids[0].raw, 8) ^ rf_big_endian(attr.gids[0].raw + 8, 8);
+    if (attr.pkey_count == 0) {
+        attr.pkey_count = 1;
+        attr.pkeys[0] = UINT16_MAX;
+    }
+    if (attr.mtu == 0)
+        attr.mtu = ROCE_MTU_4096;
+    if (attr.udp_port == 0)
+        attr.udp_port = ROCE_UDP_PORT;
+    return attr;
+}
+
 static void add_device(struct rf_model *model, const struct roce_call *call)
 {
     struct model_device *device =
         (void *)rf_model_create(model, call->created, ROCE_OBJECT_DEVICE, sizeof(*device));
 
     device->object.device = device;
-    device->attr = *call->device;
-    if (device->attr.pkey_count == 0) {
-        device->attr.pkey_count = 1;
-        device->attr.pkeys[0] = UINT16_MAX;
-    }
-    if (device->attr.mtu == 0)
-        device->attr.mtu = ROCE_MTU_4096;
-    if (device->attr.udp_port == 0)
-        device->attr.udp_port = ROCE_UDP_PORT;
+    device->attr = rf_model_device_attr(call->device);
 }
 
 static struct model_region *create_mr(struct rf_model *model, const struct roce_call *call,

@@ -54,10 +54,13 @@ static void go_back(struct model_requester *requester)
 /* A response was lost. All that follows it says so too, but counts only once. */
 static void take_implied_nak(struct model_requester *requester, bool maybe_for_duplicate)
 {
-    if (maybe_for_duplicate)
+    if (maybe_for_duplicate) {
         requester->retry.losses += !requester->retry.going_back;
-    else if (!requester->retry.going_back)
+    } else if (!requester->retry.going_back) {
         go_back(requester);
+        /* After a timeout, this may as well answer the packets that were sent before it. */
+        requester->retry.resend_due = !requester->has_timed_out;
+    }
     /* It shows that the responder is alive, which voids a timeout that is not yet acted on. */
     requester->retry.timeouts -= requester->retry.timeouts > 0;
 }
@@ -173,6 +176,7 @@ void rf_model_response_taken(const struct rf_model *model, struct model_qp *qp)
         qp->states.due)
         return;
     requester->last_activity = requester->timer_latest_start = model->now;
+    requester->retry.timed_out = false;
 
     /* Each response acknowledges the PSNs before its own. */
     bool doubtful = acknowledge(requester, position + ack);
@@ -212,6 +216,7 @@ void rf_model_timer_fired(struct model_qp *qp, enum roce_timer_kind timer, uint6
     requester->timer_earliest_start = requester->timer_latest_start = now;
     allow_retry(requester);
     if (requester->acknowledged < requester->sent) {
+        requester->has_timed_out = requester->retry.timed_out = true;
         requester->retry.timeouts++;
         requester->retry.losses++;
     }

@@ -193,6 +193,16 @@ static bool arguments_are_valid(const struct rf_model *model, const struct roce_
     }
 }
 
+bool rf_model_device_is_valid(const struct roce_device_attr *attr)
+{
+    bool valid = attr->gid_count >= 1 && attr->gid_count <= ROCE_MAX_GIDS &&
+                 attr->pkey_count <= ROCE_MAX_PKEYS && (unsigned)attr->mtu <= ROCE_MTU_4096;
+
+    for (uint32_t i = 0; valid && i < attr->gid_count; i++)
+        valid = !roce_gid_is_any(&attr->gids[i]) && !roce_gid_is_multicast(&attr->gids[i]);
+    return valid;
+}
+
 static bool creates(enum roce_verb verb)
 {
     static const uint32_t verbs = MODEL_BIT(ROCE_VERB_PD_ALLOC) | MODEL_BIT(ROCE_VERB_MR_REGISTER) |

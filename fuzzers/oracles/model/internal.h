@@ -75,6 +75,9 @@ void rf_model_destroy(struct model_object *object);
 /* A key or a buffer has gone, so work that is under way may now fail. */
 void rf_model_access_revoked(struct model_node *node);
 
+/* bounds.c: for a QP's event, before the model reflects it. */
+void rf_model_report_bounds(const struct rf_model *model, enum roce_event_type type);
+
 /* calls.c */
 void rf_model_called(struct rf_model *model, const struct roce_call *call);
 void rf_model_cm_called(const struct rf_model *model, uint32_t id,
@@ -126,8 +129,6 @@ void rf_model_flush_sends(struct model_qp *qp);
 void rf_model_check_drained(struct model_qp *qp);
 /* Whether the request is embedded in a roce_ud_wr. */
 bool rf_model_is_datagram(const struct model_qp *qp, const struct model_operation *operation);
-/* NULL for an unknown opcode. */
-const struct model_operation *rf_model_operation(enum roce_wr_opcode opcode);
 
 /* completer.c */
 void rf_model_response_taken(const struct rf_model *model, struct model_qp *qp);

@@ -107,8 +107,12 @@ static void packet_taken(struct rf_model *model)
 
 static void apply_to_qp(struct rf_model *model, const struct roce_event *event)
 {
+    const uint32_t occasions = MODEL_BIT(ROCE_EVENT_POST_SEND) |
+                               MODEL_BIT(ROCE_EVENT_PACKET_TAKEN) | MODEL_BIT(ROCE_EVENT_TIMER);
     struct model_qp *qp = model->qp;
 
+    if (model->sees_memory && occasions & MODEL_BIT(event->type))
+        rf_model_report_bounds(model, event->type);
     switch (event->type) {
     case ROCE_EVENT_POST_SEND:
         if (event->post_send.result == 0)

@@ -92,9 +92,17 @@ uint32_t rf_model_call_errors(const struct rf_model *model, const struct roce_ca
 uint32_t rf_model_send_errors(const struct rf_model *model, const struct roce_send_wr *wr);
 uint32_t rf_model_receive_errors(const struct rf_model *model, const struct roce_recv_wr *wr);
 
+bool rf_model_device_is_valid(const struct roce_device_attr *attr);
+
+/* The attributes, with the defaults of <roce/engine.h> in place of zeroes. */
+struct roce_device_attr rf_model_device_attr(const struct roce_device_attr *given);
+
 /* Copies the attributes that a modify's mask names, other than the state. */
 void rf_model_merge_attributes(struct roce_qp_attr *to, const struct roce_qp_attr *from,
                                unsigned mask);
+
+/* NULL for an unknown opcode. */
+const struct model_operation *rf_model_operation(enum roce_wr_opcode opcode);
 
 /* The receive queue that a QP or SRQ uses. */
 struct model_receive_queue *rf_model_receive_queue(struct model_object *object);

@@ -178,6 +178,7 @@ struct model_retry {
     unsigned rnr_naks;
     bool going_back; /* a response has called for a retry */
     bool resend_due; /* and no packet has gone out for it */
+    bool timed_out;  /* and neither a packet nor a response has come since */
     bool rnr_waiting;
     uint64_t rnr_deadline;
 
@@ -206,6 +207,7 @@ struct model_requester {
     int64_t sent_twice; /* `sent`, when a response last called for a retry */
 
     struct model_retry retry;
+    bool has_timed_out;
     bool may_go_back; /* a late ACK may change where to, but need not call the retry off */
     uint64_t timer_earliest_start; /* the ACK timer was started between these two times */
     uint64_t timer_latest_start;

@@ -248,7 +248,7 @@ void rf_model_request_sent(struct model_qp *qp, const struct rf_packet *packet, 
         requester->outstanding_reads += send->operation->needs_response;
     }
     send->resumed |= index > 0;
-    requester->retry.resend_due = false;
+    requester->retry.resend_due = requester->retry.timed_out = false;
     requester->last_activity = requester->timer_latest_start = now;
     if (qp->type != ROCE_QPT_RC) {
         requester->acknowledged = end;

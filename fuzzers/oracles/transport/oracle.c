@@ -128,6 +128,7 @@ static void see_sent(struct oracle *oracle, struct model_qp *qp, const struct rf
         rf_responder_sends(judge, qp, packet);
     else
         rf_requester_sends(judge, qp, packet);
+    rf_judge_choices(judge, qp, packet);
 }
 
 static void see_taken(struct oracle *oracle, const struct model_qp *qp, unsigned node)

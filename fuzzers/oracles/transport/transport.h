@@ -50,4 +50,8 @@ void rf_responder_sends(struct rf_judge *judge, struct model_qp *qp,
                         const struct rf_packet *packet);
 void rf_responder_settled(struct rf_judge *judge, const struct model_qp *qp);
 
+/* choices.c: for any packet that a QP sends. */
+void rf_judge_choices(struct rf_judge *judge, const struct model_qp *qp,
+                      const struct rf_packet *packet);
+
 #endif

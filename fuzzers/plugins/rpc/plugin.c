@@ -116,7 +116,7 @@ static void start(struct rf_run *run, void *state)
 static void observe(struct rf_run *run, void *state, const struct rf_event *event)
 {
     (void)run;
-    rf_ulp_observe(&((struct rpc *)state)->stack, event);
+    rf_ulp_observe(&((struct rpc *)state)->stack, &rf_rpc_plugin, event);
 }
 
 static void settled(struct rf_run *run, void *state)

@@ -130,7 +130,9 @@ static void received(struct rf_ulp_connection *connection, unsigned slot, const 
                           .fetched = {fetch_done},
                           .replied = {reply_done}};
     if (!rf_ulp_read(connection, slot, wc, &task->call, sizeof(task->call)) ||
-        !is_well_formed(&task->call, wc->byte_len) || create_chunk(task))
+        !is_well_formed(&task->call, wc->byte_len))
+        rf_ulp_fail(connection, RF_ULP_BROKEN, "a bad call");
+    else if (create_chunk(task))
         rf_ulp_close(connection);
     else if (rf_rpc_is_chunk(&task->call.arguments))
         fetch_arguments(task);

@@ -134,7 +134,7 @@ static void received(struct rf_ulp_connection *connection, unsigned buffer,
     if (!rf_ulp_read(connection, buffer, wc, &response, sizeof(response)) ||
         response.tag >= RF_STORAGE_QUEUE_DEPTH || !slots[response.tag].request ||
         slots[response.tag].responded) {
-        rf_ulp_close(connection);
+        rf_ulp_fail(connection, RF_ULP_BROKEN, "a bad response");
         return;
     }
     struct slot *slot = &slots[response.tag];

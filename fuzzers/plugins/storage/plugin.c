@@ -194,7 +194,7 @@ static void start(struct rf_run *run, void *state)
 static void observe(struct rf_run *run, void *state, const struct rf_event *event)
 {
     (void)run;
-    rf_ulp_observe(&((struct storage *)state)->stack, event);
+    rf_ulp_observe(&((struct storage *)state)->stack, &rf_storage_plugin, event);
 }
 
 static void settled(struct rf_run *run, void *state)

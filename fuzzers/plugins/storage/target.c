@@ -115,7 +115,7 @@ static void received(struct rf_ulp_connection *connection, unsigned slot, const 
     task->channel = channel;
     if (!rf_ulp_read(connection, slot, wc, &task->command, sizeof(task->command)) ||
         !is_well_formed(&task->command))
-        rf_ulp_close(connection);
+        rf_ulp_fail(connection, RF_ULP_BROKEN, "a bad command");
     else if (channel->live)
         execute(task);
     else

@@ -2,6 +2,7 @@
 #include "ulp/ulp.h"
 
 #include <errno.h>
+#include <string.h>
 
 enum {
     POLL_BUDGET = 16
@@ -15,12 +16,49 @@ void rf_ulp_start(struct rf_ulp_stack *stack, struct rf_run *run)
         stack->hosts[node] = (struct rf_ulp_host){.stack = stack, .run = run, .node = node};
 }
 
+static bool is_among(const char *name, const char *const *names)
+{
+    while (*names && strcmp(*names, name) != 0)
+        names++;
+    return *names;
+}
+
+/* Faults count when they strike, but a link that holds packets back gives no event. */
+static void observe_step(struct rf_ulp_stack *stack, const struct rf_plugin *plugin,
+                         const char *name)
+{
+    static const char *const harmless[] = {"wait",       "schedule",   "preempt",    "fail",
+                                           "link_fault", "link_rates", "link_state", NULL};
+    for (size_t i = 0; i < plugin->operation_count; i++)
+        if (strcmp(plugin->operations[i].name, name) == 0)
+            return;
+    stack->disturbed |= strcmp(name, "link_state") == 0;
+    stack->meddled |= !is_among(name, harmless);
+}
+
 /* It sees every event, and its branches say nothing about the workload. */
 __attribute__((no_sanitize("coverage"))) void rf_ulp_observe(struct rf_ulp_stack *stack,
+                                                             const struct rf_plugin *plugin,
                                                              const struct rf_event *event)
 {
-    stack->forged |= event->type == RF_EVENT_LINK && event->node == RF_PEER;
-    stack->healed |= event->type == RF_EVENT_PHASE && event->phase == RF_PHASE_HEAL;
+    switch (event->type) {
+    case RF_EVENT_ENGINE:
+        stack->disturbed |= event->engine->type == ROCE_EVENT_CALL &&
+                            event->engine->call.verb == ROCE_VERB_DEVICE_REMOVE;
+        break;
+    case RF_EVENT_LINK:
+        stack->forged |= event->node == RF_PEER;
+        stack->disturbed |= event->link.fate != RF_FATE_DELIVER;
+        break;
+    case RF_EVENT_FAULT:
+        stack->disturbed = true;
+        break;
+    case RF_EVENT_STEP:
+        observe_step(stack, plugin, event->step.name);
+        break;
+    default:
+        stack->healed |= event->type == RF_EVENT_PHASE && event->phase == RF_PHASE_HEAL;
+    }
 }
 
 void rf_ulp_expect_destroyed(const struct rf_ulp_host *host, int error)

@@ -30,7 +30,7 @@ void rf_ulp_region_register(struct rf_ulp_connection *connection, struct rf_ulp_
         return;
     if ((!region->mr && roce_mr_alloc(connection->host->pd, RF_ULP_MAX_PAGES, &region->mr)) ||
         map_pages(region->mr, remote)) {
-        rf_ulp_close(connection);
+        rf_ulp_fail(connection, RF_ULP_LOST, "a failed registration");
         return;
     }
     remote->key = roce_mr_advance_key(region->mr);

@@ -51,6 +51,7 @@ static void on_request(struct rf_ulp_endpoint *endpoint, struct roce_cm_id *id,
 
 void rf_ulp_listener_close(struct rf_ulp_listener *listener)
 {
+    listener->host->stack->disturbed = true;
     if (listener->id)
         roce_cm_destroy_id(listener->id);
     listener->id = NULL;
@@ -80,7 +81,7 @@ static void on_timer(struct rf_run *run, struct rf_timer *timer)
         return;
     if (dialer->connection) {
         rf_note(run, dialer->host->node, "watchdog", &(uint64_t){dialer->channel}, 1);
-        rf_ulp_close(dialer->connection);
+        rf_ulp_fail(dialer->connection, RF_ULP_LOST, "no progress");
     } else {
         rf_ulp_dial(dialer);
     }
