@@ -60,6 +60,8 @@ struct roce_calls {
     uint32_t (*completions)(uint32_t cq_handle);
     void (*posted_receive)(int fd, uint32_t qp_handle);
     void (*send_refused)(uint32_t qp_handle, const char *call, uint64_t wr_id);
+    /* Checks a scatter entry of ibv_advise_mr, and with `fault` brings its pages in. */
+    int (*prefetch)(uint32_t pd_handle, const struct roce_sge *entry, bool writing, bool fault);
 
     void (*before_fork)(void);
     void (*after_fork)(bool in_child);

@@ -4,7 +4,6 @@
 #include "base/bytes.h"
 
 enum {
-    MAX_GROUPS = 8192,
     ATOMIC_HCA = 1,
     ACK_DELAY = 15,
 
@@ -119,9 +118,9 @@ int roce_uv_query_device(const struct roce_uv_call *call)
         .max_qp_init_rd_atom = limits[ROCE_LIMIT_RD_ATOM],
         .atomic_cap = profile->lacks_atomics ? 0 : ATOMIC_HCA,
         .max_mw = limits[ROCE_LIMIT_MW],
-        .max_mcast_grp = MAX_GROUPS,
+        .max_mcast_grp = ROCE_UV_MAX_GROUPS,
         .max_mcast_qp_attach = ROCE_MAX_GROUP_QPS,
-        .max_total_mcast_qp_attach = MAX_GROUPS * ROCE_MAX_GROUP_QPS,
+        .max_total_mcast_qp_attach = ROCE_UV_MAX_GROUPS * ROCE_MAX_GROUP_QPS,
         .max_ah = limits[ROCE_LIMIT_AH],
         .max_srq = limits[ROCE_LIMIT_SRQ],
         .max_srq_wr = limits[ROCE_LIMIT_SRQ_WR],

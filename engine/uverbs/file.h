@@ -7,6 +7,7 @@
 
 enum {
     ROCE_UV_PORT = 1,
+    ROCE_UV_MAX_GROUPS = 8192,
     ROCE_UV_REMEMBERED_WRITES = 64,
     ROCE_UV_CHECKED_ENTRIES = 4,
 };
@@ -24,6 +25,8 @@ struct roce_uverbs {
     struct roce_table keys;    /* regions and windows, by the upper 24 bits of their key */
     struct roce_table joins;   /* memberships of CM ids in multicast groups */
     uint32_t last_join;
+    struct roce_table attachments; /* of QPs to groups, by the end of the GID */
+    uint32_t group_count;
     uint32_t counts[ROCE_OBJECT_CM_ID + 1]; /* of objects, by kind */
 
     struct roce_list changed_qps; /* what the next publication covers */

@@ -3,9 +3,6 @@
 
 enum {
     KEY_INDEX_SHIFT = 8,
-    ACCESS_ON_DEMAND = 1 << 6,
-    /* Huge pages, and the range of flags (such as relaxed ordering) that a device may ignore. */
-    ACCESS_HINTS = 1 << 7 | 0x3ff << 20,
 };
 
 /* A region or a window, which send requests name by key. */
@@ -13,6 +10,7 @@ struct keyed {
     struct roce_uv_object object;
     struct roce_entry key;
     struct roce_mr_attr range; /* of a region */
+    uint32_t on_demand_pd;     /* its handle, if the region is paged on demand */
 };
 
 static int release_pd(struct roce_uv_object *object, bool force)
@@ -114,6 +112,29 @@ bool roce_uv_translate(const struct roce_uv_file *file, const struct roce_sge *e
     return offset <= region->range.length && entry->length <= region->range.length - offset;
 }
 
+int roce_uverbs_find_on_demand(const struct roce_uverbs *uverbs, uint32_t pd_handle,
+                               const struct roce_sge *entry, bool writing, uint64_t *address)
+{
+    const struct roce_uv_object *pd = roce_uv_object_of(uverbs, &roce_uv_pd_type, pd_handle);
+    struct roce_memory_access access;
+
+    if (!pd)
+        return -EINVAL;
+    if (!roce_uv_translate(pd->file, entry, &access))
+        return -EFAULT;
+
+    const struct keyed *region =
+        find_keyed(pd->file, &roce_uv_mr_type, roce_uv_lkey(uverbs, entry->lkey));
+
+    if (!region->on_demand_pd)
+        return -EINVAL;
+    if (region->on_demand_pd != pd_handle ||
+        (writing && !(region->range.access & ROCE_ACCESS_LOCAL_WRITE)))
+        return -EPERM;
+    *address = access.address;
+    return 0;
+}
+
 int roce_uv_alloc_pd(const struct roce_uv_call *call)
 {
     struct ib_uverbs_alloc_pd_resp *out = call->out;
@@ -137,7 +158,7 @@ int roce_uv_dealloc_pd(const struct roce_uv_call *call)
 static int region_attr(uint64_t start, uint64_t length, uint64_t iova, uint32_t access,
                        struct roce_mr_attr *attr)
 {
-    if (access & ACCESS_ON_DEMAND)
+    if (access & ROCE_UV_ON_DEMAND)
         return -EOPNOTSUPP;
     if (start % ROCE_MIN_PAGE_SIZE != iova % ROCE_MIN_PAGE_SIZE)
         return -EINVAL;
@@ -145,7 +166,7 @@ static int region_attr(uint64_t start, uint64_t length, uint64_t iova, uint32_t 
         .addr = start,
         .length = length,
         .iova = access & ROCE_ACCESS_ZERO_BASED ? 0 : iova,
-        .access = access & ~ACCESS_HINTS,
+        .access = access & ~ROCE_UV_ACCESS_HINTS,
     };
     return 0;
 }
@@ -155,8 +176,8 @@ int roce_uv_reg_mr(const struct roce_uv_call *call)
     const struct ib_uverbs_reg_mr *in = call->in;
     struct ib_uverbs_reg_mr_resp *out = call->out;
     struct roce_pd *pd = roce_uv_find_core(call->file, &roce_uv_pd_type, in->pd_handle);
-    bool on_demand = (in->access_flags & ACCESS_ON_DEMAND) && call->uverbs->host.pages_on_demand;
-    uint32_t access = in->access_flags & ~(on_demand ? ACCESS_ON_DEMAND : 0);
+    bool on_demand = (in->access_flags & ROCE_UV_ON_DEMAND) && call->uverbs->host.pages_on_demand;
+    uint32_t access = in->access_flags & ~(on_demand ? ROCE_UV_ON_DEMAND : 0);
     struct roce_mr_attr attr;
     int error = pd ? region_attr(in->start, in->length, in->hca_va, access, &attr) : -EINVAL;
 
@@ -173,6 +194,7 @@ int roce_uv_reg_mr(const struct roce_uv_call *call)
     if (error)
         return give_up(call, region, error);
     region->range = attr;
+    region->on_demand_pd = on_demand ? in->pd_handle : 0;
     out->rkey = roce_mr_key(mr);
     out->lkey = roce_uv_lkey(call->uverbs, out->rkey);
     out->mr_handle = add_keyed(region, mr, out->rkey);

@@ -4,6 +4,13 @@
 
 #include "uverbs/command.h"
 
+/* The access flags that say how to map a region, and grant nothing. */
+enum {
+    ROCE_UV_ON_DEMAND = 1 << 6,
+    /* Huge pages, and the range of flags (such as relaxed ordering) that a device may ignore. */
+    ROCE_UV_ACCESS_HINTS = 1 << 7 | 0x3ff << 20,
+};
+
 extern const struct roce_uv_type roce_uv_pd_type, roce_uv_mr_type, roce_uv_mw_type, roce_uv_ah_type,
     roce_uv_cq_type, roce_uv_srq_type, roce_uv_qp_type, roce_uv_id_type;
 

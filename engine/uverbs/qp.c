@@ -1,6 +1,7 @@
 /* Making, changing and destroying QPs, and their multicast groups. */
 #include "uverbs/objects.h"
 
+#include "base/bytes.h"
 #include "objects/qp.h"
 
 #include <string.h>
@@ -10,16 +11,36 @@ enum {
 };
 
 struct group {
+    struct roce_entry entry;
     struct roce_list link;
     struct roce_gid gid;
 };
 
+static uint32_t group_key(const uint8_t *gid)
+{
+    return roce_load32(gid + sizeof(struct roce_gid) - sizeof(uint32_t));
+}
+
+static bool has_members(const struct roce_uverbs *uverbs, const uint8_t *gid)
+{
+    const struct roce_entry *at = roce_table_find(&uverbs->attachments, group_key(gid));
+
+    for (; at; at = roce_table_next(at))
+        if (!memcmp(ROCE_CONTAINER_OF(at, struct group, entry)->gid.raw, gid,
+                    sizeof(struct roce_gid)))
+            return true;
+    return false;
+}
+
 static int leave_group(struct roce_uv_qp *qp, struct group *group)
 {
+    struct roce_uverbs *uverbs = qp->object.file->uverbs;
     int error = roce_qp_detach(qp->object.core, &group->gid);
 
+    roce_table_remove(uverbs->engine, &uverbs->attachments, &group->entry);
+    uverbs->group_count -= !has_members(uverbs, group->gid.raw);
     roce_list_remove(&group->link);
-    roce_free(qp->object.file->uverbs->engine, group);
+    roce_free(uverbs->engine, group);
     return error;
 }
 
@@ -269,7 +290,8 @@ int roce_uv_modify_qp(const struct roce_uv_call *call)
     if (!qp || asks_for_too_many_reads(call) ||
         ((in->attr_mask & ROCE_QP_AV) && destination_in(call->uverbs, &in->dest, &attr.ah_attr)))
         return -EINVAL;
-
+    /* Programs give a QP the same flags as their regions, and Linux takes them. */
+    attr.qp_access_flags &= ~(ROCE_UV_ON_DEMAND | ROCE_UV_ACCESS_HINTS);
     if ((in->attr_mask & ROCE_QP_STATE) &&
         (attr.qp_state == ROCE_QPS_ERR || attr.qp_state == ROCE_QPS_RESET))
         roce_uv_check_refusal(qp, "ibv_modify_qp or rdma_disconnect");
@@ -379,7 +401,10 @@ int roce_uv_attach_mcast(const struct roce_uv_call *call)
     if (find_group(qp, in->gid))
         return 0;
 
-    struct group *group = roce_alloc(call->uverbs->engine, sizeof(*group));
+    struct roce_uverbs *uverbs = call->uverbs;
+    bool is_new = !has_members(uverbs, in->gid);
+    bool has_room = !is_new || uverbs->group_count < ROCE_UV_MAX_GROUPS;
+    struct group *group = has_room ? roce_alloc(uverbs->engine, sizeof(*group)) : NULL;
 
     if (!group)
         return -ENOMEM;
@@ -387,11 +412,14 @@ int roce_uv_attach_mcast(const struct roce_uv_call *call)
 
     int error = roce_qp_attach(qp->object.core, &group->gid);
 
-    if (error)
-        roce_free(call->uverbs->engine, group);
-    else
-        roce_list_append(&qp->groups, &group->link);
-    return error;
+    if (error) {
+        roce_free(uverbs->engine, group);
+        return error;
+    }
+    roce_table_insert(uverbs->engine, &uverbs->attachments, &group->entry, group_key(in->gid));
+    uverbs->group_count += is_new;
+    roce_list_append(&qp->groups, &group->link);
+    return 0;
 }
 
 int roce_uv_detach_mcast(const struct roce_uv_call *call)

@@ -213,6 +213,12 @@ uint32_t roce_uverbs_break_qp(struct roce_uverbs *uverbs, uint32_t index);
  * returns true, let the engine send its packets first. */
 bool roce_uverbs_prepare_removal(struct roce_uverbs *uverbs);
 
+/* For ibv_advise_mr: finds a scatter entry in a region of this PD that is paged on demand. Fails as
+ * that call does, with -EINVAL, -EFAULT or -EPERM. */
+ROCE_MUST_USE int roce_uverbs_find_on_demand(const struct roce_uverbs *uverbs, uint32_t pd_handle,
+                                             const struct roce_sge *entry, bool writing,
+                                             uint64_t *address);
+
 /* How many objects of a kind the application has. */
 size_t roce_uverbs_count(const struct roce_uverbs *uverbs, enum roce_object_kind kind);
 

@@ -52,6 +52,11 @@ def test_a_peers_write_to_unmapped_memory_fails_the_run(scenario, compiler):
     assert "registered-memory-unmapped" in done.stderr and "the peer's request" in done.stderr
 
 
+def test_threads_that_share_the_device_are_quiet_under_tsan(scenario):
+    done = scenario("threads", compiler="clang -fsanitize=thread")
+    assert (done.returncode, done.stderr) == (0, "")
+
+
 def test_a_finding_counts_even_in_a_child_whose_status_is_ignored(command, compiled, port):
     script = f"{compiled('scenarios', 'clang -fsanitize=address')} freed; true"
     done = command("exec", "--port", port, "--", "sh", "-c", script)

@@ -7,6 +7,7 @@
 #include <ifaddrs.h>
 #include <linux/filter.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -143,6 +144,18 @@ static int make_shm(struct roce_daemon *daemon)
     return 0;
 }
 
+static void *allocate(void *context, size_t size)
+{
+    (void)context;
+    return malloc(size);
+}
+
+static void release(void *context, void *memory)
+{
+    (void)context;
+    free(memory);
+}
+
 static int transmit(void *context, struct roce_packet *packet)
 {
     roce_routing_send(context, packet);
@@ -175,8 +188,8 @@ static int make_engine(struct roce_daemon *daemon)
 {
     static const struct roce_host host = {
         .version = ROCE_HOST_VERSION,
-        .allocate = roce_heap_allocate,
-        .release = roce_heap_release,
+        .allocate = allocate,
+        .release = release,
         .transmit = transmit,
         .read_memory = read_no_memory,
         .write_memory = write_no_memory,

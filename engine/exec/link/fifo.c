@@ -2,6 +2,14 @@
 
 #include <string.h>
 
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
+
+enum {
+    STREAMED_BYTES = 1024,
+};
+
 struct record {
     uint32_t length;
     uint32_t generation;
@@ -18,6 +26,45 @@ static struct record *record_at(struct roce_fifo *fifo, uint32_t position)
     return (void *)(fifo->bytes + (position % ROCE_FIFO_BYTES & -ROCE_CACHE_LINE));
 }
 
+#ifdef __SSE2__
+static void stream_line(void *to, const void *from)
+{
+    for (size_t i = 0; i < ROCE_CACHE_LINE / sizeof(__m128i); i++)
+        _mm_stream_si128((__m128i *)to + i, _mm_loadu_si128((const __m128i *)from + i));
+}
+
+/* An ordinary store must first fetch its line from the reader's cache. Between cores that share no
+ * cache, that makes the copy six times as slow as one that goes past the caches. */
+static void stream(uint8_t *to, struct record record, const uint8_t *bytes)
+{
+    const uint8_t *end = bytes + record.length;
+    uint8_t line[ROCE_CACHE_LINE];
+
+    memcpy(line, &record, sizeof(record));
+    memcpy(line + sizeof(record), bytes, sizeof(line) - sizeof(record));
+    stream_line(to, line);
+    bytes += sizeof(line) - sizeof(record);
+    for (to += sizeof(line); end - bytes > ROCE_CACHE_LINE;
+         to += sizeof(line), bytes += sizeof(line))
+        stream_line(to, bytes);
+    memcpy(line, bytes, end - bytes);
+    stream_line(to, line);
+    _mm_sfence();
+}
+#endif
+
+static void store(struct record *to, struct record record, const void *bytes)
+{
+#ifdef __SSE2__
+    if (record.length >= STREAMED_BYTES) {
+        stream((uint8_t *)to, record, bytes);
+        return;
+    }
+#endif
+    *to = record;
+    memcpy(to->bytes, bytes, record.length);
+}
+
 struct roce_fifo_end roce_fifo_end_of(struct roce_fifo *fifo)
 {
     return (struct roce_fifo_end){fifo, fifo->tail};
@@ -29,14 +76,12 @@ bool roce_fifo_put(struct roce_fifo_end *writer, uint32_t generation, const void
     struct roce_fifo *fifo = writer->fifo;
     uint32_t head = atomic_load_explicit(&fifo->head, memory_order_relaxed);
     uint32_t end = head + record_size(length);
-    struct record *record = record_at(fifo, head);
 
     if (end - writer->other > ROCE_FIFO_BYTES)
         writer->other = atomic_load_explicit(&fifo->tail, memory_order_acquire);
     if (end - writer->other > ROCE_FIFO_BYTES)
         return false;
-    *record = (struct record){length, generation};
-    memcpy(record->bytes, bytes, length);
+    store(record_at(fifo, head), (struct record){length, generation}, bytes);
     atomic_store_explicit(&fifo->head, end, memory_order_release);
     return true;
 }

@@ -8,6 +8,7 @@
 
 enum {
     ROCE_LISTING_VERSION = 2,
+    ROCE_DEVICE_NAME_BYTES = 16,
 };
 
 /* A kind of object leaves at 0 what it lacks. */
@@ -38,6 +39,7 @@ struct roce_listing {
     uint32_t version;
     uint32_t count;
     char network[ROCE_NETWORK_BYTES];
+    char device[ROCE_DEVICE_NAME_BYTES];
     struct roce_listed rows[];
 };
 

@@ -8,7 +8,6 @@
 #include <errno.h>
 #include <netinet/udp.h>
 #include <stdalign.h>
-#include <stdlib.h>
 #include <unistd.h>
 
 /* One datagram's arguments for sendmmsg or recvmmsg. */
@@ -17,18 +16,6 @@ struct envelope {
     struct iovec data;
     alignas(struct cmsghdr) uint8_t control[2 * CMSG_SPACE(sizeof(int))];
 };
-
-void *roce_heap_allocate(void *context, size_t size)
-{
-    (void)context;
-    return malloc(size);
-}
-
-void roce_heap_release(void *context, void *memory)
-{
-    (void)context;
-    free(memory);
-}
 
 struct roce_endpoint roce_endpoint(const struct roce_gid *address, uint16_t port)
 {

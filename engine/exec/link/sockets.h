@@ -60,8 +60,4 @@ void roce_packet_seal(struct roce_packet *packet);
 bool roce_cm_packet_decode(const uint8_t *packet, size_t length, struct roce_headers *headers,
                            struct roce_mad *mad);
 
-/* The engine's allocate and release hooks, on the C library's heap. */
-void *roce_heap_allocate(void *context, size_t size);
-void roce_heap_release(void *context, void *memory);
-
 #endif

@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/uio.h>
@@ -20,6 +21,8 @@ enum {
     GID_COUNT = 2,
     /* Checking all of each buffer would cost as much as sending it. */
     CHECKED_BYTES = 256,
+    USUAL_MAX_MAPPINGS = 65530,
+    PROGRAMS_MAPPINGS = 5530, /* that we leave to it */
 };
 
 static void *pointer(uint64_t address)
@@ -55,7 +58,7 @@ static int write_memory(void *context, const struct roce_memory_access *access, 
 }
 
 /* Nothing is really pinned, but a range that the kernel could not pin is refused. */
-static int pin(void *context, uint64_t address, uint64_t length, bool writable)
+int roce_node_pin(void *context, uint64_t address, uint64_t length, bool writable)
 {
     uint64_t page = sysconf(_SC_PAGESIZE);
     uint64_t start = address & ~(page - 1);
@@ -249,12 +252,12 @@ static void misuse(void *context, enum roce_misuse kind, uint32_t handle, const 
 
 static const struct roce_host engine_hooks = {
     .version = ROCE_HOST_VERSION,
-    .allocate = roce_heap_allocate,
-    .release = roce_heap_release,
+    .allocate = roce_node_allocate,
+    .release = roce_node_free,
     .transmit = transmit,
     .read_memory = read_memory,
     .write_memory = write_memory,
-    .pin = pin,
+    .pin = roce_node_pin,
     .unpin = unpin,
     .claim_number = roce_node_claim,
     .release_number = roce_node_release,
@@ -282,6 +285,25 @@ static const struct roce_uverbs_host uverbs_hooks = {
     .pages_on_demand = true,
 };
 
+/* Each ring is mapped twice, and the kernel limits the mappings of a process. A QP has two rings,
+ * but ours are made together, and count as one. */
+static void fit_limits_to_host(struct roce_profile *profile)
+{
+    FILE *setting = fopen("/proc/sys/vm/max_map_count", "re");
+    char text[sizeof("4294967295\n")];
+    uint32_t mappings = USUAL_MAX_MAPPINGS;
+    uint32_t *limits = profile->limits;
+
+    if (setting && fgets(text, sizeof(text), setting))
+        mappings = strtoul(text, NULL, 10);
+    if (setting)
+        fclose(setting);
+    mappings -= roce_min(PROGRAMS_MAPPINGS, mappings / 2);
+    limits[ROCE_LIMIT_QP] = roce_min(limits[ROCE_LIMIT_QP], mappings / 3);
+    limits[ROCE_LIMIT_CQ] = roce_min(limits[ROCE_LIMIT_CQ], mappings / 2);
+    limits[ROCE_LIMIT_SRQ] = roce_min(limits[ROCE_LIMIT_SRQ], mappings / 2);
+}
+
 int roce_node_make_engine(struct roce_node *node)
 {
     const struct roce_device_attr attr = {
@@ -293,6 +315,8 @@ int roce_node_make_engine(struct roce_node *node)
     };
     int error = roce_engine_create(&engine_hooks, node, &node->engine);
 
+    node->profile = *node->settings.profile;
+    fit_limits_to_host(&node->profile);
     if (!error)
         error = roce_device_add(node->engine, &attr, &node->device);
     if (!error)
@@ -300,7 +324,7 @@ int roce_node_make_engine(struct roce_node *node)
     if (error)
         node->engine = NULL;
     else
-        roce_uverbs_set_profile(node->uverbs, node->settings.profile);
+        roce_uverbs_set_profile(node->uverbs, &node->profile);
     node->random = node->settings.faults.seed;
     return error;
 }

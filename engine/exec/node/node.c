@@ -340,6 +340,19 @@ static void send_refused(uint32_t qp_handle, const char *call, uint64_t wr_id)
     pthread_mutex_unlock(&node->lock);
 }
 
+static int prefetch(uint32_t pd_handle, const struct roce_sge *entry, bool writing, bool fault)
+{
+    struct roce_node *node = &the_node;
+    uint64_t address;
+
+    (void)enter(node, false);
+
+    int error = roce_uverbs_find_on_demand(node->uverbs, pd_handle, entry, writing, &address);
+
+    pthread_mutex_unlock(&node->lock);
+    return error || !fault ? error : roce_node_pin(node, address, entry->length, writing);
+}
+
 static void before_fork(void)
 {
     roce_node_lock(&the_node);
@@ -385,6 +398,7 @@ const struct roce_calls *roce_exec_start(const struct roce_services *services)
         .completions = completions,
         .posted_receive = posted_receive,
         .send_refused = send_refused,
+        .prefetch = prefetch,
         .before_fork = before_fork,
         .after_fork = after_fork,
         .finish = finish,

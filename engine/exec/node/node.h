@@ -64,12 +64,15 @@ struct roce_node {
     _Atomic uint32_t lock_waiters;
     const struct roce_services *services;
     struct roce_settings settings;
+    struct roce_profile profile; /* with the limits that this host allows */
     enum roce_node_state state;
     bool is_child;
 
     struct roce_engine *engine;
     struct roce_device *device;
     struct roce_uverbs *uverbs;
+    void *spare_blocks[4 * ROCE_BATCH];
+    size_t spare_count;
     uint64_t clock_offset; /* how far the engine's time is ahead */
 
     int files[ROCE_NODE_FILES];
@@ -100,6 +103,7 @@ struct roce_node {
 
     uint64_t alarm_at; /* when the progress thread will look again by itself */
     unsigned rounds_without_timers;
+    uint32_t packets_since_sleep;
     _Atomic uint32_t activity; /* counts rounds that did something; pollers sleep on it */
     _Atomic uint32_t sleepers;
     _Atomic uint32_t vain_polls; /* since anything has happened */
@@ -121,6 +125,12 @@ void roce_node_break(struct roce_node *node);
 
 /* hooks.c: makes the engine, its device and the uverbs layer. Fails with -ENOMEM. */
 ROCE_MUST_USE int roce_node_make_engine(struct roce_node *node);
+/* The engine's hook, which needs no lock. */
+int roce_node_pin(void *context, uint64_t address, uint64_t length, bool writable);
+
+/* heap.c: the engine's hooks `allocate` and `release`. */
+void *roce_node_allocate(void *context, size_t size);
+void roce_node_free(void *context, void *memory);
 
 /* numbers.c: the engine's hooks. */
 int roce_node_claim(void *context, enum roce_number_kind kind, uint32_t *number);

@@ -21,6 +21,7 @@ enum {
      * yields now and then, and in the end sleeps in the poll, for a nap at most. */
     POLLS_PER_YIELD = 16,
     SPIN_POLLS = 200,
+    STREAM_PACKETS = 8,
 };
 
 #define NAP (200 * ROCE_MICROSECONDS)
@@ -29,6 +30,8 @@ enum {
 #define LEASE ROCE_MILLISECONDS
 /* One that has let packets wait for the end of its lease gets none for this long. */
 #define LEASE_BAN (50 * LEASE)
+/* A stream of packets goes on, most likely, and to be woken costs its sender more than a packet. */
+#define LINGER (20 * ROCE_MICROSECONDS)
 #define EXIT_PATIENCE (500 * ROCE_MILLISECONDS)
 
 static const unsigned ready_work = ROCE_WORK_TASKS | ROCE_WORK_CALLBACKS;
@@ -78,6 +81,7 @@ bool roce_progress_round(struct roce_node *node, bool receive)
     roce_tx_queues_flush(node);
     if (receive)
         received = roce_receive(node);
+    node->packets_since_sleep += received;
 
     size_t steps = run_steps(node, ready_work, now);
     bool caught_up = received < ROCE_BATCH && steps < STEPS_PER_ROUND;
@@ -244,6 +248,18 @@ static bool grant_lease(struct roce_node *node)
     return node->leased;
 }
 
+/* Returns whether more packets have come soon after a stream of them. */
+static bool linger(struct roce_node *node)
+{
+    if (node->packets_since_sleep < STREAM_PACKETS || node->state != ROCE_NODE_JOINED)
+        return false;
+    for (uint64_t end = roce_clock() + LINGER; !node->lock_waiters && roce_clock() < end;)
+        if (!roce_inbox_is_empty(node))
+            return true;
+    node->packets_since_sleep = 0;
+    return false;
+}
+
 static void *progress(void *context)
 {
     struct roce_node *node = context;
@@ -258,7 +274,12 @@ static void *progress(void *context)
 
         if (!leased && roce_progress_round(node, true) && was_leased)
             node->lease_ban_end = roce_clock() + LEASE_BAN;
-        if (sleep_until(node, leased ? node->lease_end : next_work(node), !leased))
+
+        uint64_t due = leased ? node->lease_end : next_work(node);
+
+        if (!leased && due && linger(node))
+            due = 0;
+        if (sleep_until(node, due, !leased))
             roce_receive_other_sockets(node);
     }
     return NULL;

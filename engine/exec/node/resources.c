@@ -19,6 +19,9 @@ enum {
 
 #define REFRESH_INTERVAL (250 * ROCE_MILLISECONDS)
 
+/* A very long listing is rewritten less often, so that it takes a small share of the time. */
+#define INTERVAL_PER_ROW (10 * ROCE_MICROSECONDS)
+
 static const enum roce_object_kind listed_kinds[] = {
     ROCE_OBJECT_PD,  ROCE_OBJECT_MR, ROCE_OBJECT_CQ,
     ROCE_OBJECT_SRQ, ROCE_OBJECT_QP, ROCE_OBJECT_CM_ID,
@@ -109,6 +112,7 @@ static bool write_listing(const struct roce_node *node, size_t rows)
         return false;
     listing->version = ROCE_LISTING_VERSION;
     memcpy(listing->network, node->settings.network, sizeof(listing->network));
+    strncpy(listing->device, node->profile.device_name, sizeof(listing->device) - 1);
     for (size_t i = 0; i < ROCE_COUNT_OF(listed_kinds); i++)
         if (listed_kinds[i] != ROCE_OBJECT_CM_ID)
             roce_uverbs_each(node->uverbs, listed_kinds[i], add_row,
@@ -142,19 +146,20 @@ void roce_resources_update(struct roce_node *node, uint64_t now, bool traffic)
 {
     size_t rows = 0;
 
-    if (!node->resources_changed && now < node->resources_due) {
-        if (traffic && node->resources_due == ROCE_NEVER) /* it moves the PSNs */
-            node->resources_due = now + REFRESH_INTERVAL;
+    /* Traffic moves the PSNs. */
+    if (!node->resources_changed && now < node->resources_due &&
+        !(traffic && node->resources_due == ROCE_NEVER))
         return;
-    }
     for (size_t i = 0; i < ROCE_COUNT_OF(listed_kinds); i++)
         rows += roce_engine_live_objects(node->engine, listed_kinds[i]);
 
     size_t ids_and_qps = roce_engine_live_objects(node->engine, ROCE_OBJECT_QP) +
                          roce_engine_live_objects(node->engine, ROCE_OBJECT_CM_ID);
+    bool prompt = rows <= PROMPT_ROWS && ids_and_qps <= PROMPT_IDS_AND_QPS;
+    uint64_t interval = rows * INTERVAL_PER_ROW;
 
-    if (now >= node->resources_due || (rows <= PROMPT_ROWS && ids_and_qps <= PROMPT_IDS_AND_QPS))
+    if (now >= node->resources_due || (node->resources_changed && prompt))
         rewrite(node, rows, now);
     else if (node->resources_due == ROCE_NEVER)
-        node->resources_due = now + REFRESH_INTERVAL;
+        node->resources_due = now + (interval > REFRESH_INTERVAL ? interval : REFRESH_INTERVAL);
 }

@@ -48,6 +48,9 @@ extern int __sanitizer_install_malloc_and_free_hooks(void (*)(const volatile voi
     __attribute__((weak));
 extern void *__asan_region_is_poisoned(void *start, size_t length) __attribute__((weak));
 
+extern void AnnotateIgnoreWritesBegin(const char *file, int line) __attribute__((weak));
+extern void AnnotateIgnoreWritesEnd(const char *file, int line) __attribute__((weak));
+
 /* Our own notes must not pass through our free, which may belong to another malloc. */
 extern void *__libc_malloc(size_t size);
 extern void __libc_free(void *memory);
@@ -324,39 +327,49 @@ static int check(struct region *region, const struct roce_memory_access *access,
     return -EFAULT;
 }
 
-/* The lock is held during a copy, so that the memory cannot go in the middle of it. */
-int roce_copy_from(const struct roce_memory_access *access, void *bytes)
-{
-    roce_regions_lock();
-
-    struct region *region = *find_region(access->region);
-    bool on_demand = region && region->on_demand;
-    int error = on_demand ? copy_on_demand(access, bytes, false) : check(region, access, false);
-
-    if (!error && !on_demand)
-        memcpy(bytes, memory_of(access), access->length);
-    roce_regions_unlock();
-    return error;
-}
-
-int roce_copy_to(const struct roce_memory_access *access, const void *bytes)
+static void copy_pinned(const struct roce_memory_access *access, void *bytes, bool writing)
 {
     /* Programs watch the end of a buffer to learn that all of it has come. */
     size_t tail = access->length < WORD ? access->length : WORD;
     size_t body = access->length - tail;
 
+    if (!writing) {
+        memcpy(bytes, memory_of(access), access->length);
+        return;
+    }
+    memcpy(memory_of(access), bytes, body);
+    atomic_thread_fence(memory_order_release);
+    memcpy((char *)memory_of(access) + body, (const char *)bytes + body, tail);
+}
+
+/* The lock is held during a copy, so that the memory cannot go in the middle of it. TSan must not
+ * see the copy, as it sees no NIC's: it cannot know that completions and messages order it. */
+static int copy(const struct roce_memory_access *access, void *bytes, bool writing)
+{
+    int error;
+
     roce_regions_lock();
+    if (AnnotateIgnoreWritesBegin)
+        AnnotateIgnoreWritesBegin(__FILE__, __LINE__);
 
     struct region *region = *find_region(access->region);
-    bool on_demand = region && region->on_demand;
-    int error =
-        on_demand ? copy_on_demand(access, (void *)bytes, true) : check(region, access, true);
 
-    if (!error && !on_demand) {
-        memcpy(memory_of(access), bytes, body);
-        atomic_thread_fence(memory_order_release);
-        memcpy((char *)memory_of(access) + body, (const char *)bytes + body, tail);
-    }
+    if (region && region->on_demand)
+        error = copy_on_demand(access, bytes, writing);
+    else if (!(error = check(region, access, writing)))
+        copy_pinned(access, bytes, writing);
+    if (AnnotateIgnoreWritesEnd)
+        AnnotateIgnoreWritesEnd(__FILE__, __LINE__);
     roce_regions_unlock();
     return error;
+}
+
+int roce_copy_from(const struct roce_memory_access *access, void *bytes)
+{
+    return copy(access, bytes, false);
+}
+
+int roce_copy_to(const struct roce_memory_access *access, const void *bytes)
+{
+    return copy(access, (void *)bytes, true);
 }

@@ -64,6 +64,30 @@ void roce_shim_on_post(const struct roce_shim_post *post)
     roce_visit_end(visit);
 }
 
+/* The provider has no such call, and the kernel's would need ioctl. */
+static int advise_mr(struct ibv_pd *pd, enum ibv_advise_mr_advice advice, uint32_t flags,
+                     struct ibv_sge *list, uint32_t count)
+{
+    bool writing = advice == IBV_ADVISE_MR_ADVICE_PREFETCH_WRITE;
+    bool fault = advice != IBV_ADVISE_MR_ADVICE_PREFETCH_NO_FAULT;
+    int error = 0;
+
+    if (advice > IBV_ADVISE_MR_ADVICE_PREFETCH_NO_FAULT)
+        return ENOTSUP;
+    if (flags & ~IBV_ADVISE_MR_FLAG_FLUSH)
+        return EINVAL;
+
+    struct roce_visit visit = roce_visit_begin();
+
+    for (uint32_t i = 0; i < count && !error; i++) {
+        const struct roce_sge entry = {list[i].addr, list[i].length, list[i].lkey};
+
+        error = roce_engine_calls->prefetch(pd->handle, &entry, writing, fault);
+    }
+    roce_visit_end(visit);
+    return -error;
+}
+
 /* A module that was loaded privately, as Python's are, hides libibverbs from RTLD_NEXT. */
 static __typeof__(&ibv_open_device) find_original(void)
 {
@@ -86,7 +110,10 @@ ROCE_EXPORT struct ibv_context *ibv_open_device(struct ibv_device *device)
 
     struct ibv_context *context = original(device);
 
-    if (context && roce_is_device(context->cmd_fd))
-        roce_shim_attach(context);
+    if (!context || !roce_is_device(context->cmd_fd))
+        return context;
+    roce_shim_attach(context);
+    if (verbs_get_ctx_op(context, advise_mr))
+        verbs_get_ctx(context)->advise_mr = advise_mr;
     return context;
 }

@@ -328,6 +328,13 @@ static void unmapped(struct loop *loop)
     use_and_expect(loop, share(loop, spare), mr, false);
 }
 
+static int prefetch(const struct ibv_mr *mr)
+{
+    struct ibv_sge all = {(uintptr_t)mr->addr, mr->length, mr->lkey};
+
+    return ibv_advise_mr(mr->pd, IBV_ADVISE_MR_ADVICE_PREFETCH_WRITE, 0, &all, 1);
+}
+
 /* The region follows its addresses through munmap and mmap, and a hole only fails the request. */
 static void on_demand(struct loop *loop)
 {
@@ -340,8 +347,11 @@ static void on_demand(struct loop *loop)
 
     EXPECT(mr && !ibv_query_device_ex(loop->context, NULL, &device));
     EXPECT(device.odp_caps.per_transport_caps.rc_odp_caps & IBV_ODP_SUPPORT_WRITE);
-    EXPECT(!munmap(memory, MESSAGE_BYTES));
+    EXPECT(!munmap(memory, MESSAGE_BYTES) && prefetch(mr) == EFAULT);
     EXPECT(mmap(memory, MESSAGE_BYTES, PROT_READ | PROT_WRITE, flags, -1, 0) == memory);
+    EXPECT(!prefetch(mr) && prefetch(source) == EINVAL);
+    EXPECT(!ibv_modify_qp(loop->qp, &(struct ibv_qp_attr){.qp_access_flags = access},
+                          IBV_QP_ACCESS_FLAGS));
     EXPECT(!post(loop, IBV_WR_RDMA_WRITE, source, mr, 1) && !next_completion(loop).status);
     EXPECT(!memcmp(memory, spare, MESSAGE_BYTES) && !mprotect(memory, MESSAGE_BYTES, PROT_NONE));
     use_and_expect(loop, source, mr, false);

@@ -21,7 +21,7 @@ _VERSION = 1
 #: It holds the listings of its processes too.
 _DAEMON = "rocefuzz-daemon"
 _QP_TYPES = {2: "RC", 3: "UC", 4: "UD"}
-_LINK: Row = {"ifname": "rxe0", "port": 1}
+_LINK = ("ifname", "port")
 _QP_STATES = "RESET INIT RTR RTS SQD SQE ERR".split()
 _PORT_SPACES = {0x106: ("TCP", "RC"), 0x111: ("UDP", "UD")}
 _ID_STATES = """IDLE ADDR_QUERY ADDR_RESOLVED ROUTE_QUERY ROUTE_RESOLVED CONNECT DISCONNECT
@@ -32,8 +32,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print one JSON object")
 
 
-def _objects(unreadable: list[int]) -> Iterator[tuple[listing.Row, Row]]:
-    """Each object, and its process's PID and name. Under `exec`, only those of our network."""
+def _objects(unreadable: list[int]) -> Iterator[tuple[listing.Row, Row, Row]]:
+    """Each object, with its link and its owner. Under `exec`, only those of our network."""
     namespace = os.readlink("/proc/self/ns/net") if "ROCEFUZZ_EXEC_FOLDER" in os.environ else None
     for pid in sorted(int(name) for name in os.listdir("/proc") if name.isdigit()):
         process = Path("/proc", str(pid))
@@ -48,7 +48,8 @@ def _objects(unreadable: list[int]) -> Iterator[tuple[listing.Row, Row]]:
             unreadable.append(pid)
             continue
         if found and (not namespace or found.network == os.environ.get(network.VARIABLE, "")):
-            yield from ((row, {"pid": pid, "comm": name}) for row in found.rows)
+            link = {"ifname": found.device, "port": 1}
+            yield from ((row, link, {"pid": pid, "comm": name}) for row in found.rows)
 
 
 def _endpoint(gid: bytes, port: int) -> str:
@@ -56,9 +57,9 @@ def _endpoint(gid: bytes, port: int) -> str:
     return f"{address.ipv4_mapped}:{port}" if address.ipv4_mapped else f"[{address}]:{port}"
 
 
-def _cm_id(found: listing.Row, owner: Row) -> Row:
+def _cm_id(found: listing.Row, link: Row, owner: Row) -> Row:
     space, qp_type = _PORT_SPACES[found.type]
-    row: Row = {**_LINK, "cm-idn": found.number}
+    row: Row = {**link, "cm-idn": found.number}
     if found.qp_num:
         row.update({"lqpn": found.qp_num, "qp-type": qp_type})
     row.update({"state": _ID_STATES[found.state], "ps": space, **owner})
@@ -67,8 +68,8 @@ def _cm_id(found: listing.Row, owner: Row) -> Row:
     return row
 
 
-def _qp(found: listing.Row, owner: Row) -> Row:
-    row: Row = {**_LINK, "lqpn": found.qp_num, "rqpn": found.remote_qp_num}
+def _qp(found: listing.Row, link: Row, owner: Row) -> Row:
+    row: Row = {**link, "lqpn": found.qp_num, "rqpn": found.remote_qp_num}
     row.update({"type": _QP_TYPES[found.type], "state": _QP_STATES[found.state]})
     row.update({"rq-psn": found.rq_psn, "sq-psn": found.sq_psn, "pdn": found.pd, **owner})
     if row["type"] == "UD":
@@ -85,8 +86,8 @@ def _line(row: Row) -> str:
 def run(args: argparse.Namespace) -> int:
     unreadable: list[int] = []
     objects = list(_objects(unreadable))
-    cm_ids = [_cm_id(found, owner) for found, owner in objects if found.kind == listing.CM_ID]
-    qps = [_qp(found, owner) for found, owner in objects if found.kind == listing.QP]
+    cm_ids = [_cm_id(*one) for one in objects if one[0].kind == listing.CM_ID]
+    qps = [_qp(*one) for one in objects if one[0].kind == listing.QP]
     if args.json:
         print(json.dumps({"version": _VERSION, "cm_ids": cm_ids, "qps": qps}, indent=2))
     else:

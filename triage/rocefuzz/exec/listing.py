@@ -14,7 +14,7 @@ QP, CM_ID = 7, 8
 
 _NAME = "/memfd:rocefuzz-resources"
 _VERSION = 2
-_HEADER = struct.Struct("=III20s")
+_HEADER = struct.Struct("=III20s16s")
 _ROW = struct.Struct("=9I2H16s16s24x")
 _CRC_BYTES = 4
 _TRIES = 100
@@ -39,6 +39,7 @@ class Row(NamedTuple):
 
 class Listing(NamedTuple):
     network: str
+    device: str
     rows: list[Row]
 
 
@@ -47,11 +48,12 @@ def _read(path: Path) -> Listing | None:
         data = path.read_bytes()
         if not data:
             return None
-        crc, version, count, network = _HEADER.unpack_from(data.ljust(_HEADER.size))
+        crc, version, count, *names = _HEADER.unpack_from(data.ljust(_HEADER.size))
         data = data[: _HEADER.size + count * _ROW.size]
         if version == _VERSION and crc == zlib.crc32(data[_CRC_BYTES:]):
             rows = map(Row._make, _ROW.iter_unpack(data[_HEADER.size :]))
-            return Listing(os.fsdecode(network.rstrip(b"\0")), list(rows))
+            network, device = (os.fsdecode(name.rstrip(b"\0")) for name in names)
+            return Listing(network, device, list(rows))
         time.sleep(_RETRY_SECONDS)
     raise ValueError(path)
 
