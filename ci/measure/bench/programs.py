@@ -6,13 +6,14 @@ import functools
 import os
 import shlex
 import shutil
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Iterator, Sequence
 
 from measure.bench.budget import run_within
 from measure.bench.fuzzers import OURS
 from measure.bench.session import Bench
-from measure.canaries.patches import PATCHES
+from measure.canaries.patches import PATCHES, bad_peer
 from measure.figures import Figure
 from measure.project import ASAN, ROCEFUZZ, ROOT, built, run
 from rocefuzz.campaign.fuzzer import run_count
@@ -69,6 +70,7 @@ def _rate(bench: Bench, name: str) -> dict[str, float]:
 def _hunt(bench: Bench, patch: Path) -> dict[str, Any]:
     target = _make_target(bench.folder / "programs" / patch.stem, _KV, patch)
     job = OURS.job(target, target.path.parent / "fuzzer", bench.scale.seeds[0])
+    job = replace(job, env={**job.env, "ROCEFUZZ_BAD_PEER": bad_peer(patch.read_text())})
     usage = run_within(_SECONDS_FOR_A_MISTAKE, [job], bench.deadline)
     findings = replay.failure(target, job.log(), None).findings if usage.ended else {}
     return {"seconds": usage.cpu_seconds, "found": "; ".join(map(title, findings.values()))}

@@ -52,6 +52,7 @@ class Campaign:
         flags.update(jobs=self.jobs, seed=self.seed)
         command = [str(ROCEFUZZ), "fuzz", *self.canary.targets, "--empty-corpus"]
         command += [f"--{name}={value}" for name, value in flags.items()]
+        command += [f"--bad-peer={self.canary.bad_peer}"] if self.canary.bad_peer else []
         began = time.monotonic()
         with tempfile.TemporaryFile("w+") as log:
             with subprocess.Popen(command, stdout=log, stderr=log) as process:

@@ -28,6 +28,8 @@ class Canary:
     files: tuple[str, ...]
     #: Our design has no place for the original mistake, and this is another of its kind.
     stand_in: bool
+    #: The side that must lie to bring it out, from the `Bad peer:` line; mostly there is none.
+    bad_peer: str
 
     @staticmethod
     def named(name: str) -> Canary:
@@ -40,7 +42,8 @@ class Canary:
         if not targets or not files or not all(file.endswith((".c", ".h")) for file in files):
             raise UserError(f"{name}.patch needs a `Targets:` line, and must change C files only")
         names_of_targets = tuple(targets[1].replace(",", " ").split())
-        return Canary(name, names_of_targets, tuple(files), "\nStand-in: " in f"\n{text}")
+        stand_in = "\nStand-in: " in f"\n{text}"
+        return Canary(name, names_of_targets, tuple(files), stand_in, bad_peer(text))
 
     def apply(self, copy: Path) -> None:
         """Copies the sources to the new folder `copy`, and applies the patch there."""
@@ -78,6 +81,10 @@ class Canary:
         for part in SOURCES:
             words = [word.replace(f"{ROOT}/{part}", f"{folder}/source/{part}") for word in words]
         run(*words, cwd=folder, failure=f"{self.name} does not compile")
+
+
+def bad_peer(patch: str) -> str:
+    return "".join(re.findall(r"^Bad peer: (.+)", patch, re.MULTILINE))
 
 
 def apply_patch(text: str, name: str, copy: Path) -> None:

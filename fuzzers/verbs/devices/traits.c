@@ -29,8 +29,8 @@ const char *const rf_vb_trait_names[RF_VB_TRAITS + 1] = {
 };
 
 static const char *const effects[RF_VB_TRAITS] = {
-    [RF_VB_UNDEFINED_FIELDS] = "leaves garbage in a completion's undefined fields, such as a "
-                               "failed one's opcode or a send's byte_len",
+    [RF_VB_UNDEFINED_FIELDS] = ("leaves garbage in a completion's undefined fields, such as a "
+                                "failed one's opcode or a send's byte_len"),
     [RF_VB_EXACT_SIZES] = "gives a QP no more receives, scatter entries or inline data than asked",
     [RF_VB_SIZES_AS_MLX5] = "rounds the queues of a QP up to a power of two",
     [RF_VB_SIZES_AS_RXE] = "rounds all queues up to one less than a power of two",
