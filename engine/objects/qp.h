@@ -65,6 +65,10 @@ struct roce_receiver {
     bool response_replayed;
     bool response_handed_on; /* a first response was left to the duplicate that comes next */
     struct roce_response response;
+
+    /* See transport/late_reads.h. */
+    bool has_excess_read;
+    uint32_t excess_psn;
 };
 
 struct roce_qp {

@@ -12,6 +12,11 @@ void roce_delay_response(struct roce_qp *qp)
         roce_timer_start(&qp->stall_timer, FETCH_NS);
 }
 
+bool roce_response_is_delayed(const struct roce_qp *qp)
+{
+    return qp->reads_late && roce_timer_running(&qp->stall_timer);
+}
+
 static bool is_fetching(const struct roce_receiver *receiver)
 {
     return receiver->response.length && !receiver->response_begun && !receiver->response_replayed;
@@ -25,21 +30,29 @@ bool roce_next_request_overtakes(const struct roce_qp *qp)
            (next->traits & (ROCE_IS_SEND | ROCE_IS_WRITE)) && next->headers.psn == qp->receiver.psn;
 }
 
-bool roce_reads_exceed_resources(const struct roce_qp *qp)
+void roce_find_excess_read(struct roce_qp *qp)
 {
-    uint32_t psn = qp->receiver.psn;
+    struct roce_receiver *receiver = &qp->receiver;
+    uint32_t psn = receiver->psn;
     uint32_t count = 1;
 
-    if (!is_fetching(&qp->receiver))
-        return false;
+    if (!is_fetching(receiver))
+        return;
     ROCE_LIST_EACH (link, &qp->requests.packets) {
         const struct roce_packet *packet = ROCE_CONTAINER_OF(link, struct roce_packet, link);
 
         /* A request that comes again takes no further resource. */
-        if (roce_psn_distance(psn, packet->headers.psn) < ROCE_PSN_HALF) {
-            count += (packet->traits & ROCE_IS_RD_ATOMIC) != 0;
-            psn = roce_psn_add(packet->headers.psn, 1);
-        }
+        if (receiver->has_excess_read ||
+            roce_psn_distance(psn, packet->headers.psn) >= ROCE_PSN_HALF)
+            continue;
+        count += (packet->traits & ROCE_IS_RD_ATOMIC) != 0;
+        receiver->has_excess_read = count > qp->attr.max_dest_rd_atomic;
+        receiver->excess_psn = packet->headers.psn;
+        psn = roce_psn_add(packet->headers.psn, 1);
     }
-    return count > qp->attr.max_dest_rd_atomic;
+}
+
+bool roce_expects_excess_read(const struct roce_qp *qp)
+{
+    return qp->receiver.has_excess_read && qp->receiver.excess_psn == qp->receiver.psn;
 }

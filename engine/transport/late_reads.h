@@ -8,8 +8,12 @@
 
 /* It has executed a READ, and is about to respond. */
 void roce_delay_response(struct roce_qp *qp);
-/* These two are for a responder that is responding. */
+/* These are for a responder that is responding. */
+bool roce_response_is_delayed(const struct roce_qp *qp);
 bool roce_next_request_overtakes(const struct roce_qp *qp);
-bool roce_reads_exceed_resources(const struct roce_qp *qp);
+/* Notes the first READ that has come while all resources are in use. It is refused in its turn. */
+void roce_find_excess_read(struct roce_qp *qp);
+
+bool roce_expects_excess_read(const struct roce_qp *qp);
 
 #endif

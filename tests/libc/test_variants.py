@@ -18,7 +18,11 @@ OTHER_CALLS = {
     "only their names are alike": """__cyg_profile_func_exit __mq_open_2 __res_send _obstack_free
         pclose psignal""",
 }
-HARNESS_NEEDS_NOT = {**OTHER_CALLS, "no workload can link it since glibc 2.26": "cfree"}
+HARNESS_NEEDS_NOT = {
+    **OTHER_CALLS,
+    "no workload can link it since glibc 2.26": "cfree",
+    "a comparison is only watched, for hints": "*strcasecmp* *strncasecmp*",
+}
 EXEC_NEEDS_NOT = {
     **OTHER_CALLS,
     "they work on a stream, which is real once it is open": "fread* __fread_* _IO_fread",

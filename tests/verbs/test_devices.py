@@ -76,6 +76,11 @@ def test_the_search_soon_tries_such_a_step(run, case):
     assert "not so: " in run(case, flags=["-runs=1000", "-seed=1"]).stderr
 
 
+def test_a_request_that_overtakes_a_read_is_acknowledged_without_a_retry(run):
+    trace = run("omits-fence", [MISTAKES["omits-fence"]], ROCEFUZZ_TRACE="-").stdout
+    assert trace.count("tx 192.0.2.1 > 192.0.2.2 RC_SEND_ONLY") == 1 and " RC_ACK " in trace
+
+
 def test_a_trait_counts_only_before_the_sides_start(run):
     assert run("assumes-size", ["start", MISTAKES["assumes-size"]]).returncode == 0
 
@@ -145,4 +150,4 @@ def test_a_removal_rejects_a_request_that_was_not_yet_read(run):
 def test_a_port_that_is_down_loses_packets(run):
     steps = ["event side=server name=port-down value=9000000"]
     trace = run("lists-events", steps, VERBS_ALL_FAULTS="1", ROCEFUZZ_TRACE="-").stdout
-    assert len(re.findall(r" link drop ", trace)) == 3 and "client ESTABLISHED" in trace
+    assert len(re.findall(r" a lost ", trace)) == 3 and "client ESTABLISHED" in trace

@@ -121,7 +121,7 @@ def test_correct_code_that_exits_on_errors_stays_quiet_and_its_runs_are_counted(
 
 
 def test_the_search_finds_a_race_that_only_shows_as_an_exit_status(command):
-    result = command("looks-once", "fuzz", "-j1", "--seed=1", "--", "-runs=30")
+    result = command("looks-once", "fuzz", "-j1", "--seed=1", "--", "-runs=200")
     assert result.returncode == 1 and "fails-by-timing-exit" in result.stdout
 
 

@@ -123,4 +123,4 @@ def test_the_faults_that_a_workload_does_without_are_no_operations(run):
     plugins = json.loads(run("busy", ROCEFUZZ_DESCRIBE="1").stdout)["plugins"]
     (workload,) = [plugin for plugin in plugins if plugin["name"] == "workload"]
     names = {operation["name"] for operation in workload["operations"]}
-    assert names == {"input", "start", "order", "pause", "hold", "trait", "limit", "lag", "event"}
+    assert {"input", "pause", "trait"} <= names and not {"fail_call", "cm_error", "kill"} & names

@@ -9,10 +9,11 @@
 
 /* The `rocefuzz` command knows this line. */
 #define MARK "rocefuzz: no finding: "
+#define LOOP_SECONDS 0.1
 
 static struct sigaction others[NSIG];
 static _Thread_local struct rf_vb_world *watched;
-static bool has_had_alarm;     /* in this run */
+static double lied_at;         /* by processor_seconds */
 static bool has_passed_signal; /* that ends the target */
 
 static void end_side(void *task)
@@ -20,18 +21,30 @@ static void end_side(void *task)
     rf_vb_kill_unjudged(((struct rf_vb_task *)task)->side);
 }
 
-/* libFuzzer's alarm comes twice within its timeout, so the second means an endless loop. */
+static double processor_seconds(void)
+{
+    struct timespec now;
+
+    RF_VB_UNCHECKED(clock_gettime)(CLOCK_PROCESS_CPUTIME_ID, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec / RF_SECOND;
+}
+
+/* libFuzzer's alarm may come at any moment of a run, and ends the target once its timeout is over.
+ * That is at least a second, of which a busy machine may have given us only a part. */
+static bool loops_for_ever(void)
+{
+    return processor_seconds() - lied_at > LOOP_SECONDS;
+}
+
 static void on_signal(int number, siginfo_t *info, void *context)
 {
     struct rf_vb_task *task = rf_vb_caller;
 
-    if (task && rf_vb_is_unjudged(task->side) && (number != SIGALRM || has_had_alarm)) {
-        has_had_alarm = false;
+    if (task && rf_vb_is_unjudged(task->side) && (number != SIGALRM || loops_for_ever())) {
         rf_vb_enter();
         RF_VB_UNCHECKED(sigprocmask)(SIG_SETMASK, &((ucontext_t *)context)->uc_sigmask, NULL);
         rf_vb_fiber_start_over(task->fiber, end_side);
     }
-    has_had_alarm |= number == SIGALRM;
     has_passed_signal |= number != SIGALRM;
     __attribute__((musttail)) return others[number].sa_sigaction(number, info, context);
 }
@@ -60,7 +73,7 @@ void rf_vb_backend_note_lie(struct rf_vb_world *world)
         catch_signals();
     catches = true;
     watched = world;
-    has_had_alarm = false;
+    lied_at = processor_seconds();
 }
 
 void rf_vb_crashes_end(void)
