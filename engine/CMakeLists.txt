@@ -13,10 +13,10 @@ endfunction()
 rocefuzz_add_core(roce ${DEFLATE_LIBRARY})
 rocefuzz_under_test(roce)
 
-# Tracing comparisons is a quarter of a run. These layers compare only pointers, indices and keys,
-# which programs name by reference, so the fuzzer could do nothing with the hints.
+# Tracing comparisons is a quarter of a run. Only the parsers compare raw bytes; programs name all
+# other values by reference, so the fuzzer could do nothing with the hints.
 if(ROCEFUZZ_FEEDBACK)
-  file(GLOB untraced_sources base/*.c objects/*.c device/*.c)
+  file(GLOB untraced_sources base/*.c objects/*.c transport/*.c cm/*.c device/*.c)
   set_source_files_properties(${untraced_sources} PROPERTIES COMPILE_OPTIONS
     "$<$<STREQUAL:$<TARGET_PROPERTY:NAME>,roce>:-fno-sanitize-coverage=trace-cmp,indirect-calls>")
 endif()

@@ -18,12 +18,14 @@ function(rocefuzz_add_part name)
   rocefuzz_install(rocefuzz_${name})
 endfunction()
 
-add_library(rocefuzz_harness OBJECT harness.c call_log.c counts.c transitions.c ${commit_source})
+add_library(rocefuzz_harness OBJECT harness.c call_log.c counts.c flags.c transitions.c
+            ${commit_source})
 add_dependencies(rocefuzz_harness rocefuzz_commit)
 target_link_libraries(rocefuzz_harness PRIVATE rocefuzz_headers)
 target_compile_definitions(rocefuzz_harness PRIVATE RF_SANITIZERS="${ROCEFUZZ_SANITIZERS}")
 
-rocefuzz_add_part(runtime OBJECTS_OF rocefuzz_harness roce rocefuzz_sim rocefuzz_oracles
+rocefuzz_add_part(runtime
+                  OBJECTS_OF rocefuzz_harness roce rocefuzz_sim_checked rocefuzz_sim_busy rocefuzz_oracles
                   LIBRARIES ${DEFLATE_LIBRARY} ${CMAKE_DL_LIBS})
 rocefuzz_add_part(programs SOURCES program_target.c OBJECTS_OF rocefuzz_program rocefuzz_proto
                   LIBRARIES ${PROTOBUF_C_LIBRARY})

@@ -27,6 +27,9 @@ extern const char rf_target_name[];
  * on a broken set-up. `input` is "program" or "raw". */
 void rf_harness_init(const char *name, const char *input, size_t max_len);
 
+/* Puts flags that suit programs before the user's own, which therefore win. */
+void rf_add_default_flags(int *argc, char ***argv);
+
 /* The number of nodes of all runs from now on. */
 void rf_harness_set_nodes(unsigned count);
 

@@ -23,8 +23,7 @@ int LLVMFuzzerInitialize(int *argc, char ***argv)
 {
     struct rf_profile profile = rf_target.profile;
 
-    (void)argc;
-    (void)argv;
+    rf_add_default_flags(argc, argv);
     if (rf_target.prepare)
         rf_target.prepare();
     rf_harness_init(profile.target, "program", RF_MAX_PROGRAM_BYTES);
