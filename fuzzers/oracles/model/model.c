@@ -91,6 +91,8 @@ static void packet_sent(struct rf_model *model, bool refused)
         rf_model_response_sent(model->qp, &model->packet, refused);
     else if (!refused)
         rf_model_request_sent(model->qp, &model->packet, model->now);
+    if (model->qp->requester.outstanding_reads > model->most_reads)
+        model->most_reads = model->qp->requester.outstanding_reads;
 }
 
 static void packet_taken(struct rf_model *model)

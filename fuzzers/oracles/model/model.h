@@ -32,6 +32,7 @@ struct rf_model {
     bool sees_memory;
     bool forged; /* a packet was corrupted, or made by the program */
     uint64_t now;
+    uint32_t most_reads; /* that one requester has had outstanding at once */
 
     /* Of the event in hand. node is NULL for the peer's, and object unless it is modelled. */
     unsigned depth;

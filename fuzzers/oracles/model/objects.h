@@ -270,9 +270,6 @@ struct model_responder {
     struct model_receive *held;
     bool take_due; /* held is still in its queue */
 
-    uint32_t waiting_reads; /* READs, atomics and FLUSHes that have arrived, and are not taken */
-    bool answering;         /* it has taken one, and not sent its last response */
-    bool overloaded;        /* more of those were unanswered at once than it has resources for */
     struct model_resource *resources;
     struct model_response response;
     struct model_expected naks; /* model_nak */

@@ -92,20 +92,6 @@ static bool is_admitted(const struct model_qp *qp, const struct rf_packet *packe
            !rf_model_key_mismatch(qp, packet);
 }
 
-static bool takes_resource(const struct rf_packet *packet)
-{
-    return !(packet->traits & RF_IS_RESPONSE) && rf_needs_response(packet->action);
-}
-
-static void count_read(struct model_qp *qp)
-{
-    struct model_responder *responder = &qp->responder;
-
-    responder->waiting_reads++;
-    responder->overloaded |=
-        responder->waiting_reads + responder->answering > qp->attr.max_dest_rd_atomic;
-}
-
 void rf_model_packet_arrived(struct rf_model *model, const struct model_device *device)
 {
     const struct rf_packet *packet = &model->packet;
@@ -122,8 +108,6 @@ void rf_model_packet_arrived(struct rf_model *model, const struct model_device *
             continue;
         arrivals->certain += arrivals->possible < ROCE_MAX_QUEUED_PACKETS;
         arrivals->possible++;
-        if (takes_resource(packet))
-            count_read(qp);
     }
 }
 
@@ -133,10 +117,6 @@ void rf_model_arrival_taken(struct model_qp *qp, const struct rf_packet *packet)
 
     arrivals->possible -= arrivals->possible > 0;
     arrivals->certain -= arrivals->certain > 0;
-    if (takes_resource(packet)) {
-        qp->responder.waiting_reads -= qp->responder.waiting_reads > 0;
-        qp->responder.answering = true;
-    }
 }
 
 void rf_model_fault(struct model_node *node, enum rf_fault fault, unsigned depth)

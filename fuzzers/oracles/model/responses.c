@@ -108,8 +108,6 @@ void rf_model_response_sent(struct model_qp *qp, const struct rf_packet *packet,
         responder->nak_cause = ROCE_OUTCOME_OK;
     if (packet->action == RF_ACTION_ACK)
         responder->duplicate_ack_due = false;
-    if (packet->traits & RF_ENDS)
-        responder->answering = false;
     /* A NAK acknowledges only what comes before its PSN. */
     if (rf_serial_diff(packet->psn, responder->ack_psn) >= (nak != MODEL_NAK_NONE))
         responder->ack_due = false;

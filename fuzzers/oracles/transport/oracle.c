@@ -158,7 +158,7 @@ static void see_engine(struct oracle *oracle, struct model_qp *qp, const struct 
     else if (qp && event->type == ROCE_EVENT_SEND_RETIRED)
         rf_posted_retire(judge, qp, event->send.sequence, event->send.status);
     else if (qp && event->type == ROCE_EVENT_STEP)
-        rf_responder_decides(judge, qp, event->step.outcome);
+        rf_responder_decides(judge, oracle->reader.model, event->step.outcome);
     else if (qp && event->type == ROCE_EVENT_TIMER)
         rf_requester_timer(judge, qp, event->timer, !oracle->stalled);
 }

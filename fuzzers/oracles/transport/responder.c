@@ -23,22 +23,23 @@ static bool blames_headers(enum roce_outcome outcome)
 }
 
 /* A responder may refuse a READ that comes while all its resources are in use. */
-static bool finds_no_resource(const struct model_responder *responder, enum roce_outcome outcome)
+static bool may_lack_resource(const struct rf_model *model, enum roce_outcome outcome)
 {
-    return outcome == ROCE_OUTCOME_TOO_MANY_READS && responder->overloaded &&
-           rf_needs_response(responder->request.packet.action);
+    return outcome == ROCE_OUTCOME_TOO_MANY_READS &&
+           model->most_reads > model->qp->attr.max_dest_rd_atomic &&
+           rf_needs_response(model->qp->responder.request.packet.action);
 }
 
-static void judge_expected(struct rf_judge *judge, const struct model_responder *responder,
+static void judge_expected(struct rf_judge *judge, const struct rf_model *model,
                            enum roce_outcome outcome)
 {
-    const struct model_request *request = &responder->request;
+    const struct model_request *request = &model->qp->responder.request;
     const struct rf_packet *packet = &request->packet;
     bool takes_receive = packet->action == RF_ACTION_SEND ? packet->traits & RF_STARTS
                                                           : packet->traits & RF_HAS_IMMEDIATE;
     if (request->fault && model_is_executed(outcome))
         rf_breach(judge, RF_RULE_bad_request_accepted, packet, "%s", request->fault);
-    if (!request->fault && !finds_no_resource(responder, outcome) &&
+    if (!request->fault && !may_lack_resource(model, outcome) &&
         (blames_headers(outcome) || (outcome == ROCE_OUTCOME_NOT_READY && !takes_receive)))
         rf_breach(judge, RF_RULE_good_request_refused, packet, "the responder makes it `%s`",
                   roce_outcome_name(outcome));
@@ -52,14 +53,16 @@ static void judge_unexpected(struct rf_judge *judge, const struct model_responde
                   "it is executed, but the expected PSN is %#x", responder->psn);
 }
 
-void rf_responder_decides(struct rf_judge *judge, struct model_qp *qp, enum roce_outcome outcome)
+void rf_responder_decides(struct rf_judge *judge, const struct rf_model *model,
+                          enum roce_outcome outcome)
 {
+    struct model_qp *qp = model->qp;
     const struct model_request *request = &qp->responder.request;
     struct rf_stream *stream = &qp->responder.stream;
     if (!request->undecided)
         return;
     if (request->ahead == 0)
-        judge_expected(judge, &qp->responder, outcome);
+        judge_expected(judge, model, outcome);
     else
         judge_unexpected(judge, &qp->responder, outcome);
     if (qp->type != ROCE_QPT_RC)

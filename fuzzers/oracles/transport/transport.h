@@ -44,8 +44,9 @@ void rf_requester_gives_up(struct rf_judge *judge, const struct model_qp *qp,
 
 /* responder.c */
 
-/* Judges the outcome that the responder reports for the request that it has taken. */
-void rf_responder_decides(struct rf_judge *judge, struct model_qp *qp, enum roce_outcome outcome);
+/* Judges the outcome that the event's QP reports for the request that it has taken. */
+void rf_responder_decides(struct rf_judge *judge, const struct rf_model *model,
+                          enum roce_outcome outcome);
 void rf_responder_sends(struct rf_judge *judge, struct model_qp *qp,
                         const struct rf_packet *packet);
 void rf_responder_settled(struct rf_judge *judge, const struct model_qp *qp);
