@@ -47,6 +47,15 @@ int rf_vb_admit(struct rf_vb_side *side, const char *call)
     return 0;
 }
 
+/* The side learns of a reject in these states, as its answer fails. In the others it would wait for
+ * an event, and Linux never ends a handshake without one. */
+static bool owes_answer(enum roce_cm_state state)
+{
+    return state == ROCE_CM_REQ_RCVD || state == ROCE_CM_MRA_REQ_SENT ||
+           state == ROCE_CM_REP_RCVD || state == ROCE_CM_MRA_REP_SENT ||
+           state == ROCE_CM_SIDR_REQ_RCVD;
+}
+
 /* Of the ids that the error applies to, counting round from the oldest; or NULL. */
 static struct roce_cm_id *pick_id(const struct rf_vb_fault *fault)
 {
@@ -59,9 +68,8 @@ static struct roce_cm_id *pick_id(const struct rf_vb_fault *fault)
         struct roce_cm_info info;
 
         roce_cm_query(id, &info);
-        if (fault->which == RF_VB_CM_DISCONNECT
-                ? info.connection_state == ROCE_CM_ESTABLISHED
-                : info.state == ROCE_CM_ID_CONNECT && info.connection_state != ROCE_CM_ESTABLISHED)
+        if (fault->which == RF_VB_CM_DISCONNECT ? info.connection_state == ROCE_CM_ESTABLISHED
+                                                : owes_answer(info.connection_state))
             fitting[count++] = id;
     }
     return count ? fitting[fault->count % count] : NULL;

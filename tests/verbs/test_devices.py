@@ -147,6 +147,12 @@ def test_a_removal_rejects_a_request_that_was_not_yet_read(run):
     assert re.findall("server (.*)", seen) == ["DEVICE_REMOVAL", FATAL]
 
 
+def test_no_handshake_is_rejected_behind_the_back_of_a_side_that_waits(run):
+    steps = [*after(0.5), "cm_error side=client error=reject"]
+    seen = run("lists-events", steps, VERBS_ALL_FAULTS="1").stdout
+    assert re.findall("client (.*)", seen) == CONNECTS
+
+
 def test_a_port_that_is_down_loses_packets(run):
     steps = ["event side=server name=port-down value=9000000"]
     trace = run("lists-events", steps, VERBS_ALL_FAULTS="1", ROCEFUZZ_TRACE="-").stdout
