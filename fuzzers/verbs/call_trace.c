@@ -35,7 +35,8 @@ static void trace_verb(struct rf_vb_task *task, uint32_t object, const struct ro
                         ": MR #%u addr=0x%" PRIx64 " length=%" PRIu64 " access=0x%x key=0x%x",
                         roce_handle(call->created), call->mr->iova, call->mr->length,
                         call->mr->access, roce_mr_key(call->created));
-    else if (call->verb == ROCE_VERB_QP_MODIFY && (call->value & ROCE_QP_STATE))
+    else if (call->verb == ROCE_VERB_QP_MODIFY && (call->value & ROCE_QP_STATE) &&
+             rf_vb_same(call_of(task), "ibv_modify_qp")) /* the device may break a QP itself */
         rf_vb_tell_call(task, call_of(task), ": QP #%u goes to %s", object,
                         roce_qp_state_name(call->qp->qp_state));
 }
