@@ -155,8 +155,11 @@ void roce_resources_update(struct roce_node *node, uint64_t now, bool traffic)
 
     size_t ids_and_qps = roce_engine_live_objects(node->engine, ROCE_OBJECT_QP) +
                          roce_engine_live_objects(node->engine, ROCE_OBJECT_CM_ID);
-    bool prompt = rows <= PROMPT_ROWS && ids_and_qps <= PROMPT_IDS_AND_QPS;
-    uint64_t interval = rows * INTERVAL_PER_ROW;
+    /* Those without a row must be passed too. */
+    size_t objects = rows + roce_engine_live_objects(node->engine, ROCE_OBJECT_AH) +
+                     roce_engine_live_objects(node->engine, ROCE_OBJECT_MW);
+    bool prompt = objects <= PROMPT_ROWS && ids_and_qps <= PROMPT_IDS_AND_QPS;
+    uint64_t interval = objects * INTERVAL_PER_ROW;
 
     if (now >= node->resources_due || (node->resources_changed && prompt))
         rewrite(node, rows, now);
