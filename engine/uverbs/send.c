@@ -202,7 +202,9 @@ int roce_uv_doorbell(const struct roce_uv_call *call)
     struct roce_uv_qp *qp = roce_uv_find(call->file, &roce_uv_qp_type, in->qp_handle);
     const struct rxe_send_wqe *request;
 
-    if (!qp || in->wr_count)
+    if (!qp)
+        return -ENOENT;
+    if (in->wr_count)
         return -EINVAL;
     if (qp->state < ROCE_QPS_RTS) {
         roce_uv_ring_empty(&qp->sends);

@@ -38,6 +38,10 @@ def test_another_mode_passes(pair, name):
     assert "rocefuzz exec: the" not in pair(*MORE[name])
 
 
+def test_qperf_connects_by_lid_alone(pair):
+    assert "latency" in pair("qperf", "qperf 127.0.0.1 -t 1 rc_lat quit", "--profile", "ib")
+
+
 @pytest.mark.parametrize("name", UCX)
 def test_ucx_perftest_passes(pair, name):
     """That benchmark writes its end mark into the buffer that earlier puts are still sending."""
