@@ -139,6 +139,8 @@ const struct rf_hint rf_hints[] = {
     {"Fail.What.ALLOCATION", MOSTLY, 0},
     {"Fail.skip", MOSTLY, 24},
     {"Fail.count", 30, 0},
+    {"CreateEngine.Flaw.NONE", MOSTLY, 0},
+    {"CreateEngine.failing_allocation", MOSTLY, 16},
 };
 
 const size_t rf_hint_count = RF_COUNT(rf_hints);

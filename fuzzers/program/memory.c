@@ -271,7 +271,8 @@ void rf_do_reregister_mr(struct rf_app *app, const Rocefuzz__ReregisterMr *step)
     pd = pd ? pd : region->object.pd;
     attr.access = rf_access(step->access, RF_REGION_ACCESS);
     attr.iova = iova_of(&attr, step->iova);
-    if (roce_mr_reregister(region->object.live, flags, pd->live, &attr))
+    if (roce_mr_reregister(region->object.live, flags, flags & ROCE_REREG_PD ? pd->live : NULL,
+                           &attr))
         return;
     if (flags & ROCE_REREG_TRANSLATION)
         set_extent(region, attr.addr, attr.iova, attr.length);

@@ -2,8 +2,17 @@
 #include "program/steps.h"
 #include "program/values.h"
 
+#include <string.h>
+
+RF_CHECK(over_budget, "verbs-budget-exceeded")
+RF_CHECK(wrong_reply, "verbs-wrong-reply-address")
+
 enum {
-    POLL_BATCH = 4
+    POLL_BATCH = 4,
+    /* Where a GRH has the sender's address. The destination follows it. */
+    GRH_IPV4_SOURCE = 32,
+    GRH_IPV6_SOURCE = 8,
+    IPV4_BYTES = 4,
 };
 
 /* The event stream has told the oracles; an application has nothing to add. */
@@ -113,12 +122,20 @@ static void take_and_release(struct roce_cq *cq, size_t count)
     }
 }
 
-static void poll_one_cq(struct roce_cq *cq, const Rocefuzz__PollCq *step)
+static void process(const struct rf_app *app, struct roce_cq *cq, size_t budget)
+{
+    size_t taken = roce_cq_process(cq, budget);
+
+    if (taken > budget)
+        rf_check_over_budget(app->run, "%zu completions are processed, of %zu", taken, budget);
+}
+
+static void poll_one_cq(const struct rf_app *app, struct roce_cq *cq, const Rocefuzz__PollCq *step)
 {
     size_t count = step->has_count ? step->count : SIZE_MAX;
 
     if (step->method == ROCEFUZZ__POLL_CQ__METHOD__PROCESS)
-        roce_cq_process(cq, count);
+        process(app, cq, count);
     else if (step->method == ROCEFUZZ__POLL_CQ__METHOD__TAKE_AND_RELEASE)
         take_and_release(cq, count);
     else
@@ -131,7 +148,7 @@ void rf_do_poll_cq(struct rf_app *app, const Rocefuzz__PollCq *step)
 
     for (struct rf_object *cq = app->all[RF_CQ]; cq; cq = cq->next) {
         if (cq->live && (!only || cq == only))
-            poll_one_cq(cq->live, step);
+            poll_one_cq(app, cq->live, step);
     }
 }
 
@@ -214,6 +231,40 @@ struct rf_ah *rf_usual_ah(struct rf_app *app, struct rf_object *pd, const struct
     return make_ah(app, pd, RF_ABSENT, &attr);
 }
 
+/* The sender's address is the first, and the destination the second. */
+static struct roce_gid address_in(const uint8_t *grh, size_t index)
+{
+    struct roce_gid gid = roce_gid_from_ipv4(0);
+
+    if (grh[0] >> 4 == 6)
+        memcpy(gid.raw, grh + GRH_IPV6_SOURCE + index * sizeof(gid), sizeof(gid));
+    else
+        memcpy(gid.raw + sizeof(gid) - IPV4_BYTES, grh + GRH_IPV4_SOURCE + index * IPV4_BYTES,
+               IPV4_BYTES);
+    return gid;
+}
+
+/* A reply goes to the sender, from the address that it used; for a group, from one of its family.
+ */
+static bool find_reply(const struct rf_app *app, const struct roce_device *device,
+                       const uint8_t *grh, struct roce_ah_attr *attr)
+{
+    struct roce_gid sender = address_in(grh, 0);
+    struct roce_gid used = address_in(grh, 1);
+
+    if (roce_ah_attr_from_grh(device, grh, attr))
+        return false;
+
+    const struct roce_device_attr *port = roce_device_attr(device);
+    const struct roce_gid *own = &port->gids[attr->sgid_index % port->gid_count];
+
+    if (attr->sgid_index >= port->gid_count || !roce_gid_equal(&attr->dgid, &sender) ||
+        (roce_gid_is_multicast(&used) ? roce_gid_is_ipv4(own) != roce_gid_is_ipv4(&used)
+                                      : !roce_gid_equal(own, &used)))
+        rf_check_wrong_reply(app->run, "sgid_index=%u", attr->sgid_index);
+    return true;
+}
+
 void rf_do_create_ah(struct rf_app *app, const Rocefuzz__CreateAh *step)
 {
     struct rf_object *pd = rf_find_pd(app, RF_REF(step, pd));
@@ -225,7 +276,7 @@ void rf_do_create_ah(struct rf_app *app, const Rocefuzz__CreateAh *step)
     struct roce_ah_attr attr = rf_route(step->route, rf_host_gid((node + 1) % RF_NODES, false));
     const uint8_t *grh = rf_sim_peek(app->run, node, app->latest_datagram[node], ROCE_GRH_BYTES);
 
-    if (step->reply && grh && roce_ah_attr_from_grh(roce_pd_device(pd->live), grh, &attr))
+    if (step->reply && grh && !find_reply(app, roce_pd_device(pd->live), grh, &attr))
         return;
     rf_set_newest(app, make_ah(app, pd, RF_REF(step, name), &attr));
 }

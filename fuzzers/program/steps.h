@@ -29,6 +29,7 @@ enum rf_nesting {
     STEP(SCHEDULE, schedule, Schedule, RF_ANYWHERE)                                                \
     STEP(PREEMPT, preempt, Preempt, RF_ANYWHERE)                                                   \
     STEP(FAIL, fail, Fail, RF_ANYWHERE)                                                            \
+    STEP(CREATE_ENGINE, create_engine, CreateEngine, RF_ANYWHERE)                                  \
     STEP(ADD_DEVICE, add_device, AddDevice, RF_IN_TASKS)                                           \
     STEP(REMOVE_DEVICE, remove_device, RemoveDevice, RF_IN_TASKS)                                  \
     STEP(ALLOC_PD, alloc_pd, AllocPd, RF_ANYWHERE)                                                 \

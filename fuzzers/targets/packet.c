@@ -1,6 +1,8 @@
 /* fuzz_packet: the input is one IP packet, for the packet and CM message parsers. It is parsed as
  * it is, and again with its lengths and checksums put right, which random bytes rarely are. What
- * parses must come out of its encoder unchanged in meaning, and is then given to a device. */
+ * parses must come out of its encoder unchanged in meaning, and is then given to a device.
+ * The oracles' own parser must accept just the same packets. */
+#include "oracles/model/intact.h"
 #include "sim/ip.h"
 #include "targets/harness.h"
 
@@ -12,6 +14,7 @@
 
 RF_CHECK(packet_round_trip, "packet-changed-by-round-trip")
 RF_CHECK(payload_outside, "payload-outside-packet")
+RF_CHECK(parsers_disagree, "packet-parsers-disagree")
 RF_CHECK(mad_round_trip, "cm-message-changed-by-round-trip")
 
 enum {
@@ -128,7 +131,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     uint8_t *repaired = memcpy(allocate_exactly(size), data, size);
 
     repair(repaired, size);
-    if (parse(repaired, size))
+
+    bool accepted = parse(repaired, size);
+
+    if (accepted != rf_model_bytes_are_intact(repaired, size))
+        rf_check_parsers_disagree(NULL, "the engine %s it", accepted ? "accepts" : "refuses");
+    if (accepted)
         deliver(repaired, size);
     free(repaired);
     return 0;

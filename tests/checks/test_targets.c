@@ -27,6 +27,9 @@ static enum mistake {
     PD_IS_NEVER_FREED,
     ALLOCATION_FAILS,
     POST_BLAMES_A_GOOD_REQUEST,
+    DECODER_REFUSES_ALL,
+    PROCESSING_COUNTS_ONE_MORE,
+    REPLY_LEAVES_FROM_NEXT_GID,
 } planted;
 
 /* NOLINTBEGIN(bugprone-reserved-identifier): the linker chooses these names. */
@@ -37,6 +40,8 @@ WRAP(roce_uverbs_write);
 WRAP(roce_uverbs_read);
 WRAP(roce_pd_dealloc);
 WRAP(roce_post_send);
+WRAP(roce_cq_process);
+WRAP(roce_ah_attr_from_grh);
 
 int __wrap_roce_wire_decode(const uint8_t *packet, size_t length, struct roce_headers *headers,
                             size_t *payload_offset)
@@ -45,7 +50,7 @@ int __wrap_roce_wire_decode(const uint8_t *packet, size_t length, struct roce_he
 
     headers->psn += planted == DECODER_ADDS_TO_PSN;
     headers->payload_length += planted == DECODER_COUNTS_THE_ICRC ? ROCE_ICRC_BYTES : 0;
-    return error;
+    return planted == DECODER_REFUSES_ALL ? -EBADMSG : error;
 }
 
 int __wrap_roce_mad_decode(const uint8_t *bytes, size_t length, struct roce_mad *mad)
@@ -82,6 +87,20 @@ int __wrap_roce_post_send(struct roce_qp *qp, const struct roce_send_wr *wr,
     if (planted == POST_BLAMES_A_GOOD_REQUEST)
         *bad_wr = wr;
     return __real_roce_post_send(qp, wr, bad_wr);
+}
+
+size_t __wrap_roce_cq_process(struct roce_cq *cq, size_t budget)
+{
+    return __real_roce_cq_process(cq, budget) + (planted == PROCESSING_COUNTS_ONE_MORE);
+}
+
+int __wrap_roce_ah_attr_from_grh(const struct roce_device *device, const uint8_t *grh,
+                                 struct roce_ah_attr *attr)
+{
+    int error = __real_roce_ah_attr_from_grh(device, grh, attr);
+
+    attr->sgid_index += planted == REPLY_LEAVES_FROM_NEXT_GID;
+    return error;
 }
 /* NOLINTEND(bugprone-reserved-identifier) */
 
@@ -132,19 +151,57 @@ static void start_the_ring(void)
     rf_sim_finish(run);
 }
 
-static void post_a_send(void)
+#define STEP(label, field, message)                                                                \
+    (&(Rocefuzz__Step){PROTOBUF_C_MESSAGE_INIT(&rocefuzz__step__descriptor),                       \
+                       .action_case = ROCEFUZZ__STEP__ACTION_##label, .field = (message)})
+
+static void run_steps(Rocefuzz__Step **steps, size_t count)
 {
-    Rocefuzz__PostSend send = ROCEFUZZ__POST_SEND__INIT;
-    Rocefuzz__Step step = ROCEFUZZ__STEP__INIT;
     Rocefuzz__Program program = ROCEFUZZ__PROGRAM__INIT;
     struct rf_run *run = rf_sim_create(&(struct rf_sim_options){0});
 
-    step.action_case = ROCEFUZZ__STEP__ACTION_POST_SEND;
-    step.post_send = &send;
-    program.steps = (Rocefuzz__Step *[]){&step};
-    program.n_steps = 1;
+    program.steps = steps;
+    program.n_steps = count;
     assert_null(rf_program_run(run, &program, ROCEFUZZ__PAIR__PARTNER__NODE_B));
     rf_sim_finish(run);
+}
+
+static void post_a_send(void)
+{
+    Rocefuzz__PostSend send = ROCEFUZZ__POST_SEND__INIT;
+
+    run_steps((Rocefuzz__Step *[]){STEP(POST_SEND, post_send, &send)}, 1);
+}
+
+static void process_nothing(void)
+{
+    Rocefuzz__PollCq poll = ROCEFUZZ__POLL_CQ__INIT;
+
+    poll.has_count = true;
+    poll.method = ROCEFUZZ__POLL_CQ__METHOD__PROCESS;
+    run_steps((Rocefuzz__Step *[]){STEP(POLL_CQ, poll_cq, &poll)}, 1);
+}
+
+static void create_an_engine(void)
+{
+    Rocefuzz__CreateEngine engine = ROCEFUZZ__CREATE_ENGINE__INIT;
+
+    run_steps((Rocefuzz__Step *[]){STEP(CREATE_ENGINE, create_engine, &engine)}, 1);
+}
+
+static void reply_to_a_datagram(void)
+{
+    Rocefuzz__Pair pair = ROCEFUZZ__PAIR__INIT;
+    Rocefuzz__PostSend send = ROCEFUZZ__POST_SEND__INIT;
+    Rocefuzz__CreateAh ah = ROCEFUZZ__CREATE_AH__INIT;
+
+    pair.type = ROCEFUZZ__QP_TYPE__UD;
+    ah.has_pd = ah.reply = true;
+    ah.pd = ROCEFUZZ__PD_REF__PD_B;
+    run_steps((Rocefuzz__Step *[]){STEP(CREATE_PAIR, create_pair, &pair),
+                                   STEP(POST_SEND, post_send, &send),
+                                   STEP(CREATE_AH, create_ah, &ah)},
+              3);
 }
 
 static const struct fault {
@@ -161,6 +218,10 @@ static const struct fault {
     {"uverbs-left-over", allocate_a_pd, PD_IS_NEVER_FREED},
     {"ring-call-failed", start_the_ring, ALLOCATION_FAILS},
     {"verbs-wrong-bad-wr", post_a_send, POST_BLAMES_A_GOOD_REQUEST},
+    {"packet-parsers-disagree", parse_a_cm_message, DECODER_REFUSES_ALL},
+    {"verbs-budget-exceeded", process_nothing, PROCESSING_COUNTS_ONE_MORE},
+    {"verbs-wrong-engine-life", create_an_engine, PD_STAYS_BUSY},
+    {"verbs-wrong-reply-address", reply_to_a_datagram, REPLY_LEAVES_FROM_NEXT_GID},
 };
 
 /* A check prints its name and traps, so the mistake is made in a child, which exits at the trap. */

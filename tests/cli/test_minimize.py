@@ -2,7 +2,8 @@
 
 import pytest
 
-from rocefuzz.corpus.delta_debugging import Shrinker
+from rocefuzz.corpus.delta_debugging import Shrinker, resume
+from rocefuzz.corpus.pruning import Pruner
 from rocefuzz.support.layout import Build
 from rocefuzz.support.programs import Schema, to_text
 
@@ -59,3 +60,18 @@ def test_fields_are_dropped_and_values_made_small(schema):
 def test_raw_bytes_shrink_without_a_schema():
     data = bytes(range(100)) + b"\xfe\xed" + bytes(range(100))
     assert Shrinker(data, None).run(first_where(lambda data: b"\xfe\xed" in data)) == b"\xfe\xed"
+
+
+def test_pruning_drops_most_of_a_program_with_few_runs(schema):
+    steps = "".join(
+        f"steps {{ link_fault {{ skip: {n} delay {{ ms: 9 us: 9 ns: 9 }} }} }}" for n in range(60)
+    )
+    pruner = Pruner(schema.parse_text(steps, "text").SerializeToString(), schema)
+    search, runs = pruner.search(), 0
+    batch = resume(search, None)
+    while batch:
+        skips = {step.link_fault.skip for step in schema.parse(batch[0]).steps}
+        batch, runs = resume(search, 0 if {7, 41} <= skips else None), runs + 1
+    kept = [step.link_fault for step in schema.parse(pruner.best).steps]
+    assert [fault.skip for fault in kept] == [7, 41] and runs < 40
+    assert not any(fault.HasField("delay") for fault in kept)

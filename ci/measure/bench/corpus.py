@@ -24,7 +24,8 @@ from rocefuzz.support.errors import UserError
 _OURS, _EDGES_ONLY = "corpus minimize", "corpus minimize --edges-only"
 _MERGE, _SET_COVER = "-merge=1", "-set_cover_merge=1"
 #: Our result should have less than this share of the bytes of theirs.
-_GOAL_SHARES = {_MERGE: 0.5, _SET_COVER: 1.0}
+_GOAL_SHARES = {_MERGE: 0.25, _SET_COVER: 1.0}
+_GOAL_TIME_BESIDE_MERGE = 8
 _GOAL_TIME_RATIO = 11
 _RUNS_A_CAMPAIGN = 2000
 
@@ -94,7 +95,7 @@ def _measure(target: Target, seeds: list[bytes], count: int) -> list[dict[str, A
 
 
 def figures(bench: Bench) -> Iterator[Figure]:
-    target = clean_catalog().find(bench.target or "packet")
+    target = clean_catalog().find(bench.target or "responder")
     seeds = [item.data for item in corpora.shipped(target, clean_catalog())]
     if not seeds:
         raise UserError(f"{target} has no shipped inputs to start from")
@@ -115,5 +116,7 @@ def figures(bench: Bench) -> Iterator[Figure]:
     for other in theirs:
         share, goal = ours["bytes"] / other["bytes"], _GOAL_SHARES[other["tool"]]
         yield Figure("Bytes kept", f"{share:.0%}", other["tool"], f"under {goal:.0%}", share < goal)
+    ratio, goal = ours["seconds"] / theirs[0]["seconds"], _GOAL_TIME_BESIDE_MERGE
+    yield Figure("CPU time", f"{ratio:.1f} times", _MERGE, f"{goal} times", ratio <= goal)
     ratio, goal = large["seconds"] / ours["seconds"], _GOAL_TIME_RATIO
     yield Figure("Ten times the inputs", f"{ratio:.1f} times", "", f"{goal} times", ratio <= goal)

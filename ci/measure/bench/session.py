@@ -30,7 +30,7 @@ class Scale:
     canary_stride: int = 1
     rate_seconds: int = 15
     soak_seconds: float = 900
-    corpus_inputs: int = 10_000
+    corpus_inputs: int = 5000
     #: The sizes of the logs are divided by this.
     log_divisor: int = 1
     #: Fewer mutants are the first of more, so their number is no part of a measurement's key.

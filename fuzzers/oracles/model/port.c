@@ -1,4 +1,5 @@
 /* Which QPs a packet that arrives at a device is for. */
+#include "oracles/model/intact.h"
 #include "oracles/model/internal.h"
 
 #include <string.h>
@@ -37,11 +38,23 @@ bool rf_model_packet_is_intact(const struct rf_packet *packet)
 {
     size_t least = (size_t)packet->ip_header_length + RF_UDP_BYTES + RF_BTH_BYTES + packet->pad +
                    RF_ICRC_BYTES;
+    /* The engine has neither RD nor XRC, and so does not know how long their headers are. */
+    bool is_unknown = packet->parsed == RF_PARSED_UNKNOWN_OPCODE ||
+                      (packet->parsed == RF_PARSED_TOO_SHORT &&
+                       (packet->service == RF_SERVICE_RD || packet->service == RF_SERVICE_XRC));
 
-    if (packet->parsed != RF_PARSED_WHOLE && packet->parsed != RF_PARSED_UNKNOWN_OPCODE)
+    if (packet->parsed != RF_PARSED_WHOLE && !is_unknown)
         return false;
     return packet->version == 0 && packet->length >= least && packet->length % WORD_BYTES == 0 &&
            ip_header_is_valid(packet) && rf_packet_icrc(packet) == rf_packet_stored_icrc(packet);
+}
+
+bool rf_model_bytes_are_intact(const uint8_t *bytes, size_t length)
+{
+    struct rf_packet packet;
+
+    rf_packet_parse(bytes, length, &packet);
+    return rf_model_packet_is_intact(&packet);
 }
 
 static bool has_address(const struct model_device *device, const uint8_t *address)

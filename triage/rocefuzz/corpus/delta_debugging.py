@@ -91,11 +91,11 @@ class Shrinker:
         return self.best
 
     def search(self, thorough: bool) -> Search[None]:
-        """Without `thorough`, it only removes, in one round."""
+        """Without `thorough`, it only removes bytes, in one round."""
         as_program = yield from self._normalize()
         while True:
             before = self.best
-            for one_pass in (self._program_passes if as_program else self._byte_passes)(thorough):
+            for one_pass in self._program_passes() if as_program else self._byte_passes(thorough):
                 # After a success, a pass goes on from the same place.
                 position: int | None = 0
                 while position is not None:
@@ -135,13 +135,12 @@ class Shrinker:
             for size in _chunk_sizes(len(self.best)):
                 yield functools.partial(_replace_bytes, size=size, fill=fill)
 
-    def _program_passes(self, thorough: bool) -> Iterator[Pass]:
+    def _program_passes(self) -> Iterator[Pass]:
         for size in _chunk_sizes(len(self._program(self.best).steps)):
             yield functools.partial(self._remove_steps, size=size)
         yield self._remove_fields
-        if thorough:
-            yield self._simplify_values
-            yield self._remove_pairs
+        yield self._simplify_values
+        yield self._remove_pairs
 
     def _program(self, data: bytes) -> Message:
         assert self._schema

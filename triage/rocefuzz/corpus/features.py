@@ -13,9 +13,9 @@ import re
 import tempfile
 import threading
 from pathlib import Path
-from typing import Callable, Iterable, Mapping, Sequence
+from typing import Callable, Iterable, Mapping, NamedTuple, Sequence
 
-from rocefuzz.running.replay import Runner, write_numbered
+from rocefuzz.running.replay import Ending, Runner, write_numbered
 from rocefuzz.support.errors import UserError
 
 _FEATURES = re.compile(r"^FT (\d+)(.*)\nCOV ", re.MULTILINE)
@@ -26,10 +26,25 @@ _BYTES_A_FILE = 16
 _count_bits: Callable[[int], int] = getattr(int, "bit_count", lambda mask: bin(mask).count("1"))
 
 
-def measure(runner: Runner, batch: Sequence[bytes], hit_counts: bool) -> list[list[int] | None]:
-    """Each input's features, or None where it failed. It uses a part of libFuzzer's merge."""
-    if not batch:
-        return []
+class Measurement(NamedTuple):
+    #: Each input's features as libFuzzer writes them, with a space before each; or None if it failed.
+    lines: list[str | None]
+    #: Of the first process, which has run all inputs if its status is 0.
+    ending: Ending
+
+
+def numbers(line: str) -> list[int]:
+    return list(map(int, line.split()))
+
+
+def has_all(line: str | None, wanted: Iterable[int]) -> bool:
+    text = f"{line} "
+    return line is not None and all(f" {feature} " in text for feature in wanted)
+
+
+def measure(runner: Runner, batch: Sequence[bytes], hit_counts: bool) -> Measurement:
+    """Runs at least one input. It uses a part of libFuzzer's merge."""
+    endings = []
     with tempfile.TemporaryDirectory(prefix="rocefuzz-") as folder:
         paths = write_numbered(Path(folder), batch)
         control = Path(folder, "control")
@@ -40,7 +55,8 @@ def measure(runner: Runner, batch: Sequence[bytes], hit_counts: bool) -> list[li
         # After a crash, a new process goes on behind the input that is marked as started.
         for _ in batch:
             rewind = functools.partial(control.write_text, results)
-            status = runner.execute(flags, "MERGE-INNER", rewind).status
+            endings.append(runner.execute(flags, "MERGE-INNER", rewind))
+            status = endings[-1].status
             results = control.read_text()
             at_last = f"\nSTARTED {len(batch) - 1} " in results
             if status == 0 or at_last:
@@ -52,7 +68,7 @@ def measure(runner: Runner, batch: Sequence[bytes], hit_counts: bool) -> list[li
                 "low; TMPDIR names another folder"
             )
     found = {int(index): words for index, words in _FEATURES.findall(results)}
-    return [list(map(int, found[i].split())) if i in found else None for i in range(len(batch))]
+    return Measurement([found.get(index) for index in range(len(batch))], endings[0])
 
 
 def _ends_well(results: str) -> bool:

@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import Any, Callable, Iterator, Mapping, Sequence
 
 from rocefuzz.corpus import features
-from rocefuzz.corpus.delta_debugging import Shrinker, resume
+from rocefuzz.corpus.delta_debugging import Search, Shrinker, resume
+from rocefuzz.corpus.pruning import Pruner
 from rocefuzz.running.processes import in_groups, in_parallel
 from rocefuzz.running.replay import Outcome, Runner
 from rocefuzz.support import console, files
@@ -20,10 +21,11 @@ from rocefuzz.support.programs import Schema
 CRASH, SLOW = "crash", "slow"
 SURVEY, SHRINK = "survey", "shrink"
 SLOW_SECONDS = 1
-_INPUTS_A_SHARD = 256
-# What follows a success in a batch is wasted, so each process serves many inputs a little.
-_INPUTS_SHRUNK_TOGETHER = 64
-_CANDIDATES_A_ROUND = 2
+_INPUTS_A_SHARD = 512
+# Starting a process costs as much as a hundred runs, so each tries one candidate of many inputs.
+_INPUTS_SHRUNK_TOGETHER = 1024
+# For the same reason, the last few of many searches are given up.
+_GIVEN_UP_SHARE = 1 / 12
 
 #: Gives what a piece of work starts from, as plain JSON data.
 Piece = Callable[[], Any]
@@ -95,8 +97,9 @@ class Merger:
         for results in in_parallel(work, pieces, self.jobs, self.runner.deadline):
             yield from results
 
-    def _measure(self, batch: Sequence[bytes]) -> list[list[int] | None]:
-        return features.measure(replace(self.runner, leaks=False), batch, self.journal.hit_counts)
+    def _measure(self, batch: Sequence[bytes]) -> list[str | None]:
+        runner = replace(self.runner, leaks=False)
+        return features.measure(runner, batch, self.journal.hit_counts).lines if batch else []
 
     def _flaw(self, data: bytes, outcome: Outcome, slow_seconds: float) -> str:
         if outcome.passed or outcome.cut_short:
@@ -109,12 +112,20 @@ class Merger:
     def _survey_shard(self, in_hex: Sequence[str], slow_seconds: float) -> list[str | list[int]]:
         """Each input's features, or the reason why it is not usable."""
         shard = list(map(bytes.fromhex, in_hex))
-        # A merge neither looks for leaks nor tells who was refused, so a plain replay goes first.
-        outcomes = zip(shard, self.runner.run_each(shard))
-        flaws = [self._flaw(data, outcome, slow_seconds) for data, outcome in outcomes]
-        measured = iter(self._measure([data for data, flaw in zip(shard, flaws) if not flaw]))
-        results = [flaw or next(measured) for flaw in flaws]
-        return [CRASH if result is None else result for result in results]
+        runner = replace(self.runner, leaks_after_each=False)
+        lines, ending = features.measure(runner, shard, self.journal.hit_counts)
+        flaws = [""] * len(shard)
+        # A merge does not tell which input has leaked, was refused or was slow. A replay does.
+        if not ending.is_uneventful() or ending.run_time >= slow_seconds:
+            outcomes = zip(shard, self.runner.run_each(shard))
+            flaws = [self._flaw(data, outcome, slow_seconds) for data, outcome in outcomes]
+        if ending.status != 0:
+            again = iter(self._measure([data for data, flaw in zip(shard, flaws) if not flaw]))
+            lines = [None if flaw else next(again) for flaw in flaws]
+        return [
+            flaw or (CRASH if line is None else features.numbers(line))
+            for flaw, line in zip(flaws, lines)
+        ]
 
     def survey(self, batch: Sequence[bytes], delegate: Delegate | None = None) -> None:
         """Adds inputs to `masks` or `rejects`. Where most would be slow, none is."""
@@ -143,22 +154,23 @@ class Merger:
 
     def _shrink_together(self, listed: Sequence[tuple[str, list[int]]]) -> list[str]:
         """In hex, the smallest form of each input that still has the features assigned to it."""
-        assignments = [
-            (bytes.fromhex(data), self.space.mask(assigned)) for data, assigned in listed
-        ]
-        shrinkers = [Shrinker(data, self.schema, _CANDIDATES_A_ROUND) for data, _ in assignments]
-        searches = [shrinker.search(thorough=False) for shrinker in shrinkers]
-        batches = [resume(search, None) for search in searches]
-        while any(batches):
-            measured = iter(self._measure([data for one in batches for data in one]))
-            for at, (_, assigned) in enumerate(assignments):
-                found = [next(measured) for _ in batches[at]]
-                serving = (i for i, one in enumerate(found) if one and self._serves(one, assigned))
-                batches[at] = resume(searches[at], next(serving, None))
-        return [shrinker.best.hex() for shrinker in shrinkers]
+        starts = [self._shrinker(bytes.fromhex(data)) for data, _ in listed]
+        batches = [resume(search, None) for _, search in starts]
+        while sum(map(bool, batches)) > _GIVEN_UP_SHARE * len(batches):
+            lines = iter(self._measure([data for one in batches for data in one]))
+            for at, (_, assigned) in enumerate(listed):
+                if batches[at]:
+                    serves = features.has_all(next(lines), assigned)
+                    batches[at] = resume(starts[at][1], 0 if serves else None)
+        return [shrinker.best.hex() for shrinker, _ in starts]
 
-    def _serves(self, found: Sequence[int], assigned: int) -> bool:
-        return not assigned & ~self.space.mask(found)
+    def _shrinker(self, data: bytes) -> tuple[Pruner | Shrinker, Search[None]]:
+        """Its search gives one candidate at a time."""
+        if self.schema and self.schema.parse(data) is not None:
+            pruner = Pruner(data, self.schema)
+            return pruner, pruner.search()
+        shrinker = Shrinker(data, None, batch=1)
+        return shrinker, shrinker.search(thorough=False)
 
     def _assignments(self, kept: Sequence[bytes]) -> Iterator[tuple[bytes, int]]:
         """Assigns each feature to one input, so that all can shrink at the same time."""

@@ -20,6 +20,7 @@ _STEPS_LEFT_OUT = {
     "schedule": _ORDER,
     "preempt": _ORDER,
     "fail": "a real device has no failures on demand",
+    "create_engine": "the file uses one device",
     "add_device": "the file uses one device",
     "remove_device": "a real device cannot be unplugged on demand",
     "cm_": "the file does without librdmacm; only what the CM did to QPs is here",

@@ -92,6 +92,11 @@ class Ending:
         """The part of the log for each input that was begun."""
         return _RUNNING.split(self.log)[2::2] or [self.log]
 
+    def is_uneventful(self) -> bool:
+        """Whether no input has failed, been refused, or gone past a finding."""
+        explained = {verdict for verdict, _ in _EXPLAINED.findall(self.log)}
+        return self.status == 0 and "refused" not in explained and not _PASSED_OVER.search(self.log)
+
     def got_through(self) -> bool:
         """Whether the last input that was begun has returned."""
         return bool(_EXECUTED.search(self.logs()[-1]))
