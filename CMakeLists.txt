@@ -1,6 +1,6 @@
 include(cmake/RequireCMake.cmake)
 cmake_minimum_required(VERSION 3.25)
-project(rocefuzz VERSION 0.1.0 LANGUAGES C CXX
+project(rocefuzz VERSION 0.2.0 LANGUAGES C CXX
         DESCRIPTION "A software RoCEv2 engine, and a harness that fuzzes it")
 
 set(CMAKE_C_STANDARD 11)

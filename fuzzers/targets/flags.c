@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* rocefuzz_add_executable defines it where that is so. Another engine would take flags for files. */
+/* rocefuzz_add_executable defines it, except for another engine, which takes flags for files. */
 extern const char rf_target_has_libfuzzer[] __attribute__((weak));
 
 enum {

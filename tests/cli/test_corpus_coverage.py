@@ -49,7 +49,7 @@ def test_bad_files_are_set_aside_and_crashers_triaged(toy):
 
 
 def test_a_killed_merge_leaves_no_output_and_resumes(toy):
-    grow(toy, "big", 300)
+    grow(toy, "big", 600)
     toy.write("big/hang", toy.encoded(*[9] * 20, toy.HANG))
     command = ("corpus", "minimize", "toy", "big", "-o", "small", "--no-shrink", "-j1")
     merge = toy.start(*command, "--timeout", 100)

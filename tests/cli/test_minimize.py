@@ -64,7 +64,7 @@ def test_raw_bytes_shrink_without_a_schema():
 
 def test_pruning_drops_most_of_a_program_with_few_runs(schema):
     steps = "".join(
-        f"steps {{ link_fault {{ skip: {n} delay {{ ms: 9 us: 9 ns: 9 }} }} }}" for n in range(60)
+        f"steps {{ link_fault {{ skip: {n} delay {{ ms: 9 us: 9 }} }} }}" for n in range(60)
     )
     pruner = Pruner(schema.parse_text(steps, "text").SerializeToString(), schema)
     search, runs = pruner.search(), 0

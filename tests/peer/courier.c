@@ -79,7 +79,9 @@ static void show(const char *what, const void *bytes, size_t length)
 
 static bool has_mistake(const char *name)
 {
-    return getenv("COURIER_MISTAKE") && !strcmp(getenv("COURIER_MISTAKE"), name);
+    const char *mistake = getenv("COURIER_MISTAKE");
+
+    return mistake && !strcmp(mistake, name);
 }
 
 static void stumble(bool condition, const char *mistake)
@@ -110,7 +112,7 @@ __attribute__((noinline)) static void obey(char order, struct end *end)
     for (int i = 0; order == 'h' && i < 4; i++)
         kept = malloc(BYTES);
     kept = NULL;
-    while (order == 'l')
+    while (order == 'l') /* NOLINT(bugprone-infinite-loop): it is meant to hang */
         pthread_mutex_lock(&mutex);
     if (order == 'm') {
         free(end->memory);
@@ -121,7 +123,7 @@ __attribute__((noinline)) static void obey(char order, struct end *end)
         ibv_alloc_pd(end->id->verbs);
     if (order == 'r')
         ((volatile char *)(kept = malloc(1)))[1] = 1;
-    while (order == 's')
+    while (order == 's') /* NOLINT(bugprone-infinite-loop): it is meant to spin */
         number = (int)((unsigned)number + 1);
     if (order == 'u')
         number = number + 1;
@@ -214,7 +216,8 @@ static int serve(void)
 
     struct offer offer = {"welcome", (uintptr_t)end.memory, end.mr->rkey};
 
-    must(!rdma_accept(end.id, &(struct rdma_conn_param){&offer, sizeof(offer), 1, .initiator_depth = 1}));
+    must(!rdma_accept(end.id,
+                      &(struct rdma_conn_param){&offer, sizeof(offer), 1, .initiator_depth = 1}));
     end.memory->header = receive(&end, "parcel", &wc);
     show("immediate", &wc.imm_data, sizeof(wc.imm_data));
     show("note", end.memory->note, 2 * NOTE_BYTES);

@@ -211,7 +211,9 @@ def test_a_whole_program_gives_hints_too(whole, mistake):
     "name, side, liars",
     [("linked", "", "a"), ("linked", "server", "b"), ("linked", "any", "ab"), ("whole", "", "")],
 )
-def test_only_the_sides_lie_that_the_variable_or_else_the_workload_names(request, name, side, liars):
+def test_only_the_sides_lie_that_the_variable_or_else_the_workload_names(
+    request, name, side, liars
+):
     variables = {"COURIER_MISTAKE": "none", "ROCEFUZZ_BAD_PEER": side, "ROCEFUZZ_TRACE": "-"}
     done = request.getfixturevalue(name).run("-runs=50", "-seed=1", "-print_funcs=0", **variables)
     assert done.returncode == 0, done.stderr[-3000:]

@@ -266,6 +266,9 @@ static void judge_stale(struct rf_judge *judge, const struct rf_cm_log *log,
 {
     const struct rf_cm_log before = {.newest = rejection->older};
     const struct rf_cm_message *second = find(&before, is_its_request, rejection);
+    /* A late copy of the offer of a connection that has ended says nothing about a newer one. */
+    if (second && find(&(struct rf_cm_log){.newest = second->older}, ends, second))
+        return;
     for (const struct rf_cm_message *first = second; first; first = first->older)
         if (!first->judged && (first->kind == RF_CM_REQ || first->kind == RF_CM_REP) &&
             first->qp_num == second->qp_num && first->guid == second->guid &&

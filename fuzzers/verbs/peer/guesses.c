@@ -108,7 +108,7 @@ static const struct rf_vb_sample *any_message(uint64_t *seed, unsigned liars)
 /* A value for a field of `width` bytes, in a message of `length`. */
 static uint64_t boundary(uint64_t *seed, unsigned width, uint64_t old, uint64_t length)
 {
-    uint64_t top = UINT64_C(1) << (8 * width - 1);
+    uint64_t top = UINT64_C(1) << (8 * width - 1) % 64;
     uint64_t power = UINT64_C(1) << rf_vb_below(seed, 8 * width);
     uint64_t near = rf_vb_below(seed, 3) - 1;
     uint64_t small = 1 + rf_vb_below(seed, SMALL);

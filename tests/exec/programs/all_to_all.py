@@ -1,4 +1,4 @@
-"""Each MPI rank sends every other its own bytes, in small and in large blocks, and checks theirs."""
+"""Each MPI rank sends every other its own bytes, in small and large blocks, and checks theirs."""
 
 from mpi4py import MPI
 

@@ -58,7 +58,7 @@ static bool make_group(int index)
     union ibv_gid gid = {.raw = {[10] = 0xff, 0xff, 239, 1, index >> 8, index}};
 
     if (!index)
-        loop = open_datagram_qp(&(struct loop){context, pd});
+        loop = open_datagram_qp(&(struct loop){.context = context, .pd = pd});
     return !(errno = ibv_attach_mcast(loop.qp, &gid, 0));
 }
 

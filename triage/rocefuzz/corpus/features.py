@@ -27,7 +27,7 @@ _count_bits: Callable[[int], int] = getattr(int, "bit_count", lambda mask: bin(m
 
 
 class Measurement(NamedTuple):
-    #: Each input's features as libFuzzer writes them, with a space before each; or None if it failed.
+    #: Each input's features as libFuzzer writes them, each after a space; or None if it failed.
     lines: list[str | None]
     #: Of the first process, which has run all inputs if its status is 0.
     ending: Ending

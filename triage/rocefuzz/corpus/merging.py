@@ -122,10 +122,12 @@ class Merger:
         if ending.status != 0:
             again = iter(self._measure([data for data, flaw in zip(shard, flaws) if not flaw]))
             lines = [None if flaw else next(again) for flaw in flaws]
-        return [
-            flaw or (CRASH if line is None else features.numbers(line))
-            for flaw, line in zip(flaws, lines)
-        ]
+        results: list[str | list[int]] = []
+        for flaw, line in zip(flaws, lines):
+            results.append(
+                features.numbers(line) if line is not None and not flaw else flaw or CRASH
+            )
+        return results
 
     def survey(self, batch: Sequence[bytes], delegate: Delegate | None = None) -> None:
         """Adds inputs to `masks` or `rejects`. Where most would be slow, none is."""

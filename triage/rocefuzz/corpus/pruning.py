@@ -1,8 +1,8 @@
 """Removing most of what a program does not need, with few runs.
 
 Delta debugging ends at a minimum, and pays for most of its runs with a byte or two. Here each part
-has a chance of being needed. A candidate leaves out the parts that promise the most bytes, a failure
-raises their chances, and the search ends when no candidate promises enough.
+has a chance of being needed. A candidate leaves out the parts that promise the most bytes, a
+failure raises their chances, and the search ends when no candidate promises enough.
 """
 
 from __future__ import annotations
@@ -75,15 +75,16 @@ class Pruner:
 
     def __init__(self, data: bytes, schema: Schema) -> None:
         self.best = data
-        self._schema = schema
+        self._parse = schema.program_class.FromString
 
     def search(self) -> Search[None]:
         yield from self._prune(_steps)
         yield from self._prune(_fields)
 
     def _prune(self, parts_of: Callable[[Message], list[_Part]]) -> Search[None]:
-        start, gone = self.best, []
-        left = parts_of(self._schema.parse(start))
+        start = self.best
+        gone: list[_Part] = []
+        left = parts_of(self._parse(start))
         while (choice := _most_promising(left))[0]:
             chosen, chance = choice
             candidate = self._without(start, [*gone, *chosen])
@@ -96,7 +97,7 @@ class Pruner:
                 left = [part for part in left if part not in chosen]
 
     def _without(self, data: bytes, parts: Sequence[_Part]) -> bytes:
-        program = self._schema.parse(data)
+        program = self._parse(data)
         for part in sorted(parts, key=lambda part: -(part.step or 0)):
             if not part.route:
                 del program.steps[part.step]

@@ -16,7 +16,8 @@ struct rocefuzz_hints {
     const volatile bool *are_wanted;
     void (*note_numbers)(uintptr_t place, uint64_t a, uint64_t b, unsigned size, bool is_constant);
     void (*note_switch)(uintptr_t place, uint64_t value, const uint64_t *cases);
-    void (*note_bytes)(uintptr_t place, const void *a, const void *b, size_t most, bool are_strings);
+    void (*note_bytes)(uintptr_t place, const void *a, const void *b, size_t most,
+                       bool are_strings);
 };
 
 __attribute__((visibility("default"))) struct rocefuzz_hints rocefuzz_get_hints(void);
