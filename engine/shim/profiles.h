@@ -73,7 +73,7 @@ struct roce_profile {
     uint64_t garbage;   /* if it is not 0: the seed of what a completion's undefined fields hold */
     bool lacks_atomics;
     bool lacks_uc;
-    bool reads_late;         /* see transport/late_reads.h */
+    bool reads_late;         /* see <internal/late_reads.h> */
     bool notifies_on_arming; /* a CQ that is not empty */
     bool frees_slots_early;  /* of a send queue, before their completions are polled */
     bool cleans_cqs;         /* of the completions of a QP that is destroyed */

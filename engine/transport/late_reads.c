@@ -1,10 +1,16 @@
 #include "transport/late_reads.h"
 
+#include <internal/late_reads.h>
 #include <internal/opcodes.h>
 
 enum {
     FETCH_NS = 2000,
 };
+
+void roce_qp_read_late(struct roce_qp *qp)
+{
+    qp->reads_late = true;
+}
 
 void roce_delay_response(struct roce_qp *qp)
 {

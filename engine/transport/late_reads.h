@@ -1,6 +1,4 @@
-/* A responder with `reads_late` takes a moment to fetch a READ's data, as hardware does. Meanwhile
- * it executes the SENDs and WRITEs that follow, which only a fence prevents, and further
- * READs use up its resources. */
+/* The responder of a QP that reads late: see <internal/late_reads.h>. */
 #ifndef ROCE_TRANSPORT_LATE_READS_H
 #define ROCE_TRANSPORT_LATE_READS_H
 

@@ -2,8 +2,8 @@
 #include "uverbs/objects.h"
 
 #include "base/bytes.h"
-#include "objects/qp.h"
 
+#include <internal/late_reads.h>
 #include <string.h>
 
 enum {
@@ -175,7 +175,8 @@ static int create(const struct roce_uv_call *call, const struct ib_uverbs_ex_cre
         roce_free(call->uverbs->engine, qp);
         return error;
     }
-    core->reads_late = call->uverbs->profile->reads_late;
+    if (call->uverbs->profile->reads_late)
+        roce_qp_read_late(core);
     qp->object.user_handle = in->user_handle;
     qp->type = init.qp_type;
     qp->cap = init.cap;

@@ -28,6 +28,7 @@ const struct rf_hint rf_hints[] = {
     {"Pair.a", 30, 0},
     {"Pair.Partner.NONE", RARE, 0},
     {"End.attributes", OFTEN, 0},
+    {"End.reads_late", OFTEN, 0},
     {"Mtu.MTU_2048", SELDOM, 0},
     {"Mtu.MTU_4096", SELDOM, 0},
     {"QpAttributes.sq_psn", OFTEN, 0},

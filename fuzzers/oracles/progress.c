@@ -12,6 +12,8 @@ RF_CHECK(retry_sends_nothing, "progress-retry-sends-nothing")
 RF_CHECK(endless_retry, "progress-retries-without-end")
 RF_CHECK(packet_ignored, "progress-packet-ignored")
 RF_CHECK(not_answered, "progress-request-not-answered")
+RF_CHECK(idle_stall, "progress-stall-without-cause")
+RF_CHECK(early_read, "progress-late-read-comes-early")
 
 enum {
     LONGEST_RNR_DELAY_CODE = 0,
@@ -84,7 +86,8 @@ static void check_taken(const struct rf_model *model, const struct model_qp *qp)
     bool restarts = packet->action == RF_ACTION_READ &&
                     rf_serial_diff(packet->psn, qp->responder.response.psn) < 0;
 
-    if (!(packet->traits & RF_IS_RESPONSE) && !restarts)
+    if (!(packet->traits & RF_IS_RESPONSE) && !restarts &&
+        !rf_model_overtakes(qp, packet->action, packet->psn))
         check_replied(model, qp);
 }
 
@@ -149,11 +152,33 @@ static void check_goes_back(const struct rf_model *model, const struct model_qp 
                                      qp->number, packet->psn, oldest);
 }
 
+/* Only the NAK for a request that has overtaken the READ hurries it. */
+static void check_read_is_late(const struct rf_model *model, const struct model_qp *qp)
+{
+    const struct model_responder *responder = &qp->responder;
+    const struct model_waiting *next = responder->waiting;
+
+    if (model->packet.action != RF_ACTION_READ_RESPONSE || qp->states.due)
+        return;
+    if (responder->response.awaits_fetch)
+        rf_check_early_read(model->run, "QP 0x%x responds at once", qp->number);
+    if (next && rf_model_overtakes(qp, next->action, next->psn))
+        rf_check_early_read(model->run, "QP 0x%x lets PSN 0x%x wait", qp->number, next->psn);
+}
+
+static void check_sent(const struct rf_model *model)
+{
+    check_goes_back(model, model->qp);
+    check_read_is_late(model, model->qp);
+}
+
 static void check_timer(const struct rf_model *model, enum roce_timer_kind timer)
 {
     check_timeout(model, model->qp);
     if (timer == ROCE_TIMER_ACK)
         check_retry_was_sent(model, model->qp);
+    if (timer == ROCE_TIMER_STALL && !model->qp->may_stall)
+        rf_check_idle_stall(model->run, "QP 0x%x", model->qp->number);
 }
 
 static void judge(const struct rf_model *model, const struct rf_event *event)
@@ -161,7 +186,7 @@ static void judge(const struct rf_model *model, const struct rf_event *event)
     if (model->qp && event->engine->type == ROCE_EVENT_TIMER)
         check_timer(model, event->engine->timer);
     else if (model->qp && event->engine->type == ROCE_EVENT_PACKET_OUT)
-        check_goes_back(model, model->qp);
+        check_sent(model);
     else if (model->qp && event->engine->type == ROCE_EVENT_PACKET_TAKEN)
         check_taken(model, model->qp);
     else if (rf_model_settled(event))

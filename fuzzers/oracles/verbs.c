@@ -50,9 +50,11 @@ static bool is_excused(const struct rf_model *model, const struct roce_call *cal
     if (call->result >= 0)
         return false;
     if (faults & (MODEL_BIT(RF_FAULT_NUMBER) | MODEL_BIT(RF_FAULT_PIN)))
-        return true; /* the host chooses the error */
-    if (call->result == -ENOMEM)
-        return faults & MODEL_BIT(RF_FAULT_ALLOCATION);
+        return true;             /* the host chooses the error */
+    if (call->result == -ENOMEM) /* an absurd size is refused before it is asked for */
+        return faults & MODEL_BIT(RF_FAULT_ALLOCATION) &&
+               (call->verb == ROCE_VERB_DEVICE_ADD ||
+                !(rf_model_call_errors(model, call) & MODEL_BIT(EINVAL)));
     /* The send queue has drained only once its last completion is handed over. */
     return call->result == -EINVAL && call->verb == ROCE_VERB_QP_MODIFY &&
            query(model->qp).sq_draining && !model->qp->attr.sq_draining;
@@ -111,10 +113,10 @@ static void compare_sizes(const struct rf_model *model, const struct model_qp *q
     EXPECT_FIELD(max_send_wr);
     EXPECT_FIELD(max_send_sge);
     EXPECT_FIELD(max_inline_data);
-    if (!qp->srq) {
-        EXPECT_FIELD(max_recv_wr);
-        EXPECT_FIELD(max_recv_sge);
-    }
+    expect_value(model, object, "max_recv_wr", actual->max_recv_wr,
+                 qp->srq ? 0 : expected->max_recv_wr);
+    expect_value(model, object, "max_recv_sge", actual->max_recv_sge,
+                 qp->srq ? 0 : expected->max_recv_sge);
 }
 
 static void check_qp(const struct rf_model *model, const struct model_qp *qp,

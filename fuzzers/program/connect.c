@@ -4,6 +4,8 @@
 
 #include <limits.h>
 
+#include <internal/late_reads.h>
+
 enum {
     TIMER_VALUES = 32,
     RETRY_VALUES = 8,
@@ -130,7 +132,15 @@ static struct rf_qp *make_end(struct rf_app *app, unsigned device, const Rocefuz
     step.sizes = &sizes;
     step.signal_all = end->signal_all;
     rf_usual_mr(app, pd);
-    return rf_make_qp(app, pd, end->srq ? rf_usual_srq(app, pd) : NULL, &step);
+
+    struct rf_qp *qp = rf_make_qp(app, pd, end->srq ? rf_usual_srq(app, pd) : NULL, &step);
+
+    if (qp && qp->object.live && end->reads_late) {
+        roce_qp_read_late(qp->object.live);
+        rf_note(app->run, rf_node_of(pd), RF_NOTE_READS_LATE,
+                &(uint64_t){roce_handle(qp->object.live)}, 1);
+    }
+    return qp;
 }
 
 struct rf_qp *rf_make_pair(struct rf_app *app, const Rocefuzz__Pair *pair,

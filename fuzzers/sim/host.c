@@ -112,11 +112,22 @@ uint32_t rf_sim_owner(const struct rf_run *run, unsigned node)
     return run->nodes[node].owner;
 }
 
+static bool hands_off(const struct rf_run *run, const struct roce_event *event)
+{
+    if (event->type == ROCE_EVENT_STEP)
+        return event->step.role == ROCE_ROLE_REQUESTER && event->step.outcome == ROCE_OUTCOME_OK &&
+               run->context.latest[run->scheduler.yield_depth] == ROCE_EVENT_PACKET_OUT;
+    if (event->type == ROCE_EVENT_POST_SEND)
+        return !event->post_send.result;
+    return event->type == ROCE_EVENT_COMPLETION && !event->completion.lost;
+}
+
 static void rf_hook_event(void *context, const struct roce_event *event)
 {
     struct rf_node *node = context;
     struct rf_run *run = node->run;
 
+    run->scheduler.hand_off_due |= hands_off(run, event);
     rf_feedback(node, event);
     rf_sim_emit(run, &(struct rf_event){RF_EVENT_ENGINE, node->index, .engine = event});
     if (run->driver.event)

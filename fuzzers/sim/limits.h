@@ -54,4 +54,7 @@ struct rf_limits {
     uint64_t time;        /* virtual nanoseconds */
 };
 
+/* The note that tells the oracles of a call of roce_qp_read_late. Its value is the QP's handle. */
+#define RF_NOTE_READS_LATE "reads_late"
+
 #endif

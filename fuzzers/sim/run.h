@@ -86,6 +86,7 @@ struct rf_scheduler {
     unsigned timer_percent;
     struct rf_preemption preemption;
     unsigned yield_depth;
+    bool hand_off_due;    /* an engine has handed work on, and not yet yielded */
     unsigned silent_work; /* pieces since an event, or since the clock moved */
     struct rf_thread thread;
     struct rf_timer *timers; /* by deadline */

@@ -4,6 +4,7 @@
 #include <string.h>
 
 RF_CHECK(spinning, "progress-work-spins")
+RF_CHECK(no_hand_off, "progress-hand-off-missing")
 
 #define ENGINE_WORK (ROCE_WORK_TASKS | ROCE_WORK_TIMERS)
 
@@ -162,6 +163,9 @@ static void run_application(struct rf_run *run, struct source source, size_t cho
 
 static bool run_from(struct rf_run *run, struct source source, size_t choice)
 {
+    /* Without its yields, no order that the fuzzer chooses could find a race in the engine. */
+    if (run->scheduler.hand_off_due)
+        rf_check_no_hand_off(run, "a post, a packet or a completion is followed by no yield");
     if (!rf_sim_spend(run))
         return false;
     /* No oracle can see this, and the limit on work would only cut the run short. A delivery uses
@@ -359,6 +363,7 @@ void rf_hook_yield(void *context)
     struct rf_scheduler *scheduler = &run->scheduler;
     struct rf_preemption preemption;
 
+    scheduler->hand_off_due = false;
     if (run->guest || scheduler->yield_depth == RF_MAX_YIELD_DEPTH ||
         !preemption_due(scheduler, &preemption))
         return;

@@ -90,6 +90,11 @@ static bool parse(const uint8_t *packet, size_t length)
         rf_check_payload_outside(NULL, "offset=%zu payload=%u length=%zu", offset,
                                  headers.payload_length, length);
     check_round_trip(&headers, packet + offset);
+
+    const char *misread = rf_model_misread_field(packet, length, &headers);
+
+    if (misread)
+        rf_check_parsers_disagree(NULL, "they differ in `%s`", misread);
     parse_mad(packet + offset, headers.payload_length);
     return true;
 }

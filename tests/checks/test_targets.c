@@ -1,6 +1,7 @@
 /* The checks of fuzz_packet, fuzz_uverbs, the interpreter and the example plugin are silent on the
  * real engine, and fire on one with a mistake. The linker puts the wrappers below between them and
  * the engine. */
+#include "base/core.h"
 #include "program/program.h"
 #include "sim/registry.h"
 #include "support/fixture.h"
@@ -30,6 +31,8 @@ static enum mistake {
     DECODER_REFUSES_ALL,
     PROCESSING_COUNTS_ONE_MORE,
     REPLY_LEAVES_FROM_NEXT_GID,
+    DECODER_DROPS_IP_ID,
+    NOTHING_YIELDS,
 } planted;
 
 /* NOLINTBEGIN(bugprone-reserved-identifier): the linker chooses these names. */
@@ -41,6 +44,7 @@ WRAP(roce_uverbs_read);
 WRAP(roce_pd_dealloc);
 WRAP(roce_post_send);
 WRAP(roce_cq_process);
+WRAP(roce_yield);
 WRAP(roce_ah_attr_from_grh);
 
 int __wrap_roce_wire_decode(const uint8_t *packet, size_t length, struct roce_headers *headers,
@@ -50,6 +54,7 @@ int __wrap_roce_wire_decode(const uint8_t *packet, size_t length, struct roce_he
 
     headers->psn += planted == DECODER_ADDS_TO_PSN;
     headers->payload_length += planted == DECODER_COUNTS_THE_ICRC ? ROCE_ICRC_BYTES : 0;
+    headers->ip_id = planted == DECODER_DROPS_IP_ID ? 0 : headers->ip_id;
     return planted == DECODER_REFUSES_ALL ? -EBADMSG : error;
 }
 
@@ -102,6 +107,12 @@ int __wrap_roce_ah_attr_from_grh(const struct roce_device *device, const uint8_t
     attr->sgid_index += planted == REPLY_LEAVES_FROM_NEXT_GID;
     return error;
 }
+
+void __wrap_roce_yield(struct roce_engine *engine)
+{
+    if (planted != NOTHING_YIELDS)
+        __real_roce_yield(engine);
+}
 /* NOLINTEND(bugprone-reserved-identifier) */
 
 static void parse_a_cm_message(void)
@@ -109,6 +120,7 @@ static void parse_a_cm_message(void)
     uint8_t packet[2 * ROCE_MAD_BYTES];
     struct roce_headers headers = {.source = rf_host_gid(RF_HOST_PEER, false),
                                    .destination = rf_host_gid(RF_HOST_A, false),
+                                   .ip_id = 1,
                                    .opcode = ROCE_TRANSPORT_UD | ROCE_OP_SEND_ONLY,
                                    .payload_length = ROCE_MAD_BYTES};
 
@@ -219,6 +231,8 @@ static const struct fault {
     {"ring-call-failed", start_the_ring, ALLOCATION_FAILS},
     {"verbs-wrong-bad-wr", post_a_send, POST_BLAMES_A_GOOD_REQUEST},
     {"packet-parsers-disagree", parse_a_cm_message, DECODER_REFUSES_ALL},
+    {"packet-parsers-disagree", parse_a_cm_message, DECODER_DROPS_IP_ID},
+    {"progress-hand-off-missing", post_a_send, NOTHING_YIELDS},
     {"verbs-budget-exceeded", process_nothing, PROCESSING_COUNTS_ONE_MORE},
     {"verbs-wrong-engine-life", create_an_engine, PD_STAYS_BUSY},
     {"verbs-wrong-reply-address", reply_to_a_datagram, REPLY_LEAVES_FROM_NEXT_GID},

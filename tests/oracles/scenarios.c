@@ -1,5 +1,9 @@
 #include "oracles/scenarios.h"
 
+#include "sim/limits.h"
+
+#include <internal/late_reads.h>
+
 enum {
     LENGTH = 600, /* three packets */
     UNKNOWN_KEY = 0x7fffff00,
@@ -40,6 +44,15 @@ void a_read(struct fixture *f)
 {
     post_read(&f->a, 0, LENGTH);
     fixture_run(f);
+}
+
+void a_late_read(struct fixture *f)
+{
+    roce_qp_read_late(f->b.qp);
+    rf_note(f->run, f->b.node, RF_NOTE_READS_LATE, &(uint64_t){roce_handle(f->b.qp)}, 1);
+    post_read(&f->a, 0, LENGTH);
+    post_write(&f->a, LENGTH, 1);
+    fixture_advance(f, RF_SECOND);
 }
 
 void two_reads(struct fixture *f)

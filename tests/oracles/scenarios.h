@@ -9,6 +9,7 @@ void a_polled_send(struct fixture *f);
 void an_awaited_send(struct fixture *f);
 void a_write(struct fixture *f);
 void a_read(struct fixture *f);
+void a_late_read(struct fixture *f);
 void two_reads(struct fixture *f);
 void a_fenced_write(struct fixture *f);
 void an_atomic(struct fixture *f);

@@ -220,6 +220,10 @@ static const struct mistake mistakes[] = {
      hide},
     {"a NAK is not sent", "progress-request-not-answered", a_forbidden_write, NODE_B,
      ENGINE(PACKET_OUT), hide},
+    {"a late READ is answered at once", "progress-late-read-comes-early", a_late_read, NODE_B,
+     ENGINE(TIMER), hide},
+    {"a responder waits for nothing", "progress-stall-without-cause", a_late_read, NODE_B,
+     ENGINE(TIMER), repeat},
     {"a READ is passed over", "progress-request-not-answered", two_reads, NODE_B,
      ENGINE(PACKET_OUT), hide},
 

@@ -124,9 +124,9 @@ enum roce_qp_state {
 /* A QP gets exactly the sizes that were asked for. */
 struct roce_qp_cap {
     uint32_t max_send_wr;
-    uint32_t max_recv_wr; /* ignored with an SRQ */
+    uint32_t max_recv_wr; /* ignored with an SRQ, and then queried as 0 */
     uint32_t max_send_sge;
-    uint32_t max_recv_sge; /* ignored with an SRQ */
+    uint32_t max_recv_sge; /* ignored with an SRQ, and then queried as 0 */
     uint32_t max_inline_data;
 };
 

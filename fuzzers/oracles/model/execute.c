@@ -74,6 +74,10 @@ static const char *why_malformed(const struct model_qp *qp, const struct rf_pack
 enum model_result rf_model_check_headers(const struct model_qp *qp, const struct rf_packet *packet,
                                          const char **fault)
 {
+    if (qp->responder.has_excess && qp->responder.excess_psn == packet->psn) {
+        *fault = "it has come while all resources were in use";
+        return MODEL_MALFORMED;
+    }
     *fault = why_unsupported(qp, packet);
     if (*fault)
         return MODEL_UNSUPPORTED;

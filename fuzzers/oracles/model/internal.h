@@ -167,6 +167,12 @@ void rf_model_replay(struct model_qp *qp, const struct rf_packet *packet, bool t
 void rf_model_response_sent(struct model_qp *qp, const struct rf_packet *packet, bool refused);
 void rf_model_recheck_response(struct model_qp *qp);
 
+/* late_reads.c */
+void rf_model_noted(struct rf_model *model, const struct rf_event *event);
+void rf_model_request_waits(struct rf_model *model, struct model_qp *qp);
+/* The responder is about to send, or has tried to. */
+void rf_model_data_fetched(struct model_qp *qp);
+
 /* port.c */
 void rf_model_fault(struct model_node *node, enum rf_fault fault, unsigned depth);
 void rf_model_packet_arrived(struct rf_model *model, const struct model_device *device);

@@ -87,6 +87,7 @@ void rf_model_access_revoked(struct model_node *node)
 
 static void packet_sent(struct rf_model *model, bool refused)
 {
+    model->qp->may_stall |= refused;
     if (model->packet.traits & RF_IS_RESPONSE)
         rf_model_response_sent(model->qp, &model->packet, refused);
     else if (!refused)
@@ -142,6 +143,8 @@ static void apply_to_qp(struct rf_model *model, const struct roce_event *event)
         rf_model_state_changed(qp, event->state.to);
         break;
     case ROCE_EVENT_TIMER:
+        if (event->timer == ROCE_TIMER_STALL)
+            qp->may_stall = qp->responder.response.awaits_fetch = false;
         rf_model_timer_fired(qp, event->timer, model->now);
         break;
     default:
@@ -210,6 +213,10 @@ void rf_model_apply(struct rf_model *model, const struct rf_event *event)
     case RF_EVENT_ENGINE_WRITE:
         if (model->node)
             rf_model_memory_changed(model, event);
+        break;
+    case RF_EVENT_NOTE:
+        if (model->sees_memory)
+            rf_model_noted(model, event);
         break;
     case RF_EVENT_LINK:
         model->forged |= !model->node || event->link.fate == RF_FATE_CORRUPT;

@@ -125,6 +125,11 @@ struct model_qp *rf_model_qp_of(const struct rf_model *model, const struct roce_
 /* The completion that flushes the receive which the QP holds. */
 struct roce_wc rf_model_flushed_receive(const struct model_qp *qp);
 
+/* Whether the QP reads late, and has yet to send any of a READ's data. */
+bool rf_model_is_fetching(const struct model_qp *qp);
+/* Whether it executes such a request before it does. */
+bool rf_model_overtakes(const struct model_qp *qp, enum rf_action action, uint32_t psn);
+
 /* Whether a packet's form and ICRC let it pass a port. */
 bool rf_model_packet_is_intact(const struct rf_packet *packet);
 

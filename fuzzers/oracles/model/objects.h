@@ -222,6 +222,8 @@ struct model_requester {
 struct model_response {
     bool active;
     bool replay;
+    bool begun;
+    bool awaits_fetch;     /* its QP reads late, and the time for that has not passed */
     bool access_lost;      /* its key or its memory went away */
     enum rf_action action; /* of the request */
     uint32_t psn;
@@ -259,6 +261,13 @@ struct model_request {
     bool undecided;          /* the engine has not yet reported its outcome */
 };
 
+/* A request that has arrived at a QP which reads late, and is not yet taken. */
+struct model_waiting {
+    struct model_waiting *next;
+    uint32_t psn;
+    enum rf_action action;
+};
+
 struct model_responder {
     struct model_request request;
     uint32_t psn; /* the next one expected */
@@ -269,6 +278,10 @@ struct model_responder {
     struct roce_sge range;  /* of a WRITE */
     struct model_receive *held;
     bool take_due; /* held is still in its queue */
+
+    struct model_waiting *waiting;
+    bool has_excess; /* a READ has come while all resources were in use */
+    uint32_t excess_psn;
 
     struct model_resource *resources;
     struct model_response response;
@@ -305,6 +318,8 @@ struct model_qp {
     uint32_t number;
     struct roce_qp_cap cap;
     bool signal_all;
+    bool reads_late;
+    bool may_stall; /* a packet was refused, memory was short, or a READ's data is being fetched */
     struct model_cq *send_cq;
     struct model_cq *recv_cq;
     struct model_srq *srq;

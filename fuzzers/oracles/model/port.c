@@ -57,6 +57,49 @@ bool rf_model_bytes_are_intact(const uint8_t *bytes, size_t length)
     return rf_model_packet_is_intact(&packet);
 }
 
+#define COMPARE(field)                                                                             \
+    if (ours.field != theirs->field)                                                               \
+    return #field
+
+const char *rf_model_misread_field(const uint8_t *bytes, size_t length,
+                                   const struct roce_headers *theirs)
+{
+    struct rf_packet ours;
+
+    if (!rf_packet_parse(bytes, length, &ours) || ours.service == RF_SERVICE_RD ||
+        ours.service == RF_SERVICE_XRC)
+        return NULL;
+    COMPARE(flow_label);
+    COMPARE(ip_id);
+    COMPARE(traffic_class);
+    COMPARE(hop_limit);
+    COMPARE(source_port);
+    COMPARE(dest_port);
+    COMPARE(opcode);
+    COMPARE(solicited);
+    COMPARE(migrated);
+    COMPARE(ack_request);
+    COMPARE(pkey);
+    COMPARE(dest_qp);
+    COMPARE(psn);
+    COMPARE(qkey);
+    COMPARE(source_qp);
+    COMPARE(flush_type);
+    COMPARE(flush_level);
+    COMPARE(address);
+    COMPARE(rkey);
+    COMPARE(dma_length);
+    COMPARE(swap_add);
+    COMPARE(compare);
+    COMPARE(syndrome);
+    COMPARE(msn);
+    COMPARE(original);
+    COMPARE(immediate);
+    if (!same_address(ours.source, &theirs->source))
+        return "source";
+    return same_address(ours.destination, &theirs->destination) ? NULL : "destination";
+}
+
 static bool has_address(const struct model_device *device, const uint8_t *address)
 {
     for (uint32_t i = 0; i < device->attr.gid_count; i++)
@@ -119,6 +162,9 @@ void rf_model_packet_arrived(struct rf_model *model, const struct model_device *
 
         if (o->device != device || !is_addressed(qp, packet) || !is_admitted(qp, packet))
             continue;
+        if (qp->reads_late && arrivals == &qp->requests &&
+            arrivals->possible < ROCE_MAX_QUEUED_PACKETS)
+            rf_model_request_waits(model, qp);
         arrivals->certain += arrivals->possible < ROCE_MAX_QUEUED_PACKETS;
         arrivals->possible++;
     }
@@ -130,6 +176,8 @@ void rf_model_arrival_taken(struct model_qp *qp, const struct rf_packet *packet)
 
     arrivals->possible -= arrivals->possible > 0;
     arrivals->certain -= arrivals->certain > 0;
+    if (arrivals == &qp->requests && qp->responder.waiting)
+        qp->responder.waiting = qp->responder.waiting->next;
 }
 
 void rf_model_fault(struct model_node *node, enum rf_fault fault, unsigned depth)
@@ -141,6 +189,7 @@ void rf_model_fault(struct model_node *node, enum rf_fault fault, unsigned depth
     for (struct model_object *o = node->live[ROCE_OBJECT_QP]; o; o = o->next) {
         struct model_qp *qp = (struct model_qp *)o;
 
+        qp->may_stall = true;
         qp->requests.certain -= qp->groups && qp->requests.certain > 0;
         qp->responder.naks.due &= ~(uint32_t)MODEL_FATAL_NAKS;
     }

@@ -169,7 +169,7 @@ void rf_model_request_taken(struct rf_model *model, struct model_qp *qp)
         model_require(&qp->object.events, ROCE_ASYNC_COMM_EST);
     responder->established = true;
     responder->request = (struct model_request){*packet, ahead, .undecided = true};
-    responder->response.active = false;
+    responder->response.active = rf_model_overtakes(qp, packet->action, packet->psn);
     if (qp->type != ROCE_QPT_RC && (restarts || ahead != 0))
         responder->message = RF_ACTION_UNKNOWN;
     if (ahead == 0)
@@ -184,6 +184,8 @@ void rf_model_request_decided(const struct rf_model *model, struct model_qp *qp,
     struct model_responder *responder = &qp->responder;
 
     if (!responder->request.undecided) {
+        if (outcome == ROCE_OUTCOME_NO_MEMORY)
+            rf_model_data_fetched(qp);
         /* The memory behind a READ can go while its responses are being sent. */
         if (outcome == ROCE_OUTCOME_BAD_RKEY || outcome == ROCE_OUTCOME_MEMORY_FAULT)
             responder->read_fault = outcome;

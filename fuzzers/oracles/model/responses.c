@@ -49,6 +49,8 @@ void rf_model_respond(struct rf_model *model, struct model_qp *qp, uint64_t orig
     struct model_resource *resource = rf_scratch(model->run, sizeof(*resource));
 
     resource->response = qp->responder.response = response_to(&model->packet, original);
+    if (qp->reads_late && model->packet.action == RF_ACTION_READ)
+        qp->may_stall = qp->responder.response.awaits_fetch = true;
     resource->packets = model_packets(resource->response.range.length, rf_model_mtu(qp));
     resource->older = qp->responder.resources;
     qp->responder.resources = resource;
@@ -88,6 +90,7 @@ void rf_model_replay(struct model_qp *qp, const struct rf_packet *packet, bool t
 
 static void advance(struct model_response *response, uint32_t length)
 {
+    response->begun = true;
     response->psn = rf_serial_add(response->psn, 1);
     response->range.addr += length;
     response->range.length -= length < response->range.length ? length : response->range.length;
@@ -99,6 +102,8 @@ void rf_model_response_sent(struct model_qp *qp, const struct rf_packet *packet,
     struct model_responder *responder = &qp->responder;
     enum model_nak nak = rf_model_nak_of(packet);
 
+    if (packet->action != RF_ACTION_ACK)
+        rf_model_data_fetched(qp);
     /* The NAK that ends a connection gets one try. */
     if (nak != MODEL_NAK_NONE && (!refused || MODEL_FATAL_NAKS & MODEL_BIT(nak)))
         model_fulfil(&responder->naks, nak);

@@ -171,8 +171,10 @@ static void enter_error(struct model_qp *qp)
 {
     qp->states = (struct model_expected){0};
     qp->requests = qp->responses = (struct model_arrivals){0};
+    /* No NAK may pass a response that could not be finished. */
+    qp->responder.naks.due &=
+        qp->reads_late && qp->responder.response.active ? 0 : MODEL_FATAL_NAKS;
     qp->responder.response.active = false;
-    qp->responder.naks.due &= MODEL_FATAL_NAKS;
     if (qp->srq)
         model_require(&qp->object.events, ROCE_ASYNC_QP_LAST_WQE_REACHED);
 }

@@ -104,13 +104,15 @@ static void judge_nak(struct rf_judge *judge, const struct model_qp *qp,
 {
     const struct model_responder *responder = &qp->responder;
     const struct rf_stream *stream = &responder->stream;
-    enum roce_outcome cause = responder->nak_cause ? responder->nak_cause : responder->read_fault;
+    /* A READ may fail while the NAK for a request that has overtaken it is still to be sent. */
+    bool is_for_read = !responder->nak_cause || (responder->read_fault && position != stream->end);
+    enum roce_outcome cause = is_for_read ? responder->read_fault : responder->nak_cause;
     uint8_t timer = rf_syndrome_value(nak->syndrome);
     bool has_naked = responder->out_of_sequence || stream->failed;
     if (!cause)
         rf_breach(judge, has_naked ? RF_RULE_nak_repeated : RF_RULE_nak_code, nak,
                   "NAK %#x, but no new request was refused", nak->syndrome);
-    else if (responder->nak_cause ? position != stream->end : !names_read(stream, position))
+    else if (is_for_read ? !names_read(stream, position) : position != stream->end)
         rf_breach(judge, RF_RULE_nak_psn, nak, "NAK %#x, but the expected PSN is %#x",
                   nak->syndrome, rf_psn(stream->end));
     else if (rf_model_nak_of(nak) != nak_for(cause))
