@@ -1,6 +1,8 @@
-"""Prints what a release promises to users, as lines of `subject: fact ...`.
+"""Records what a release promises to users, as lines of `subject: fact ...`.
 
-    PYTHONPATH=triage python3 tests/release/surface.py build/asan >tests/release/surface.txt
+    PYTHONPATH=triage python3 tests/release/surface.py build/asan
+
+adds them to surface.txt, which keeps what earlier releases promised.
 """
 
 import argparse
@@ -138,7 +140,7 @@ def documented(root):
         kind, name = subject.split()
         if kind in ("struct", "union"):
             facts = [fact for fact in facts if fact.partition("@")[0] in members]
-        if name in words:
+        if name in words and not name.startswith("internal/"):
             yield subject, [fact for fact in facts if kind != "cmake" or fact in words]
 
 
@@ -156,5 +158,8 @@ def of(build):
 
 
 if __name__ == "__main__":
-    for subject, facts in dict([*of_the_build(Path(sys.argv[1])), *documented(ROOT)]).items():
-        print(f"{subject}:", *facts)
+    record = Path(__file__).with_name("surface.txt")
+    promised = parse(record.read_text())
+    for subject, facts in [*of_the_build(Path(sys.argv[1])), *documented(ROOT)]:
+        promised[subject] = list(dict.fromkeys([*promised.get(subject, []), *facts]))
+    record.write_text("".join(" ".join([f"{s}:", *facts]) + "\n" for s, facts in promised.items()))

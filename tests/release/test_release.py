@@ -1,7 +1,7 @@
 """What users have from a release still works.
 
-Release 0.1.0 made surface.txt and campaign/, and listed that in buckets.json. Only the line of
-`fuzz --json` is newer.
+surface.txt holds the promises of all releases. Release 0.1.0 stored campaign/ and listed it in
+buckets.json. Release 0.2.0 stored rping/, less its target, and listed it in rping.json.
 """
 
 import json
@@ -61,3 +61,19 @@ def test_its_finding_reads_the_same(rocefuzz, campaign):
 def test_a_built_in_target_of_the_same_name_does_not_stand_in_unasked(rocefuzz, campaign):
     listed = rocefuzz("buckets", "--out", campaign, "--json").stdout
     assert json.loads(listed)["buckets"][0]["state"] == "new"
+
+
+def test_a_campaign_of_whole_programs_is_listed_as_it_was(rocefuzz, tmp_path):
+    shutil.copytree(HERE / "rping", tmp_path / "campaign")
+    listed = json.loads(rocefuzz("buckets", "--out", "campaign", "--json", cwd=tmp_path).stdout)
+    assert [bucket["muted"] for bucket in listed["buckets"]] == [False, True]
+    assert lost(json.loads((HERE / "rping.json").read_text()), listed) == []
+
+
+def test_its_findings_read_the_same_with_a_new_target(rocefuzz, tmp_path):
+    target = tmp_path / "fuzz_rping"
+    commands = ["--server", "rping -s -C 3", "--client", "rping -c -a server -C 3"]
+    assert rocefuzz("make-target", "-o", target, *commands).returncode == 0
+    for bucket in (HERE / "rping" / "buckets").iterdir():
+        shown = rocefuzz("show", "--target", target, bucket / "minimized").stdout
+        assert shown == (bucket / "minimized.txtpb").read_text()
