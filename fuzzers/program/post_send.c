@@ -4,6 +4,8 @@
 
 #include <string.h>
 
+RF_CHECK(wrong_next_key, "verbs-wrong-next-key")
+
 enum {
     WINDOW_ACCESS = ROCE_ACCESS_REMOTE_WRITE | ROCE_ACCESS_REMOTE_READ | ROCE_ACCESS_REMOTE_ATOMIC,
 };
@@ -129,6 +131,16 @@ static const Rocefuzz__Key *new_key(const struct draft *draft)
     return draft->request->remote ? draft->request->remote->key : NULL;
 }
 
+static uint32_t advance_key(const struct rf_app *app, struct roce_mr *mr)
+{
+    uint32_t old = roce_mr_key(mr);
+    uint32_t key = roce_mr_advance_key(mr);
+
+    if (key != ((old & ~(uint32_t)UINT8_MAX) | (uint8_t)(old + 1)) || roce_mr_key(mr) != key)
+        rf_check_wrong_next_key(app->run, "0x%x is followed by 0x%x", old, key);
+    return key;
+}
+
 static void build_registration(struct draft *draft)
 {
     struct rf_region *region = named(draft, RF_MR);
@@ -140,7 +152,7 @@ static void build_registration(struct draft *draft)
     draft->reg.key = 0;
     if (!region || region->kind != ROCEFUZZ__REGISTER_MR__KIND__FAST)
         return;
-    region->key = rf_key(draft->app, new_key(draft), roce_mr_advance_key(draft->reg.mr));
+    region->key = rf_key(draft->app, new_key(draft), advance_key(draft->app, draft->reg.mr));
     region->iova = draft->reg.access & ROCE_ACCESS_ZERO_BASED ? 0 : region->memory;
     draft->reg.key = region->key;
 }

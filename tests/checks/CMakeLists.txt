@@ -7,6 +7,7 @@ target_include_directories(test_target_checks PRIVATE ${PROJECT_SOURCE_DIR}/engi
 
 # The test plants its mistakes in these.
 foreach(function roce_wire_decode roce_mad_decode roce_uverbs_write roce_uverbs_read roce_pd_dealloc
-                 roce_post_send roce_cq_process roce_ah_attr_from_grh roce_yield)
+                 roce_post_send roce_cq_process roce_ah_attr_from_grh roce_yield
+                 roce_mr_advance_key)
   target_link_options(test_target_checks PRIVATE LINKER:--wrap=${function})
 endforeach()

@@ -33,6 +33,7 @@ static enum mistake {
     REPLY_LEAVES_FROM_NEXT_GID,
     DECODER_DROPS_IP_ID,
     NOTHING_YIELDS,
+    KEY_STAYS,
 } planted;
 
 /* NOLINTBEGIN(bugprone-reserved-identifier): the linker chooses these names. */
@@ -45,6 +46,7 @@ WRAP(roce_pd_dealloc);
 WRAP(roce_post_send);
 WRAP(roce_cq_process);
 WRAP(roce_yield);
+WRAP(roce_mr_advance_key);
 WRAP(roce_ah_attr_from_grh);
 
 int __wrap_roce_wire_decode(const uint8_t *packet, size_t length, struct roce_headers *headers,
@@ -112,6 +114,11 @@ void __wrap_roce_yield(struct roce_engine *engine)
 {
     if (planted != NOTHING_YIELDS)
         __real_roce_yield(engine);
+}
+
+uint32_t __wrap_roce_mr_advance_key(struct roce_mr *mr)
+{
+    return planted == KEY_STAYS ? roce_mr_key(mr) : __real_roce_mr_advance_key(mr);
 }
 /* NOLINTEND(bugprone-reserved-identifier) */
 
@@ -185,6 +192,22 @@ static void post_a_send(void)
     run_steps((Rocefuzz__Step *[]){STEP(POST_SEND, post_send, &send)}, 1);
 }
 
+static void register_a_fast_mr(void)
+{
+    Rocefuzz__RegisterMr mr = ROCEFUZZ__REGISTER_MR__INIT;
+    Rocefuzz__SendRequest request = ROCEFUZZ__SEND_REQUEST__INIT;
+    Rocefuzz__PostSend send = ROCEFUZZ__POST_SEND__INIT;
+
+    mr.has_kind = request.has_operation = true;
+    mr.kind = ROCEFUZZ__REGISTER_MR__KIND__FAST;
+    request.operation = ROCEFUZZ__OPERATION__REG_MR;
+    send.requests = (Rocefuzz__SendRequest *[]){&request};
+    send.n_requests = 1;
+    run_steps((Rocefuzz__Step *[]){STEP(REGISTER_MR, register_mr, &mr),
+                                   STEP(POST_SEND, post_send, &send)},
+              2);
+}
+
 static void process_nothing(void)
 {
     Rocefuzz__PollCq poll = ROCEFUZZ__POLL_CQ__INIT;
@@ -234,6 +257,7 @@ static const struct fault {
     {"packet-parsers-disagree", parse_a_cm_message, DECODER_DROPS_IP_ID},
     {"progress-hand-off-missing", post_a_send, NOTHING_YIELDS},
     {"verbs-budget-exceeded", process_nothing, PROCESSING_COUNTS_ONE_MORE},
+    {"verbs-wrong-next-key", register_a_fast_mr, KEY_STAYS},
     {"verbs-wrong-engine-life", create_an_engine, PD_STAYS_BUSY},
     {"verbs-wrong-reply-address", reply_to_a_datagram, REPLY_LEAVES_FROM_NEXT_GID},
 };
