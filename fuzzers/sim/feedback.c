@@ -24,7 +24,6 @@ enum family {
     FAILURE_SITE,
     INTERLEAVING,
     REACTION,
-    REACTION_PAIR,
     CM_CAUSE,
     NEARNESS,
     BOUNDS_REACHED,
@@ -138,10 +137,7 @@ void rf_feedback_step(struct rf_run *run, const char *name)
 
 void rf_sim_reaction(struct rf_run *run, uint8_t event, uint8_t previous, uint8_t action)
 {
-    bool preempting = run->scheduler.yield_depth > 0;
-
-    mark_parts(REACTION, event, action, preempting, 0);
-    mark_parts(REACTION_PAIR, previous, action, preempting, 0);
+    mark_parts(REACTION, event, previous, action, run->scheduler.yield_depth > 0);
 }
 
 void rf_sim_cm_cause(uint8_t cause, uint16_t situation, uint8_t result)
