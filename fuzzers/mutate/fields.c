@@ -124,7 +124,7 @@ void rf_add_element(struct rf_mutator *mutator, const struct rf_element_ref *pla
     } element = {.bytes = {0}};
     if (field->meaning == RF_MEANS_TEXT)
         return;
-    if (field->meaning == RF_MEANS_MESSAGE)
+    if (field->info)
         element.message = new_part(mutator, field);
     else if (field->meaning == RF_MEANS_BYTES)
         rf_change_bytes(mutator, &element.bytes);

@@ -14,7 +14,8 @@ from github_runner import ROOT, Repository
 MANUAL = (ROOT / "docs" / "continuous.md").read_text()
 WORKFLOW = yaml.safe_load(re.search(r"```yaml\n(.*?)```", MANUAL, re.S)[1])
 DOCUMENTED = {key: str(text) for key, text in WORKFLOW["jobs"]["fuzz"]["steps"][1]["with"].items()}
-BRIEFLY = "--jobs 1 --seed 1 -- -runs=30 -entropic_scale_per_exec_time=0"
+#: More runs than the shipped corpus takes, so that the search adds inputs of its own.
+BRIEFLY = "--jobs 1 --seed 1 -- -runs=250 -entropic_scale_per_exec_time=0"
 REPORT = "==1==ERROR: AddressSanitizer: heap-use-after-free on address 0x1 at pc 0x1"
 
 
@@ -61,7 +62,6 @@ def test_a_bug_opens_an_alert_until_it_is_muted_or_fixed(repository, prefix):
     )
     assert bucket in replayed.stdout
 
-    corpus = set(folder.glob("corpus/kv/*"))
     (workspace / "my mutes.txt").write_text("\r\n".join(alerts))
     muted = job(mutes="my mutes.txt")
     # The search may reach the mistake through a further caller, which is a new bucket.
@@ -69,6 +69,7 @@ def test_a_bug_opens_an_alert_until_it_is_muted_or_fixed(repository, prefix):
     assert further.isdisjoint(alerts) and muted.failed == bool(further), muted.log
     assert state() == "known"
 
+    corpus = set(folder.glob("corpus/kv/*"))
     (workspace / "link.c").write_text(right)
     fixed = job()
     assert not fixed.failed and fixed.alerts == {"rocefuzz-fuzz": []}, fixed.log
