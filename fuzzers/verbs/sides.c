@@ -1,4 +1,5 @@
 #include "verbs/device.h"
+#include "verbs/devices/devices.h"
 #include "verbs/failures.h"
 #include "verbs/files.h"
 #include "verbs/hosts.h"
@@ -106,6 +107,7 @@ void rf_vb_exit(struct rf_vb_task *task, int status)
         side->skips_leak_check = true;
     else
         rf_vb_backend_check_exit(side);
+    rf_vb_end_lags(side);
     rf_vb_side_end(side);
     __builtin_unreachable();
 }

@@ -153,6 +153,11 @@ def test_no_handshake_is_rejected_behind_the_back_of_a_side_that_waits(run):
     assert re.findall("client (.*)", seen) == CONNECTS
 
 
+def test_an_exit_does_not_overtake_the_last_message_of_the_cm(run):
+    done = run("exits-once-connected", ["lag side=client after=1 microseconds=500"])
+    assert re.findall("server (.*)", done.stdout)[:2] == ACCEPTS and "not so" not in done.stderr
+
+
 def test_a_port_that_is_down_loses_packets(run):
     steps = ["event side=server name=port-down value=9000000"]
     trace = run("lists-events", steps, VERBS_ALL_FAULTS="1", ROCEFUZZ_TRACE="-").stdout

@@ -102,7 +102,11 @@ bool rf_vb_event_can_come(enum rf_vb_event event);
 void rf_vb_cause_event(const struct rf_vb_fault *fault);
 void rf_vb_remove_device(struct rf_vb_side *side);
 
-/* lags.c: the guest's hook. */
+/* lags.c */
+
+/* The side exits. */
+void rf_vb_end_lags(const struct rf_vb_side *side);
+/* The guest's hook. */
 uint64_t rf_vb_arrival(void *world, unsigned sender, unsigned receiver, const uint8_t *packet,
                        size_t length);
 

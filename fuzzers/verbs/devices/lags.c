@@ -56,6 +56,24 @@ static bool stays_behind(const struct rf_vb_lag *lag, unsigned receiver,
     return headers->dest_qp == lag->dest_qp && is_response(headers) == lag->of_responses;
 }
 
+/* Linux takes far longer to end a process than to deliver its CM's last messages. So the receiver
+ * waits for those, and does not see the process's sockets close before them. */
+void rf_vb_end_lags(const struct rf_vb_side *side)
+{
+    const struct rf_vb_choices *choices = side->choices;
+    struct rf_vb_world *world = side->world;
+
+    for (unsigned i = 0; i < choices->lag_count; i++) {
+        const struct rf_vb_lag *lag = &choices->lags[i];
+        bool holds_cm = lag->dest_qp == ROCE_GSI_QPN || lag->of_responses;
+
+        if (holds_cm && lag->until >= rf_now(world->run) && lag->until &&
+            lag->receiver < world->side_count &&
+            world->sides[lag->receiver].paused_until <= lag->until)
+            world->sides[lag->receiver].paused_until = lag->until + 1;
+    }
+}
+
 static bool is_down(const struct rf_vb_world *world, unsigned node)
 {
     return node < world->side_count && world->sides[node].choices->port_returns.running;

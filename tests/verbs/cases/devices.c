@@ -328,6 +328,28 @@ static void lists_events(bool server)
     rdma_destroy_event_channel(channel);
 }
 
+/* The client exits soon after it connects. The server takes no events after the client has gone. */
+static void exits_once_connected(bool server)
+{
+    struct sockaddr_in address = {AF_INET, htons(7471), {inet_addr(RF_VERBS_SERVER_ADDRESS)}, {0}};
+    struct rdma_event_channel *channel = rdma_create_event_channel();
+    struct rdma_cm_id *id;
+
+    MUST(channel && !rdma_create_id(channel, &id, NULL, RDMA_PS_TCP));
+    MUST(!server || !(rdma_bind_addr(id, (struct sockaddr *)&address) || rdma_listen(id, 1)));
+    meet();
+    MUST(server || !rdma_resolve_addr(id, NULL, (struct sockaddr *)&address, 1000));
+    for (int events = server ? 2 : 3; events; events--) {
+        struct pollfd fds[] = {{channel->fd, POLLIN, 0}, {rf_verbs_channel(), POLLIN, 0}};
+
+        MUST(poll(fds, 2, -1) > 0 && fds[0].revents);
+        follow_cm(channel, server ? "server" : "client");
+    }
+    usleep(10);
+    /* With this status, what a side leaves is no finding. */
+    _exit(1);
+}
+
 const struct verbs_case device_cases[] = {
     {"describes-device", describes_device},
     {"expects-ethernet", expects_ethernet},
@@ -347,5 +369,6 @@ const struct verbs_case device_cases[] = {
     {"announces-write", announces_write},
     {"probes-limits", probes_limits},
     {"lists-events", lists_events},
+    {"exits-once-connected", exits_once_connected},
     {NULL, NULL},
 };
