@@ -1,5 +1,8 @@
 """Debian's RDMA programs, as pairs of a server's and a client's command."""
 
+import functools
+import subprocess
+
 LOCAL = "127.0.0.1"
 
 
@@ -20,9 +23,16 @@ def rping(flags="-C 20", address=LOCAL):
     return f"rping -s -V -a {address} {flags}", f"rping -c -V -a {address} {flags}"
 
 
+@functools.cache
+def ucx_usage():
+    return subprocess.getoutput("ucx_perftest -h")
+
+
 def ucx(flags, transports="rc_verbs,ud_verbs"):
     """The variable only keeps UCX from choosing TCP or its own shared memory."""
-    server = f"UCX_TLS={transports} ucx_perftest"
+    # One that is built with MPI takes itself for a rank, unless it is told otherwise.
+    no_mpi = " -P 0" if "-P <0|1>" in ucx_usage() else ""
+    server = f"UCX_TLS={transports} ucx_perftest{no_mpi}"
     return server, f"{server} {LOCAL} -n 100 -w 10 {flags}"
 
 

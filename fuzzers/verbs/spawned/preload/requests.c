@@ -3,6 +3,10 @@
 
 #include <linux/futex.h>
 
+enum {
+    SYSCALL_BYTES = 2, /* of the instruction */
+};
+
 void rf_pl_wait(_Atomic uint32_t *turn)
 {
     while (!atomic_exchange(turn, 0))
@@ -88,8 +92,18 @@ long rf_pl_send(struct rf_sp_request *request, const struct rf_vb_stack *stack)
 
     rf_pl_self.depth--;
     rf_pl_self.may_restart = true;
-    if (rf_pl.latest.signal.number)
-        rf_pl_deliver(rf_pl.latest.signal);
+    if (!rf_pl.latest.signal.number)
+        return result;
+
+    /* As in Linux, a handler finds a call that it interrupts not yet made. From 2.41 on, glibc
+     * cancels a thread only then. */
+    ucontext_t *interrupted = result == -EINTR ? rf_pl_self.context : NULL;
+
+    if (interrupted)
+        interrupted->uc_mcontext.gregs[REG_RIP] -= SYSCALL_BYTES;
+    rf_pl_deliver(rf_pl.latest.signal);
+    if (interrupted)
+        interrupted->uc_mcontext.gregs[REG_RIP] += SYSCALL_BYTES;
     return result;
 }
 

@@ -101,13 +101,20 @@ long rf_pl_collect_report(const char *text, size_t length)
     return (long)length;
 }
 
+/* A newer LeakSanitizer dies of an empty one. */
+static void show_root(const void *start, size_t size)
+{
+    if (size)
+        __lsan_register_root_region(start, size);
+}
+
 /* For each root that it is shown, LeakSanitizer reads all of /proc/self/maps. So these make one. */
 static void copy_root(const void *start, const void *end)
 {
     size_t size = (const char *)end - (const char *)start;
 
     if (roots_length + size > ROOTS_BYTES) {
-        __lsan_register_root_region(start, size);
+        show_root(start, size);
         return;
     }
     memcpy(roots + roots_length, start, size);
@@ -147,9 +154,9 @@ long rf_pl_find_leaks(size_t ring_bytes)
         if (thread->exists)
             show_thread(thread);
     }
-    __lsan_register_root_region(roots, roots_length);
-    __lsan_register_root_region(main_locals[0], main_locals[1] - main_locals[0]);
+    show_root(roots, roots_length);
+    show_root(main_locals[0], main_locals[1] - main_locals[0]);
     /* A wr_id may be the only pointer to a block. */
-    __lsan_register_root_region((const char *)rf_pl.shared + RF_SP_RINGS_AT, ring_bytes);
+    show_root((const char *)rf_pl.shared + RF_SP_RINGS_AT, ring_bytes);
     return __lsan_do_recoverable_leak_check();
 }
