@@ -123,4 +123,6 @@ def test_the_faults_that_a_workload_does_without_are_no_operations(run):
     plugins = json.loads(run("busy", ROCEFUZZ_DESCRIBE="1").stdout)["plugins"]
     (workload,) = [plugin for plugin in plugins if plugin["name"] == "workload"]
     names = {operation["name"] for operation in workload["operations"]}
-    assert {"input", "pause", "trait"} <= names and not {"fail_call", "cm_error", "kill"} & names
+    lies = {"change_bytes", "change_length", "change_immediate", "change_private_data"}
+    devices = {"trait", "limit", "lag", "event"}
+    assert names == {"input", "start", "order", "pause", "hold", *devices, *lies}
