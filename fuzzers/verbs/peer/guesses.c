@@ -33,9 +33,8 @@ static const struct rf_vb_sample *message_of(const struct rf_vb_lie *lie)
 /* One that has no value and no data yet. */
 static struct rf_vb_lie lie_about(const struct rf_vb_message *message)
 {
-    return (struct rf_vb_lie){message->is_private_data ? RF_VB_CHANGE_PRIVATE_DATA
-                                                       : RF_VB_CHANGE_BYTES,
-                              message->node, .number = message->number};
+    return (struct rf_vb_lie){rf_vb_kind_for_bytes(message), message->node,
+                              .number = message->number};
 }
 
 void rf_vb_learn_message(const struct rf_vb_sample *sample, const struct rf_vb_input *input)
@@ -70,7 +69,7 @@ void rf_vb_sweep(const struct rf_vb_lie *lie, const struct rf_vb_input *input, i
                   {2, 2 * SMALL, false},
                   {1, SMALL, false}};
     const struct rf_vb_sample *sample = message_of(lie);
-    uint64_t seed = rf_vb_digest_of(lie, lie->data);
+    struct rf_random random = {rf_vb_digest_of(lie, lie->data)};
 
     for (int pass = 0; sample && pass < (int)(sizeof(passes) / sizeof(*passes)); pass++) {
         struct rf_vb_proposal proposal = {lie_about(&sample->message), .goes_under = true};
@@ -81,15 +80,15 @@ void rf_vb_sweep(const struct rf_vb_lie *lie, const struct rf_vb_input *input, i
              field->value += field->length) {
             for (size_t i = 0; i < field->length; i++)
                 proposal.data[i] =
-                    passes[pass].is_all_ones ? UINT8_MAX : splitmix64(&seed) | (INT8_MAX + 1);
-            rf_vb_offer_hint(&proposal, input, (uint32_t)splitmix64(&seed),
+                    passes[pass].is_all_ones ? UINT8_MAX : rf_bits(&random) | (INT8_MAX + 1);
+            rf_vb_offer_hint(&proposal, input, (uint32_t)rf_bits(&random),
                              worth - (int)(field->value / SMALL) - !!pass);
         }
     }
 }
 
 /* Code that sends no private data seldom looks at any. */
-static const struct rf_vb_sample *any_message(uint64_t *seed, unsigned liars)
+static const struct rf_vb_sample *any_message(struct rf_random *random, unsigned liars)
 {
     const struct rf_vb_sample *chosen = NULL;
     uint64_t total = 0;
@@ -99,19 +98,19 @@ static const struct rf_vb_sample *any_message(uint64_t *seed, unsigned liars)
         unsigned early = message->is_private_data && !message->given ? 1 : EARLY_MESSAGES;
 
         if (message->receivers && (liars >> message->node & 1) &&
-            rf_vb_prefer(seed, &total, 1 + early / (1 + message->number) + 2 * favour[i]))
+            rf_prefer(random, &total, 1 + early / (1 + message->number) + 2 * favour[i]))
             chosen = &known[i];
     }
     return chosen;
 }
 
 /* A value for a field of `width` bytes, in a message of `length`. */
-static uint64_t boundary(uint64_t *seed, unsigned width, uint64_t old, uint64_t length)
+static uint64_t boundary(struct rf_random *random, unsigned width, uint64_t old, uint64_t length)
 {
     uint64_t top = UINT64_C(1) << (8 * width - 1) % 64;
-    uint64_t power = UINT64_C(1) << rf_vb_below(seed, 8 * width);
-    uint64_t near = rf_vb_below(seed, 3) - 1;
-    uint64_t small = 1 + rf_vb_below(seed, SMALL);
+    uint64_t power = UINT64_C(1) << rf_below(random, 8 * width);
+    uint64_t near = rf_below(random, 3) - 1;
+    uint64_t small = 1 + rf_below(random, SMALL);
     /* Some overflow when a header's size is added, or when they are multiplied by an entry's. A
      * random one can be told from all else in the receiver's comparisons. */
     const uint64_t values[] = {
@@ -122,7 +121,7 @@ static uint64_t boundary(uint64_t *seed, unsigned width, uint64_t old, uint64_t 
         top - 1,
         top,
         small,
-        (top >> rf_vb_below(seed, 5)) + old,
+        (top >> rf_below(random, 5)) + old,
         top + old,
         old + 1,
         old - 1,
@@ -131,29 +130,29 @@ static uint64_t boundary(uint64_t *seed, unsigned width, uint64_t old, uint64_t 
         power,
         power + near,
         length + near,
-        splitmix64(seed),
-        UINT8_MAX & splitmix64(seed),
-        UINT16_MAX & splitmix64(seed),
+        rf_bits(random),
+        UINT8_MAX & rf_bits(random),
+        UINT16_MAX & rf_bits(random),
     };
 
-    return values[rf_vb_below(seed, sizeof(values) / sizeof(*values))];
+    return RF_ANY(random, values);
 }
 
 /* A header comes first, and a field often belongs with the one before it. */
-static uint32_t pick_offset(uint64_t *seed, const struct rf_vb_message *message, unsigned width,
-                            const struct rf_vb_lie *earlier)
+static uint32_t pick_offset(struct rf_random *random, const struct rf_vb_message *message,
+                            unsigned width, const struct rf_vb_lie *earlier)
 {
-    uint32_t used = message->given && rf_vb_below(seed, 8) ? message->given : message->length;
-    uint32_t offset = rf_vb_below(seed, rf_min(used, SMALL << rf_vb_below(seed, 4)));
+    uint32_t used = message->given && rf_below(random, 8) ? message->given : message->length;
+    uint32_t offset = rf_below(random, rf_min(used, SMALL << rf_below(random, 4)));
 
-    if (earlier && earlier->length && earlier->kind != RF_VB_CHANGE_LENGTH && !rf_vb_below(seed, 3))
-        offset = earlier->value + earlier->length + rf_vb_below(seed, SMALL) / width * width;
-    else if (!rf_vb_below(seed, 6))
-        offset = rf_vb_below(seed, used);
-    else if (!rf_vb_below(seed, 12))
-        offset = used - 1 - rf_vb_below(seed, rf_min(used, SMALL));
+    if (earlier && earlier->length && earlier->kind != RF_VB_CHANGE_LENGTH && !rf_below(random, 3))
+        offset = earlier->value + earlier->length + rf_below(random, SMALL) / width * width;
+    else if (!rf_below(random, 6))
+        offset = rf_below(random, used);
+    else if (!rf_below(random, 12))
+        offset = used - 1 - rf_below(random, rf_min(used, SMALL));
     offset = rf_min(offset, message->length - 1);
-    return rf_vb_below(seed, 8) ? offset / width * width : offset;
+    return rf_below(random, 8) ? offset / width * width : offset;
 }
 
 static uint64_t read_field(const struct rf_vb_sample *sample, uint32_t offset, unsigned width,
@@ -169,15 +168,15 @@ static uint64_t read_field(const struct rf_vb_sample *sample, uint32_t offset, u
     return value;
 }
 
-static void change_field(uint64_t *seed, const struct rf_vb_sample *sample,
+static void change_field(struct rf_random *random, const struct rf_vb_sample *sample,
                          const struct rf_vb_lie *earlier, struct rf_vb_proposal *proposal)
 {
     static const unsigned widths[] = {1, 1, 2, 2, 4, 4, 4, 8};
-    unsigned width = widths[rf_vb_below(seed, sizeof(widths) / sizeof(*widths))];
-    uint32_t offset = pick_offset(seed, &sample->message, width, earlier);
+    unsigned width = RF_ANY(random, widths);
+    uint32_t offset = pick_offset(random, &sample->message, width, earlier);
 
     if (earlier && earlier->kind == proposal->lie.kind && earlier->length - 1 < sizeof(uint64_t) &&
-        !rf_vb_below(seed, 4)) {
+        !rf_below(random, 4)) {
         offset = earlier->value;
         width = earlier->length;
     }
@@ -185,8 +184,8 @@ static void change_field(uint64_t *seed, const struct rf_vb_sample *sample,
     uint64_t little = read_field(sample, offset, width, false);
     uint64_t big = read_field(sample, offset, width, true);
     /* Numbers are mostly small, which tells their byte order. */
-    bool is_big = little == big || !rf_vb_below(seed, 8) ? rf_vb_below(seed, 2) : big < little;
-    uint64_t value = boundary(seed, width, is_big ? big : little, sample->message.length);
+    bool is_big = little == big || !rf_below(random, 8) ? rf_below(random, 2) : big < little;
+    uint64_t value = boundary(random, width, is_big ? big : little, sample->message.length);
 
     proposal->lie.value = offset;
     proposal->lie.length = width;
@@ -194,11 +193,11 @@ static void change_field(uint64_t *seed, const struct rf_vb_sample *sample,
         proposal->data[is_big ? width - 1 - i : i] = (uint8_t)(value >> 8 * i);
 }
 
-static uint8_t filler(uint64_t *seed)
+static uint8_t filler(struct rf_random *random)
 {
     static const uint8_t fillers[] = {'A', 'A', '9', UINT8_MAX, UINT8_MAX, 0};
 
-    return fillers[rf_vb_below(seed, sizeof(fillers))];
+    return RF_ANY(random, fillers);
 }
 
 static bool is_text(uint8_t byte)
@@ -207,16 +206,16 @@ static bool is_text(uint8_t byte)
 }
 
 /* Takes a string's end away: it fills the zeroes behind it, or all the rest of the message. */
-static void run_on(uint64_t *seed, const struct rf_vb_sample *sample,
+static void run_on(struct rf_random *random, const struct rf_vb_sample *sample,
                    struct rf_vb_proposal *proposal)
 {
     const uint8_t *bytes = sample->bytes;
-    uint32_t start = pick_offset(seed, &sample->message, sizeof(uint32_t), NULL);
+    uint32_t start = pick_offset(random, &sample->message, sizeof(uint32_t), NULL);
     uint64_t total = 1;
 
     for (uint32_t at = 2; at < sample->count; at++) {
         if (!bytes[at] && is_text(bytes[at - 1]) && is_text(bytes[at - 2]) &&
-            rf_vb_prefer(seed, &total, 2))
+            rf_prefer(random, &total, 2))
             start = at;
     }
 
@@ -226,66 +225,66 @@ static void run_on(uint64_t *seed, const struct rf_vb_sample *sample,
         end++;
     proposal->lie.value = start;
     proposal->lie.more =
-        (end >= sample->count || rf_vb_below(seed, 2) ? sample->message.length : end) - 1 - start;
+        (end >= sample->count || rf_below(random, 2) ? sample->message.length : end) - 1 - start;
     proposal->lie.length = 1;
-    proposal->data[0] = filler(seed);
+    proposal->data[0] = filler(random);
 }
 
-static void scramble(uint64_t *seed, const struct rf_vb_message *message,
+static void scramble(struct rf_random *random, const struct rf_vb_message *message,
                      const struct rf_vb_lie *earlier, struct rf_vb_proposal *proposal)
 {
     struct rf_vb_lie *lie = &proposal->lie;
 
-    lie->value = pick_offset(seed, message, sizeof(uint32_t), earlier);
+    lie->value = pick_offset(random, message, sizeof(uint32_t), earlier);
     lie->length =
-        rf_min(sizeof(proposal->data) >> rf_vb_below(seed, 3), message->length - lie->value);
+        rf_min(sizeof(proposal->data) >> rf_below(random, 3), message->length - lie->value);
     for (size_t i = 0; i < lie->length; i++)
-        proposal->data[i] = (uint8_t)splitmix64(seed);
+        proposal->data[i] = (uint8_t)rf_bits(random);
 }
 
-static void change_length(uint64_t *seed, const struct rf_vb_message *message,
+static void change_length(struct rf_random *random, const struct rf_vb_message *message,
                           struct rf_vb_proposal *proposal)
 {
     uint64_t old = message->length;
-    uint64_t power = UINT64_C(1) << rf_vb_below(seed, 17);
+    uint64_t power = UINT64_C(1) << rf_below(random, 17);
     const uint64_t lengths[] = {0,
-                                rf_vb_below(seed, SMALL),
-                                rf_vb_below(seed, old),
+                                rf_below(random, SMALL),
+                                rf_below(random, old),
                                 old - 1,
                                 old + 1,
-                                old + rf_vb_below(seed, HEADER_BYTES),
+                                old + rf_below(random, HEADER_BYTES),
                                 2 * old,
                                 power,
-                                power - rf_vb_below(seed, HEADER_BYTES)};
-    uint64_t length = lengths[rf_vb_below(seed, sizeof(lengths) / sizeof(*lengths))];
+                                power - rf_below(random, HEADER_BYTES)};
+    uint64_t length = RF_ANY(random, lengths);
 
     proposal->lie.kind = RF_VB_CHANGE_LENGTH;
     proposal->lie.value = length <= RF_VB_LONGEST_LIE ? length : 1;
-    proposal->data[0] = filler(seed);
+    proposal->data[0] = filler(random);
     proposal->lie.length = proposal->lie.value > old && proposal->data[0];
 }
 
-static void change_immediate(uint64_t *seed, const struct rf_vb_message *message,
+static void change_immediate(struct rf_random *random, const struct rf_vb_message *message,
                              struct rf_vb_proposal *proposal)
 {
     uint32_t old = message->immediate;
-    bool is_swapped = rf_vb_below(seed, 4) ? __builtin_bswap32(old) < old : rf_vb_below(seed, 2);
+    bool is_swapped = rf_below(random, 4) ? __builtin_bswap32(old) < old : rf_below(random, 2);
     /* It often holds several fields. */
-    unsigned width = rf_vb_below(seed, 2) ? sizeof(old) : 1 + rf_vb_below(seed, 3);
-    unsigned shift = 8 * rf_vb_below(seed, sizeof(old) - width + 1);
+    unsigned width = rf_below(random, 2) ? sizeof(old) : 1 + rf_below(random, 3);
+    unsigned shift = 8 * rf_below(random, sizeof(old) - width + 1);
     uint32_t mask = (uint32_t)((UINT64_C(1) << 8 * width) - 1) << shift;
     uint32_t value = is_swapped ? __builtin_bswap32(old) : old;
 
     value = (value & ~mask) |
-            (boundary(seed, width, (value & mask) >> shift, message->length) << shift & mask);
+            (boundary(random, width, (value & mask) >> shift, message->length) << shift & mask);
     proposal->lie.kind = RF_VB_CHANGE_IMMEDIATE;
     proposal->lie.value = is_swapped ? __builtin_bswap32(value) : value;
 }
 
-bool rf_vb_guess(uint64_t *seed, unsigned liars, const struct rf_vb_lie *earlier,
+bool rf_vb_guess(struct rf_random *random, unsigned liars, const struct rf_vb_lie *earlier,
                  struct rf_vb_proposal *proposal)
 {
-    const struct rf_vb_sample *sample = earlier ? message_of(earlier) : any_message(seed, liars);
+    const struct rf_vb_sample *sample = earlier ? message_of(earlier) : any_message(random, liars);
 
     if (!sample)
         return false;
@@ -293,18 +292,18 @@ bool rf_vb_guess(uint64_t *seed, unsigned liars, const struct rf_vb_lie *earlier
     const struct rf_vb_message *message = &sample->message;
 
     *proposal = (struct rf_vb_proposal){.lie = lie_about(message)};
-    if (message->has_immediate && !rf_vb_below(seed, 3))
-        change_immediate(seed, message, proposal);
+    if (message->has_immediate && !rf_below(random, 3))
+        change_immediate(random, message, proposal);
     else if (!message->is_private_data && !message->is_read &&
-             (!message->length || !rf_vb_below(seed, 6)))
-        change_length(seed, message, proposal);
+             (!message->length || !rf_below(random, 6)))
+        change_length(random, message, proposal);
     else if (!message->length)
         return false;
-    else if (rf_vb_below(seed, 5))
-        change_field(seed, sample, earlier, proposal);
-    else if (rf_vb_below(seed, 4))
-        run_on(seed, sample, proposal);
+    else if (rf_below(random, 5))
+        change_field(random, sample, earlier, proposal);
+    else if (rf_below(random, 4))
+        run_on(random, sample, proposal);
     else
-        scramble(seed, message, earlier, proposal);
+        scramble(random, message, earlier, proposal);
     return true;
 }

@@ -39,7 +39,7 @@ static struct {
     bool is_watched;
     bool must_watch;
     unsigned runs;
-    uint64_t seed;
+    struct rf_random random;
     struct rf_vb_input input;
     struct rf_vb_lie constants[RF_VB_MAX_LIES]; /* among its lies */
     unsigned constant_count;
@@ -187,9 +187,8 @@ static void offer_bytes(const struct search *search, const struct match *match,
 {
     const struct rf_vb_sample *sample = &match->in->sample;
     const struct rf_vb_message *message = &sample->message;
-    struct rf_vb_proposal proposal = {
-        .lie = {message->is_private_data ? RF_VB_CHANGE_PRIVATE_DATA : RF_VB_CHANGE_BYTES,
-                message->node, message->number, start_of(match), .length = count}};
+    struct rf_vb_proposal proposal = {.lie = {rf_vb_kind_for_bytes(message), message->node,
+                                              message->number, start_of(match), .length = count}};
     bool differs = false;
 
     for (unsigned i = 0, at = start_of(match); i < count; i++, at++) {
@@ -259,7 +258,7 @@ static void offer_matches(const struct search *search)
 
                 if (search->offers_all && !(start_of(&match) % rf_min(match.length, 2)))
                     offer(search, &match, 0);
-                if (rf_vb_prefer(&watch.seed, &total, weight)) {
+                if (rf_prefer(&watch.random, &total, weight)) {
                     best = match;
                     best_weight = weight;
                 }
@@ -304,7 +303,7 @@ static void examine(const struct rf_vb_comparison *comparison)
 {
     uint16_t *looks = &watch.looks[comparison->place % (PLACES - 1)];
     unsigned most = is_number(comparison) ? sizeof(uint64_t) : RF_VB_OPERAND_BYTES;
-    bool only_changed = rf_vb_below(&watch.seed, 1 + *looks / LOOKS_AT_FULL_RATE);
+    bool only_changed = rf_below(&watch.random, 1 + *looks / LOOKS_AT_FULL_RATE);
     bool is_new = *looks < THOROUGH_LOOKS || (watch.constant_count && !only_changed);
 
     *looks += !only_changed && *looks < LOOKS_AT_FULL_RATE * (RAREST_LOOK - 1);
@@ -368,7 +367,7 @@ void rf_vb_hints_begin(const Rocefuzz__Program *program)
         return;
     watch.input.size = rocefuzz__program__get_packed_size(program);
     watch.is_watched =
-        (watch.must_watch || watch.runs < EARLY_RUNS || !rf_vb_below(&watch.seed, LATER_ODDS)) &&
+        (watch.must_watch || watch.runs < EARLY_RUNS || !rf_below(&watch.random, LATER_ODDS)) &&
         watch.input.size <= sizeof(watch.input.bytes);
     watch.must_watch = false;
     if (!watch.is_watched)
@@ -376,9 +375,9 @@ void rf_vb_hints_begin(const Rocefuzz__Program *program)
     rocefuzz__program__pack(program, watch.input.bytes);
     watch.constant_count = rf_vb_find_constants(program, watch.constants);
     watch.messages = watch.recent_count = watch.first_message = 0;
-    if (watch.most_messages > WATCHED_MESSAGES && !rf_vb_below(&watch.seed, 4))
-        watch.first_message = rf_vb_below(&watch.seed, watch.most_messages);
-    rf_vb_backend_comparisons()->salt = splitmix64(&watch.seed);
+    if (watch.most_messages > WATCHED_MESSAGES && !rf_below(&watch.random, 4))
+        watch.first_message = rf_below(&watch.random, watch.most_messages);
+    rf_vb_backend_comparisons()->salt = rf_bits(&watch.random);
     watch.runs++;
 }
 

@@ -2,6 +2,7 @@
 #ifndef RF_VERBS_PEER_HINTS_H
 #define RF_VERBS_PEER_HINTS_H
 
+#include "mutate/random.h"
 #include "program/program.h"
 #include "program/values.h"
 #include "verbs/peer/comparisons.h"
@@ -35,17 +36,6 @@ struct rf_vb_input {
     size_t size;
     uint8_t bytes[RF_VB_KEPT_INPUT_BYTES];
 };
-
-static inline uint64_t rf_vb_below(uint64_t *seed, uint64_t limit)
-{
-    return limit ? splitmix64(seed) % limit : 0;
-}
-
-/* Of several things that are offered in turn, each is kept in proportion to its weight. */
-static inline bool rf_vb_prefer(uint64_t *seed, uint64_t *total, uint64_t weight)
-{
-    return weight && rf_vb_below(seed, *total += weight) < weight;
-}
 
 /* search.c */
 
@@ -96,7 +86,7 @@ void rf_vb_favour_message(const struct rf_vb_lie *lie);
 void rf_vb_sweep(const struct rf_vb_lie *lie, const struct rf_vb_input *input, int worth);
 /* Makes up a lie about a message of one of these sides. With `earlier`, it is about the same
  * message as that. Returns false if no such message is known. */
-bool rf_vb_guess(uint64_t *seed, unsigned liars, const struct rf_vb_lie *earlier,
+bool rf_vb_guess(struct rf_random *random, unsigned liars, const struct rf_vb_lie *earlier,
                  struct rf_vb_proposal *proposal);
 
 #endif

@@ -146,7 +146,7 @@ static struct rf_vb_planned_lie *last_lie(const struct rf_vb_side *side,
     return last;
 }
 
-static enum rf_vb_lie_kind kind_for_bytes(const struct rf_vb_message *message)
+enum rf_vb_lie_kind rf_vb_kind_for_bytes(const struct rf_vb_message *message)
 {
     return message->is_private_data ? RF_VB_CHANGE_PRIVATE_DATA : RF_VB_CHANGE_BYTES;
 }
@@ -183,7 +183,7 @@ static bool fill(uint8_t *bytes, size_t count, const struct rf_vb_lie *lie, size
 void rf_vb_overwrite(struct rf_vb_side *side, struct rf_vb_message *message, uint32_t start,
                      uint8_t *bytes, uint32_t count)
 {
-    enum rf_vb_lie_kind kind = kind_for_bytes(message);
+    enum rf_vb_lie_kind kind = rf_vb_kind_for_bytes(message);
 
     for (struct rf_vb_planned_lie *planned = first_lie(side, message, kind); planned;
          planned = find(planned->next, message, kind)) {
@@ -241,7 +241,7 @@ static const uint8_t *change_content(struct rf_vb_side *side, struct rf_vb_messa
     uint32_t length = resize ? resize->lie.value : message->length;
 
     if (length == message->length &&
-        (length > RF_VB_LONGEST_LIE || !first_lie(side, message, kind_for_bytes(message))))
+        (length > RF_VB_LONGEST_LIE || !first_lie(side, message, rf_vb_kind_for_bytes(message))))
         return NULL;
 
     uint8_t *bytes = rf_scratch(side->world->run, length);

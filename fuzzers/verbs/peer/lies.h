@@ -61,6 +61,8 @@ struct rf_vb_lies {
 /* The operations' names, by their kinds. */
 extern const char *const rf_vb_lie_names[RF_VB_NO_LIE];
 enum rf_vb_lie_kind rf_vb_lie_kind(const char *operation);
+/* The kind that changes the bytes of this message. */
+enum rf_vb_lie_kind rf_vb_kind_for_bytes(const struct rf_vb_message *message);
 
 void rf_vb_change_bytes(struct rf_run *run, void *world, const struct rf_step *step);
 void rf_vb_change_length(struct rf_run *run, void *world, const struct rf_step *step);

@@ -241,35 +241,35 @@ static void follow_up(const uint8_t *data, size_t size)
 }
 
 /* Most mistakes take one lie and no fault. */
-static size_t guess(uint8_t *data, size_t size, size_t room, uint64_t *seed)
+static size_t guess(uint8_t *data, size_t size, size_t room, struct rf_random *random)
 {
     const Rocefuzz__Program *program = decode(data, size);
     struct rf_vb_lie earlier = last_lie(program);
-    enum keeping keeping = rf_vb_below(seed, 2)   ? ONLY_RECORDS
-                           : rf_vb_below(seed, 2) ? ALL
-                                                  : ALL_BUT_LIES;
-    bool builds_on_it = earlier.kind != RF_VB_NO_LIE && rf_vb_below(seed, 2);
+    enum keeping keeping = rf_below(random, 2)   ? ONLY_RECORDS
+                           : rf_below(random, 2) ? ALL
+                                                 : ALL_BUT_LIES;
+    bool builds_on_it = earlier.kind != RF_VB_NO_LIE && rf_below(random, 2);
     unsigned liars =
         earlier.kind != RF_VB_NO_LIE && keeping == ALL ? 1U << earlier.node : rf_vb_liars;
     struct rf_vb_proposal proposal;
 
-    if (!rf_vb_guess(seed, liars, builds_on_it ? &earlier : NULL, &proposal))
+    if (!rf_vb_guess(random, liars, builds_on_it ? &earlier : NULL, &proposal))
         return 0;
     return add_lie(program, builds_on_it ? ALL : keeping, &proposal, data, room);
 }
 
-static size_t lie(uint8_t *data, size_t size, size_t room, uint64_t *seed)
+static size_t lie(uint8_t *data, size_t size, size_t room, struct rf_random *random)
 {
     static uint64_t guesses;
-    size_t made = rf_vb_below(seed, 4) ? follow_hint(RF_VB_STRONG_HINT, data, room) : 0;
+    size_t made = rf_below(random, 4) ? follow_hint(RF_VB_STRONG_HINT, data, room) : 0;
 
-    if (!made && !rf_vb_below(seed, 3))
+    if (!made && !rf_below(random, 3))
         made = follow_hint(INT_MIN, data, room);
     if (made)
         return made;
-    if (guesses++ < CLOSELY_WATCHED_GUESSES || !rf_vb_below(seed, 4))
+    if (guesses++ < CLOSELY_WATCHED_GUESSES || !rf_below(random, 4))
         rf_vb_watch_next_run();
-    return guess(data, size, room, seed);
+    return guess(data, size, room, random);
 }
 
 /* Only a minimizer asks for less than it gives. */
@@ -280,5 +280,8 @@ size_t rf_vb_suggest_lie(uint8_t *data, size_t size, size_t room, uint64_t seed)
     /* libFuzzer gives us what it has just run, or else an input of its corpus. */
     if (size != rf_vb_size_of_last_run())
         follow_up(data, size);
-    return rf_vb_below(&seed, 3) ? lie(data, size, room, &seed) : 0;
+
+    struct rf_random random = {seed};
+
+    return rf_below(&random, 3) ? lie(data, size, room, &random) : 0;
 }
