@@ -13,7 +13,7 @@ from typing import Any, Iterator, Sequence
 from measure.bench.budget import run_within
 from measure.bench.fuzzers import OURS
 from measure.bench.session import Bench
-from measure.canaries.patches import PATCHES, bad_peer
+from measure.canaries.patches import PATCHES, apply_patch, bad_peer
 from measure.figures import Figure
 from measure.project import ASAN, ROCEFUZZ, ROOT, built, run
 from rocefuzz.campaign.fuzzer import run_count
@@ -44,8 +44,7 @@ def _make_target(
     shutil.rmtree(folder, ignore_errors=True)
     shutil.copytree(ROOT / "examples" / "kv", folder)
     if patch:
-        env = {**os.environ, "GIT_CEILING_DIRECTORIES": str(folder.parent)}
-        run("git", "apply", "-p3", patch, cwd=folder, env=env)
+        apply_patch(patch.read_text(), patch.stem, folder, "-p3")
     if commands is _KV:
         run("make", f"CC={ASAN.bin / 'rocefuzz-cc'}", cwd=folder)
     clients = (f"--client={command}" for command in commands[1:])

@@ -87,13 +87,14 @@ def bad_peer(patch: str) -> str:
     return "".join(re.findall(r"^Bad peer: (.+)", patch, re.MULTILINE))
 
 
-def apply_patch(text: str, name: str, copy: Path) -> None:
-    """Applies a patch to a copy of the sources."""
+def apply_patch(text: str, name: str, copy: Path, *flags: str) -> None:
+    """Applies a patch to a copy of the sources. The flags are those of `git apply`."""
     patch = copy / f"{name}.patch"
     patch.write_text(text)
     # Without a ceiling, git would take the patch's paths from the checkout around the copy.
     env = {**os.environ, "GIT_CEILING_DIRECTORIES": str(copy.parent)}
-    run("git", "apply", patch, cwd=copy, env=env, failure=f"{patch.name} no longer applies")
+    failure = f"{patch.name} no longer applies"
+    run("git", "apply", *flags, patch, cwd=copy, env=env, failure=failure)
 
 
 def objects_that_use(files: Sequence[str], build: Path) -> set[str]:
