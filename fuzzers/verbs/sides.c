@@ -107,7 +107,7 @@ void rf_vb_exit(struct rf_vb_task *task, int status)
         side->skips_leak_check = true;
     else
         rf_vb_backend_check_exit(side);
-    rf_vb_end_lags(side);
+    rf_vb_await_last_messages(side);
     rf_vb_side_end(side);
     __builtin_unreachable();
 }

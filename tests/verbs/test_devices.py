@@ -153,8 +153,10 @@ def test_no_handshake_is_rejected_behind_the_back_of_a_side_that_waits(run):
     assert re.findall("client (.*)", seen) == CONNECTS
 
 
-def test_an_exit_does_not_overtake_the_last_message_of_the_cm(run):
-    done = run("exits-once-connected", ["lag side=client after=1 microseconds=500"])
+@pytest.mark.parametrize("case", ["exits-once-connected", "exits-soon-after-connecting"])
+@pytest.mark.parametrize("steps", [[], ["lag side=client after=1 microseconds=500"]])
+def test_an_exit_does_not_overtake_the_last_message_of_the_cm(run, case, steps):
+    done = run(case, steps)
     assert re.findall("server (.*)", done.stdout)[:2] == ACCEPTS and "not so" not in done.stderr
 
 

@@ -105,7 +105,7 @@ void rf_vb_remove_device(struct rf_vb_side *side);
 /* lags.c */
 
 /* The side exits. */
-void rf_vb_end_lags(const struct rf_vb_side *side);
+void rf_vb_await_last_messages(const struct rf_vb_side *side);
 /* The guest's hook. */
 uint64_t rf_vb_arrival(void *world, unsigned sender, unsigned receiver, const uint8_t *packet,
                        size_t length);

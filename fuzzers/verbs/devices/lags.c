@@ -25,6 +25,30 @@ static bool is_response(const struct roce_headers *headers)
     return roce_opcode_traits(headers->opcode) & ROCE_IS_RESPONSE;
 }
 
+static void pause_beyond(struct rf_vb_world *world, unsigned node, uint64_t time)
+{
+    if (node < world->side_count && world->sides[node].paused_until <= time)
+        world->sides[node].paused_until = time + 1;
+}
+
+static void have_receiver_await(struct rf_vb_world *world, const struct rf_vb_lag *lag)
+{
+    if (lag->until && (lag->dest_qp == ROCE_GSI_QPN || lag->of_responses))
+        pause_beyond(world, lag->receiver, lag->until);
+}
+
+/* Linux takes far longer to end a process than to deliver its CM's last messages. So the others
+ * wait for those, and do not see the process's sockets close before them. */
+void rf_vb_await_last_messages(const struct rf_vb_side *side)
+{
+    struct rf_vb_world *world = side->world;
+
+    RF_VB_EACH_SIDE (other, world)
+        pause_beyond(world, other->node, rf_now(world->run) + RF_LINK_LATENCY);
+    for (unsigned i = 0; i < side->choices->lag_count; i++)
+        have_receiver_await(world, &side->choices->lags[i]);
+}
+
 static void begin(const struct rf_vb_side *side, struct rf_vb_lag *lag, unsigned receiver,
                   const struct roce_headers *headers)
 {
@@ -43,6 +67,8 @@ static void begin(const struct rf_vb_side *side, struct rf_vb_lag *lag, unsigned
                          lag->of_responses ? "responses" : "requests", lag->dest_qp, span,
                          roce_wire_opcode_name(headers->opcode));
     rf_vb_note_delay(side->world, lag->span);
+    if (side->ended)
+        have_receiver_await(side->world, lag);
 }
 
 /* A device acknowledges a message before its application can answer that by disconnecting. */
@@ -54,24 +80,6 @@ static bool stays_behind(const struct rf_vb_lag *lag, unsigned receiver,
     if (headers->dest_qp == ROCE_GSI_QPN && lag->of_responses)
         return true;
     return headers->dest_qp == lag->dest_qp && is_response(headers) == lag->of_responses;
-}
-
-/* Linux takes far longer to end a process than to deliver its CM's last messages. So the receiver
- * waits for those, and does not see the process's sockets close before them. */
-void rf_vb_end_lags(const struct rf_vb_side *side)
-{
-    const struct rf_vb_choices *choices = side->choices;
-    struct rf_vb_world *world = side->world;
-
-    for (unsigned i = 0; i < choices->lag_count; i++) {
-        const struct rf_vb_lag *lag = &choices->lags[i];
-        bool holds_cm = lag->dest_qp == ROCE_GSI_QPN || lag->of_responses;
-
-        if (holds_cm && lag->until >= rf_now(world->run) && lag->until &&
-            lag->receiver < world->side_count &&
-            world->sides[lag->receiver].paused_until <= lag->until)
-            world->sides[lag->receiver].paused_until = lag->until + 1;
-    }
 }
 
 static bool is_down(const struct rf_vb_world *world, unsigned node)

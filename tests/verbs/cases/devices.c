@@ -328,8 +328,8 @@ static void lists_events(bool server)
     rdma_destroy_event_channel(channel);
 }
 
-/* The client exits soon after it connects. The server takes no events after the client has gone. */
-static void exits_once_connected(bool server)
+/* The server takes no events after the client has gone. */
+static void connect_and_exit(bool server, unsigned microseconds)
 {
     struct sockaddr_in address = {AF_INET, htons(7471), {inet_addr(RF_VERBS_SERVER_ADDRESS)}, {0}};
     struct rdma_event_channel *channel = rdma_create_event_channel();
@@ -345,9 +345,20 @@ static void exits_once_connected(bool server)
         MUST(poll(fds, 2, -1) > 0 && fds[0].revents);
         follow_cm(channel, server ? "server" : "client");
     }
-    usleep(10);
+    if (microseconds)
+        usleep(microseconds);
     /* With this status, what a side leaves is no finding. */
     _exit(1);
+}
+
+static void exits_once_connected(bool server)
+{
+    connect_and_exit(server, 0);
+}
+
+static void exits_soon_after_connecting(bool server)
+{
+    connect_and_exit(server, 10);
 }
 
 const struct verbs_case device_cases[] = {
@@ -370,5 +381,6 @@ const struct verbs_case device_cases[] = {
     {"probes-limits", probes_limits},
     {"lists-events", lists_events},
     {"exits-once-connected", exits_once_connected},
+    {"exits-soon-after-connecting", exits_soon_after_connecting},
     {NULL, NULL},
 };
