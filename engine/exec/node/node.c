@@ -30,15 +30,6 @@ const char *__ubsan_default_options(void)
     return "print_stacktrace=1";
 }
 
-void roce_node_lock(struct roce_node *node)
-{
-    if (pthread_mutex_trylock(&node->lock) == 0)
-        return;
-    node->lock_waiters++;
-    pthread_mutex_lock(&node->lock);
-    node->lock_waiters--;
-}
-
 static void close_file(struct roce_node *node, enum roce_node_file file)
 {
     if (node->files[file] >= 0)
@@ -289,7 +280,7 @@ static int read_event(int fd, void *bytes, size_t *length)
 
     int error = roce_uverbs_read(node->uverbs, fd, bytes, length);
 
-    pthread_mutex_unlock(&node->lock);
+    roce_node_unlock(node);
     return error;
 }
 
@@ -314,7 +305,7 @@ static uint32_t completions(uint32_t cq_handle)
 
     uint32_t count = roce_uverbs_completions(node->uverbs, cq_handle);
 
-    pthread_mutex_unlock(&node->lock);
+    roce_node_unlock(node);
     return count;
 }
 
@@ -337,7 +328,7 @@ static void send_refused(uint32_t qp_handle, const char *call, uint64_t wr_id)
 
     (void)enter(node, false);
     roce_uverbs_send_refused(node->uverbs, qp_handle, call, wr_id);
-    pthread_mutex_unlock(&node->lock);
+    roce_node_unlock(node);
 }
 
 static int prefetch(uint32_t pd_handle, const struct roce_sge *entry, bool writing, bool fault)
@@ -349,7 +340,7 @@ static int prefetch(uint32_t pd_handle, const struct roce_sge *entry, bool writi
 
     int error = roce_uverbs_find_on_demand(node->uverbs, pd_handle, entry, writing, &address);
 
-    pthread_mutex_unlock(&node->lock);
+    roce_node_unlock(node);
     return error || !fault ? error : roce_node_pin(node, address, entry->length, writing);
 }
 
@@ -370,7 +361,7 @@ static void after_fork(bool in_child)
         node->lock_waiters = 0;
         node->sleepers = 0;
     }
-    pthread_mutex_unlock(&node->lock);
+    roce_node_unlock(node);
 }
 
 static void finish(void)
@@ -382,7 +373,7 @@ static void finish(void)
         roce_uverbs_check_end(node->uverbs);
         roce_leftovers_report(node);
     }
-    pthread_mutex_unlock(&node->lock);
+    roce_node_unlock(node);
     roce_progress_finish(node);
 }
 

@@ -118,8 +118,14 @@ struct roce_node {
     uint64_t resources_due;
 };
 
-/* node.c */
+/* lock.c */
 void roce_node_lock(struct roce_node *node);
+/* For the progress thread, which does not count among the waiters that it makes way for. */
+void roce_node_lock_last(struct roce_node *node);
+ROCE_MUST_USE bool roce_node_try_lock(struct roce_node *node);
+void roce_node_unlock(struct roce_node *node);
+
+/* node.c */
 /* Puts the node off the network for good, and tells the program that its device has gone. */
 void roce_node_break(struct roce_node *node);
 

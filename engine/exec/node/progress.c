@@ -125,7 +125,7 @@ void roce_progress_unlock(struct roce_node *node)
         ring = due < node->alarm_at;
         node->alarm_at = earlier(node->alarm_at, due);
     }
-    pthread_mutex_unlock(&node->lock);
+    roce_node_unlock(node);
     if (ring)
         eventfd_write(node->files[ROCE_NODE_ALARM], 1);
 }
@@ -147,7 +147,7 @@ void roce_progress_poll(struct roce_node *node)
     uint32_t activity = node->activity;
     uint32_t vain_polls = node->vain_polls++;
 
-    if (pthread_mutex_trylock(&node->lock) == 0) {
+    if (roce_node_try_lock(node)) {
         bool worked = node->state >= ROCE_NODE_JOINED && roce_progress_round(node, true);
 
         roce_uverbs_polled(node->uverbs, 0, 0);
@@ -183,7 +183,7 @@ void roce_progress_finish(struct roce_node *node)
             break;
         clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &until, NULL);
     }
-    pthread_mutex_unlock(&node->lock);
+    roce_node_unlock(node);
 }
 
 static int poll_until(struct pollfd *watched, size_t count, uint64_t due)
@@ -213,7 +213,7 @@ static bool sleep_until(struct roce_node *node, uint64_t due, bool for_packets)
         due = roce_inbox_is_empty(node) ? due : 0;
     }
     node->alarm_at = due;
-    pthread_mutex_unlock(&node->lock);
+    roce_node_unlock(node);
     while (!poll_until(watched, ROCE_COUNT_OF(watched), due) && node->leased &&
            node->lease_end > due)
         due = node->lease_end;
@@ -232,7 +232,7 @@ static bool sleep_until(struct roce_node *node, uint64_t due, bool for_packets)
     /* A mutex is not fair, and a busy engine would keep the program out for ever. */
     for (int i = 0; i < HANDOVER_YIELDS && node->lock_waiters; i++)
         sched_yield();
-    pthread_mutex_lock(&node->lock);
+    roce_node_lock_last(node);
     node->alarm_at = 0;
     return watched[1].revents;
 }
@@ -267,7 +267,7 @@ static void *progress(void *context)
     node->services->adopt_thread();
     prctl(PR_SET_NAME, "rocefuzz");
     prctl(PR_SET_TIMERSLACK, TIMER_SLACK);
-    pthread_mutex_lock(&node->lock);
+    roce_node_lock_last(node);
     for (;;) {
         bool was_leased = node->leased;
         bool leased = grant_lease(node);
