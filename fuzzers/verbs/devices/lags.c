@@ -43,8 +43,10 @@ void rf_vb_await_last_messages(const struct rf_vb_side *side)
 {
     struct rf_vb_world *world = side->world;
 
-    RF_VB_EACH_SIDE (other, world)
-        pause_beyond(world, other->node, rf_now(world->run) + RF_LINK_LATENCY);
+    if (rf_sim_in_flight(world->run)) {
+        RF_VB_EACH_SIDE (other, world)
+            pause_beyond(world, other->node, rf_now(world->run) + RF_LINK_LATENCY);
+    }
     for (unsigned i = 0; i < side->choices->lag_count; i++)
         have_receiver_await(world, &side->choices->lags[i]);
 }
