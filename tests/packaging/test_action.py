@@ -37,7 +37,6 @@ def test_a_bug_opens_an_alert_until_it_is_muted_or_fixed(repository, prefix):
     shutil.copytree(ROOT / "examples" / "kv", workspace, dirs_exist_ok=True)
     right = (workspace / "link.c").read_text()
     wrong = right.replace("ibv_ack_cq_events(cq, 1)", "ibv_ack_cq_events(link->recv_cq, 1)")
-    (workspace / "link.c").write_text(wrong)
     folder = workspace / "rocefuzz-out" / "fuzz"
 
     def job(**inputs):
@@ -46,6 +45,11 @@ def test_a_bug_opens_an_alert_until_it_is_muted_or_fixed(repository, prefix):
     def state():
         return json.loads((folder / "buckets" / bucket / "bucket.json").read_text())["state"]
 
+    clean = job()
+    corpus = set(folder.glob("corpus/kv/*"))
+    assert not clean.failed and corpus, clean.log
+
+    (workspace / "link.c").write_text(wrong)
     found = job()
     assert found.failed and len(found.alerts) == 1, found.log
     alerts = {
@@ -69,11 +73,10 @@ def test_a_bug_opens_an_alert_until_it_is_muted_or_fixed(repository, prefix):
     assert further.isdisjoint(alerts) and muted.failed == bool(further), muted.log
     assert state() == "known"
 
-    corpus = set(folder.glob("corpus/kv/*"))
     (workspace / "link.c").write_text(right)
     fixed = job()
     assert not fixed.failed and fixed.alerts == {"rocefuzz-fuzz": []}, fixed.log
-    assert state() == "fixed" and set(folder.glob("corpus/kv/*")) >= corpus != set()
+    assert state() == "fixed" and set(folder.glob("corpus/kv/*")) >= corpus
 
 
 def test_it_installs_rocefuzz_and_runs_tests_on_the_device(repository, build_dir, tmp_path):

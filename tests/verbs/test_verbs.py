@@ -64,7 +64,8 @@ def run(target, tmp_path_factory):
 
 @pytest.mark.parametrize("case", [*STYLES, *PROCESSES, "giving-up", "largest-queues"])
 def test_both_sides_get_to_their_end_and_start_afresh(run, case):
-    done = run(case, "no-steps", "no-steps", ROCEFUZZ_TRACE="-")
+    # Or else libFuzzer now and then suspects a leak, and repeats a run. Leaks still show at exit.
+    done = run(case, "-detect_leaks=0", "no-steps", "no-steps", ROCEFUZZ_TRACE="-")
     assert done.returncode == 0 and "rocefuzz:" not in done.stderr, done.stderr
     assert sorted(re.findall(r" ([ab]) note exit 0", done.stdout)) == list("aabb")
 
