@@ -148,6 +148,15 @@ def test_what_the_compiler_builds_runs_as_a_normal_program(programs, build_dir):
     assert sorted(path.name for path in programs.folder.iterdir()) == ["a.cc", "a.out"]
 
 
+def test_no_record_of_coverage_has_an_address_that_a_function_may_have(built_cases):
+    symbols = subprocess.check_output(["nm", built_cases], text=True)
+    records, code = (
+        [int(address, 16) for address in re.findall(rf"^(\w+) {what}", symbols, re.M)]
+        for what in (". __covrec_", "[Tt] ")
+    )
+    assert min(records) > max(code)
+
+
 @pytest.mark.skipif(not shutil.which("rustc"), reason="rustc is not installed")
 def test_a_rust_program_gives_coverage_with_the_flags_that_the_compiler_prints(programs, build_dir):
     (programs.folder / "app.rs").write_text(

@@ -14,6 +14,9 @@ _COVERAGE = [
     "-fprofile-instr-generate",
     "-fcoverage-mapping",
 ]
+# The symbolizer of LLVM 14 takes a coverage record's name for that of a function at the
+# same address. The records are never loaded, so they can be given addresses that no code has.
+_RECORDS_AWAY = "-Wl,--section-start=__llvm_covfun=0x7000000000"
 _NOT_LINKING = {"-c", "-S", "-E", "-M", "-MM", "-fsyntax-only"}
 #: The sanitizers' runtime cannot be part of these.
 _WITHOUT_RUNTIME = {"-static", "-static-pie", "-r", "-m32", "-ffreestanding"}
@@ -53,6 +56,7 @@ def arguments(words: Sequence[str], prefix: str) -> list[str]:
     if _NOT_LINKING & set(words):
         return [*ours, *words, *_STACKS]
     ours += [_whole(os.path.join(prefix, _RUNTIME)), "-Wl,-u,__llvm_profile_write_file"]
+    ours.append(_RECORDS_AWAY)
     if "-shared" in words:
         return [*ours, *_allowing_undefined(words), *_STACKS]
     return [*ours, "-Wl,--defsym=__lsan_default_options=rocefuzz_lsan_options", *words, *_STACKS]
