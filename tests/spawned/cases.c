@@ -2,6 +2,7 @@
 #include "cases.h"
 
 #include <assert.h>
+#include <execinfo.h>
 #include <infiniband/verbs.h>
 #include <limits.h>
 #include <signal.h>
@@ -61,14 +62,32 @@ static void report_crash(int signal)
     _exit(0);
 }
 
+/* NOLINTBEGIN(clang-analyzer-*,bugprone-signal-handler,cert-sig30-c) */
+static void trace_crash(int signal)
+{
+    void *frames[16];
+
+    fprintf(stderr, "We have crashed by signal %d\n", signal);
+    backtrace_symbols_fd(frames, backtrace(frames, 16), STDERR_FILENO);
+    ((volatile char *)(kept = malloc(1)))[1] = 1;
+    _exit(0);
+}
+
+/* NOLINTEND(clang-analyzer-*,bugprone-signal-handler,cert-sig30-c) */
+
 /* NOLINTBEGIN(clang-analyzer-*) */
 __attribute__((noinline)) static void make_mistake(const char *word, struct ibv_context *context)
 {
     if (!strcmp(word, "handled-crash"))
         signal(SIGSEGV, report_crash);
+    if (strstr(word, "traced")) {
+        kept = mmap(NULL, BYTES, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        signal(SIGSEGV, trace_crash);
+        signal(SIGABRT, trace_crash);
+    }
     if (strstr(word, "crash"))
         *(volatile int *)kept = 1;
-    assert(strcmp(word, "assertion") != 0);
+    assert(!strstr(word, "assertion"));
     if (!strcmp(word, "object"))
         ibv_create_comp_channel(context);
     if (!strcmp(word, "block"))

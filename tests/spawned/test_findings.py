@@ -20,6 +20,10 @@ def only_finding(result):
     [
         ("plain_cases", "crash", " in make_mistake"),
         ("plain_cases", "handled-crash", " in make_mistake"),
+        ("plain_cases", "traced-crash", "segv in make_mistake"),
+        ("built_cases", "traced-crash", "segv in make_mistake"),
+        ("plain_cases", "traced-assertion", " in make_mistake"),
+        ("built_cases", "traced-assertion", " in make_mistake"),
         ("plain_cases", "assertion", "assertion"),
         ("plain_cases", "object", "misuse-object-left in ibv_create_comp_channel"),
         ("plain_cases", "hang", "misuse-wait-for-ended-server in make_mistake"),

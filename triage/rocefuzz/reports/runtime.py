@@ -226,6 +226,15 @@ def below_the_handler(stack: Sequence[Frame]) -> Sequence[Frame]:
     return stack
 
 
+def interrupted_by_handler(stack: Sequence[Frame]) -> Sequence[Frame]:
+    """The frames that a signal has interrupted; none if the stack is not a crash handler's."""
+    for index, frame in enumerate(stack[1:], 1):
+        returns = frame.function == "__restore_rt" or _is_trampoline(frame)
+        if returns and _HANDLER.search(stack[index - 1].function):
+            return stack[index + 1 :]
+    return ()
+
+
 def _is_upside_down(stack: Sequence[Frame]) -> bool:
     """DPDK and backward-cpp print the outermost frame first."""
     names = [frame.function for frame in stack]

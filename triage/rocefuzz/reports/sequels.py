@@ -9,7 +9,7 @@ from typing import Callable, Optional
 from . import hangs, limits
 from .formats.assertions import past_check_functions
 from .model import Frame, Report
-from .runtime import is_dying, is_runtime
+from .runtime import interrupted_by_handler, is_dying, is_runtime, own_frames
 from .sections import Piece
 from .symbols import unqualified
 
@@ -17,6 +17,8 @@ _DELIBERATE = {"abort", "illegal-instruction", "trap", "deadly-signal", "crash",
 _SANITIZER_EXIT = re.compile(r"__sanitizer::(?:Die|Abort)|__(?:asan|ubsan|msan)_(?:report|handle)_")
 #: Open MPI's "Signal code" for one that the process sent to itself, as UCX's handler does.
 _RAISED_AGAIN = re.compile(r"\(-6\)")
+#: How a target tells of a signal that has ended one of its whole programs.
+_OUR_SIGNAL = re.compile(r"signal \d+ \([^)]*\) in the (?:server|client)")
 _LEFT = re.compile(r"-left\b|leak|-referenced-after-teardown")
 #: What UBSan sees coming, if it is allowed to go on; some of it only in optimized builds.
 _FOREBODING = {
@@ -107,6 +109,32 @@ def _stack_and_its_repeat(first: Piece, second: Piece) -> Piece | None:
         return None
     # The assertion may have named a function that the stack does not.
     return first if callers and callers in (told[:2], told[1:3]) else None
+
+
+def _with_exact_stack(first: Piece, second: Piece) -> Piece | None:
+    """The crash that a handler has told of, with the stack of `second`."""
+    if first.role == "handled" and first.report.kind not in ("assertion", "fatal-error"):
+        return second
+    return _assertion_and_its_signal(replace(first, role="assertion"), second)
+
+
+def _handlers_stack_and_ours(first: Piece, second: Piece) -> Piece | None:
+    """A program's own handler may tell of its crash before the target does, with fewer names."""
+    if first.role not in ("handled", "asserted") or not _OUR_SIGNAL.search(second.report.text):
+        return None
+    return _with_exact_stack(first, second)
+
+
+def _crash_and_its_handlers_error(first: Piece, second: Piece) -> Piece | None:
+    """A handler that dumps memory may trip a sanitizer, whose stack leads back to the crash."""
+    if first.role not in ("handled", "assertion", "asserted") or second.role != "error":
+        return None
+    frames = own_frames(interrupted_by_handler(second.stack))
+    if not frames:
+        return None
+    kind = first.report.kind if first.report.kind != "assertion" else "abort"
+    report = replace(second.report, kind=kind, access="", frames=frames)
+    return _with_exact_stack(first, replace(second, report=report))
 
 
 def _dead_process_and_its_stack(first: Piece, second: Piece) -> Piece | None:
@@ -264,6 +292,8 @@ def _is_refcount_warning(report: Report) -> bool:
 
 _RULES: tuple[_Rule, ...] = (
     _assertion_and_its_signal,
+    _handlers_stack_and_ours,
+    _crash_and_its_handlers_error,
     _threads_of_one_dump,
     _signal_and_its_backtrace,
     _stack_and_its_repeat,
