@@ -72,6 +72,15 @@ def test_tasks_have_their_own_seeds_and_their_buckets_become_one(toy):
     assert corpus(toy) and not (toy.folder / "rocefuzz-out/work/slurm").exists()
 
 
+def test_whole_programs_are_fuzzed_by_the_tasks_and_their_finding_replays(toy):
+    commands = ("--server=rping -s -C 3", "--client=rping -c -a server -C 3")
+    result = toy("fuzz", *commands, "--slurm", "--jobs=2", "--seed=1", "--", "-runs=150")
+    assert result.returncode == 1 and "an array of 2 tasks" in result.stdout, result.stderr
+    line, bucket = re.search(r"rocefuzz (repro .*?)  # (\S+)", result.stdout).groups()
+    replay = toy(*line.split())
+    assert replay.returncode == 1 and bucket in replay.stdout
+
+
 def test_a_job_outlives_its_command_and_its_binary_and_is_picked_up_again(toy):
     own = shutil.copy(toy.binary, toy.folder / "fuzz_own")
     held = ("--sbatch-arg", "--hold", "--sbatch-arg=-J mine")
