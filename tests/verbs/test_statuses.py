@@ -93,6 +93,12 @@ def test_a_client_that_came_early_is_judged_again_once_it_has_connected(repro):
     assert result.returncode == 1 and "fails-by-timing-exit" in result.stdout
 
 
+def test_a_side_that_only_returns_a_status_is_named_by_its_own_function(repro):
+    result = repro("looks-once-and-returns", pause(SERVER, 200))
+    assert "fails-by-timing-exit in rf_verbs_client," in result.stdout
+    assert "fuzzers/" not in result.stderr
+
+
 def test_a_server_that_only_sleeps_goes_on_after_its_client(repro):
     assert repro("fails-long-after-the-client").returncode == 1
 

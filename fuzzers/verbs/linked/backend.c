@@ -84,9 +84,14 @@ void *rf_vb_side_main(void *side)
     optind = 0; /* starts getopt afresh */
     opterr = 1;
 
-    int status = is_server ? rf_verbs_server() : rf_verbs_client();
+    int (*const side_main)(void) = is_server ? rf_verbs_server : rf_verbs_client;
+    int status = side_main();
+    struct rf_vb_task *task = rf_vb_enter();
 
-    rf_vb_end_process(rf_vb_enter(), status);
+    /* If it has neither posted nor polled, its own function is all that we know of its place. */
+    if (!task->site.depth)
+        task->site = (struct rf_vb_stack){1, {(char *)side_main + 1}};
+    rf_vb_end_process(task, status);
 }
 
 void rf_vb_backend_note_input(struct rf_vb_side *side)

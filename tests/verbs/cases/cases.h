@@ -27,6 +27,9 @@ struct verbs_case {
     void (*run)(bool server);
 };
 
+/* What the side returns after its case. */
+extern int case_status;
+
 extern const struct verbs_case styles[], cm_styles[], processes[], mistakes[], statuses[],
     stories[], device_cases[];
 void standard_library(bool server);

@@ -209,6 +209,12 @@ static void looks_once(bool server)
     part();
 }
 
+static void looks_once_and_returns(bool server)
+{
+    case_status = !server && !is_readable_within(0);
+    part();
+}
+
 static void rejects_data(bool server)
 {
     char record;
@@ -351,6 +357,7 @@ const struct verbs_case statuses[] = {
     {"redials-and-looks-once", redials_and_looks_once},
     {"fails-long-after-the-client", fails_long_after_the_client},
     {"looks-once", looks_once},
+    {"looks-once-and-returns", looks_once_and_returns},
     {"rejects-data", rejects_data},
     {"fails-at-once", fails_at_once},
     {"holds-memory", holds_memory},

@@ -23,6 +23,8 @@ void unexpected(const char *condition, int line)
     abort();
 }
 
+int case_status;
+
 static int run_case(bool server)
 {
     const struct verbs_case *const tables[] = {styles,   cm_styles, processes,   mistakes,
@@ -33,7 +35,7 @@ static int run_case(bool server)
         for (const struct verbs_case *found = tables[i]; found->name; found++) {
             if (!name || strcmp(found->name, name) == 0) {
                 found->run(server);
-                return 0;
+                return case_status;
             }
         }
     }
