@@ -39,6 +39,7 @@ struct rf_vb_side {
     uint64_t activity;
     struct rf_vb_calls calls;
     uint64_t paused_until;
+    uint64_t awaits_cm_until; /* the last messages of a side that has exited */
     uint64_t clock_skew;
     uint64_t *random; /* the state of its generator, which may be the world's */
     struct rf_vb_record *records;

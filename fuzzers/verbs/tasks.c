@@ -16,6 +16,11 @@ static uint64_t earlier(uint64_t a, uint64_t b)
     return a < b ? a : b;
 }
 
+static uint64_t later(uint64_t a, uint64_t b)
+{
+    return a > b ? a : b;
+}
+
 /* When the task can run, as things stand. */
 static uint64_t due_time(const struct rf_vb_task *task)
 {
@@ -26,7 +31,7 @@ static uint64_t due_time(const struct rf_vb_task *task)
         !(wait->ready && wait->ready(wait->subject)))
         due = task->activity == task->side->activity ? wait->deadline
                                                      : earlier(wait->deadline, wait->earliest);
-    return due > task->side->paused_until ? due : task->side->paused_until;
+    return later(due, later(task->side->paused_until, task->side->awaits_cm_until));
 }
 
 static void unlink_task(struct rf_vb_task *task)

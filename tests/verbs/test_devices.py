@@ -160,6 +160,13 @@ def test_an_exit_does_not_overtake_the_last_message_of_the_cm(run, case, steps):
     assert re.findall("server (.*)", done.stdout)[:2] == ACCEPTS and "not so" not in done.stderr
 
 
+def test_a_short_pause_does_not_end_the_wait_for_those_messages(run):
+    lag = "lag side=client after=1 microseconds=500"
+    wait = "steps { wait { time { us: 20 } } }"
+    done = run("exits-soon-after-connecting", [lag, "start", wait, "pause side=server", wait])
+    assert re.findall("server (.*)", done.stdout)[:2] == ACCEPTS and "not so" not in done.stderr
+
+
 def test_a_port_that_is_down_loses_packets(run):
     steps = ["event side=server name=port-down value=9000000"]
     trace = run("lists-events", steps, VERBS_ALL_FAULTS="1", ROCEFUZZ_TRACE="-").stdout

@@ -25,16 +25,16 @@ static bool is_response(const struct roce_headers *headers)
     return roce_opcode_traits(headers->opcode) & ROCE_IS_RESPONSE;
 }
 
-static void pause_beyond(struct rf_vb_world *world, unsigned node, uint64_t time)
+static void hold_beyond(struct rf_vb_world *world, unsigned node, uint64_t time)
 {
-    if (node < world->side_count && world->sides[node].paused_until <= time)
-        world->sides[node].paused_until = time + 1;
+    if (node < world->side_count && world->sides[node].awaits_cm_until <= time)
+        world->sides[node].awaits_cm_until = time + 1;
 }
 
 static void have_receiver_await(struct rf_vb_world *world, const struct rf_vb_lag *lag)
 {
     if (lag->until && (lag->dest_qp == ROCE_GSI_QPN || lag->of_responses))
-        pause_beyond(world, lag->receiver, lag->until);
+        hold_beyond(world, lag->receiver, lag->until);
 }
 
 /* Linux takes far longer to end a process than to deliver its CM's last messages. So the others
@@ -45,7 +45,7 @@ void rf_vb_await_last_messages(const struct rf_vb_side *side)
 
     if (rf_sim_in_flight(world->run)) {
         RF_VB_EACH_SIDE (other, world)
-            pause_beyond(world, other->node, rf_now(world->run) + RF_LINK_LATENCY);
+            hold_beyond(world, other->node, rf_now(world->run) + RF_LINK_LATENCY);
     }
     for (unsigned i = 0; i < side->choices->lag_count; i++)
         have_receiver_await(world, &side->choices->lags[i]);
