@@ -75,13 +75,24 @@ def command(launcher, scratch):
     return run
 
 
+def lost_its_own_race(errors):
+    """rping destroys its event channel without joining the thread that takes the events.
+
+    If that thread is slow to ask for the next one after the disconnect, it exits with 255.
+    """
+    return "rdma_get_cm_event: Bad file descriptor" in errors.partition("DISCONNECT EVENT")[2]
+
+
 @pytest.fixture
 def pair(command):
     """Runs a server and a client in a network of their own, and returns what they printed."""
 
     def run(server, client, *options, seconds=TIMEOUT_SECONDS, **env):
         words = ["exec", "--isolate", *options, "--", HERE / "pair.sh", server, client]
-        done = command(*words, timeout=seconds + 30, PAIR_SECONDS=str(seconds), **env)
+        for _ in range(3):
+            done = command(*words, timeout=seconds + 30, PAIR_SECONDS=str(seconds), **env)
+            if not (server.startswith("rping ") and lost_its_own_race(done.stderr)):
+                break
         output = done.stdout + done.stderr
         assert done.returncode == 0 and done.stdout.endswith("server 0, client 0\n"), output
         return output
